@@ -1,0 +1,59 @@
+"""Instrumental variables, with inference that stays valid when the equations have no solution."""
+
+from . import datasets
+from .design.splines import spline
+from .design.transforms import poly, rbf
+from .errors import (
+    CovarianceWarning,
+    DataError,
+    FormulaError,
+    IdentificationError,
+    LimitError,
+    NPIVError,
+    NPIVWarning,
+    OptionError,
+    PartialReachWarning,
+    UnavailableError,
+    WeakInstrumentWarning,
+)
+from .estimation.filters import Cutoff, Tikhonov
+from .estimation.splitting import CrossFit, FourWaySplit
+from .functionals import AverageDerivative, Coefficient, Contrast, Functional, Mean, Shift
+from .model import NPIV
+from .proximal import proximal
+from .reporting.results import NPIVResults
+from .reporting.side_by_side import summary_table
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "NPIV",
+    "AverageDerivative",
+    "Coefficient",
+    "Contrast",
+    "CovarianceWarning",
+    "CrossFit",
+    "Cutoff",
+    "DataError",
+    "FormulaError",
+    "FourWaySplit",
+    "Functional",
+    "IdentificationError",
+    "LimitError",
+    "Mean",
+    "NPIVError",
+    "NPIVResults",
+    "NPIVWarning",
+    "OptionError",
+    "PartialReachWarning",
+    "Shift",
+    "Tikhonov",
+    "UnavailableError",
+    "WeakInstrumentWarning",
+    "datasets",
+    "poly",
+    "proximal",
+    "rbf",
+    "spline",
+    "summary_table",
+]

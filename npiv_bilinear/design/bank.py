@@ -1,0 +1,244 @@
+"""The learnt design: patsy's coding of every term, in a form that is fast and can be pickled."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import patsy
+from scipy.sparse import csr_array
+
+from ..blocks import Array, Indices
+from ..errors import FormulaError
+from .columns import Data
+from .expressions import Derived
+from .factors import Factor, not_finite, row_count
+from .formula import Term
+from .limits import check_columns
+
+# Fewer dummies than this are quicker as dense columns.
+_LEAST_SPARSE = 8
+
+
+@dataclass(eq=False)
+class Piece:
+    """Adjacent columns: all products of one column from each factor, the first varying fastest.
+
+    Attributes
+    ----------
+    contrasts : tuple
+        For each categorical factor its coding, with a row for each level; else None.
+    lookups : tuple or None
+        For a block of dummies, each level's offset in it; very negative for a reference level.
+    """
+
+    term: Term
+    factors: tuple[Factor, ...]
+    contrasts: tuple[Array | None, ...]
+    names: list[str]
+    start: int = 0
+    lookups: tuple[Indices, ...] | None = None
+
+    @property
+    def places(self) -> Indices:
+        return np.arange(self.start, self.start + len(self.names))
+
+    def reads(self, names: Iterable[str]) -> bool:
+        return any(name in factor.columns for name in names for factor in self.factors)
+
+    def parts(self, data: Data, seen: dict[str, Any]) -> list[Array]:
+        """The columns of each factor. `seen` remembers factors across pieces."""
+        parts = []
+        for factor, contrast in zip(self.factors, self.contrasts, strict=True):
+            values = _values(factor, data, seen)
+            parts.append(values if contrast is None else contrast.T.take(values, axis=1))
+        return parts
+
+    def find_lookups(self) -> None:
+        if len(self.names) < _LEAST_SPARSE:
+            return
+        lookups, stride = [], 1
+        for coding in self.contrasts:
+            if (
+                coding is None
+                or not np.all((coding == 0) | (coding == 1))
+                or coding.sum(1).max() > 1
+            ):
+                return
+            lookups.append(np.where(coding.any(1), coding.argmax(1) * stride, -len(self.names)))
+            stride *= coding.shape[1]
+        self.lookups = tuple(lookups)
+
+
+def _values(factor: Factor, data: Data, seen: dict[str, Any]) -> Any:
+    if factor.code not in seen:
+        seen[factor.code] = factor.numbers(data) if factor.levels is None else factor.codes(data)
+    return seen[factor.code]
+
+
+def product(parts: Sequence[Array], count: int) -> Array:
+    """Every product of one row from each part, in patsy's order."""
+    values = parts[0] if parts else np.ones((1, count))
+    with np.errstate(invalid="ignore", over="ignore"):
+        for part in parts[1:]:
+            values = (part[:, None] * values).reshape(-1, count)
+    return values
+
+
+def stack(pieces: Sequence[Piece], data: Data, seen: dict[str, Any] | None = None) -> Array:
+    """The columns of `pieces`, one in each row of the array."""
+    count, seen = row_count(data), {} if seen is None else seen
+    values, start = np.empty((sum(len(piece.names) for piece in pieces), count)), 0
+    for piece in pieces:
+        values[start : start + len(piece.names)] = product(piece.parts(data, seen), count)
+        start += len(piece.names)
+    return values
+
+
+def places(pieces: Iterable[Piece]) -> Indices:
+    return np.concatenate([np.zeros(0, dtype=int), *(piece.places for piece in pieces)])
+
+
+def derived_in(pieces: Iterable[Piece]) -> list[Derived]:
+    nodes = (node for piece in pieces for factor in piece.factors for node in factor.node.walk())
+    return list(dict.fromkeys(node for node in nodes if isinstance(node, Derived)))
+
+
+def check_finite(pieces: Sequence[Piece], values: Array, where: str = "") -> None:
+    """Refuse the first term whose stacked columns are not finite."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        if np.isfinite(values.sum()) or (finite := np.isfinite(values)).all():
+            return
+    column = int(np.argmin(finite.all(axis=1)))
+    piece = [piece for piece in pieces for _ in piece.names][column]
+    raise not_finite(":".join(piece.term), values[column][~finite[column]][0], where)
+
+
+class _Stub:
+    """Shows patsy a factor's type and size, so that it can choose the coding without any data."""
+
+    origin = None
+
+    def __init__(self, factor: Factor) -> None:
+        self.factor = factor
+
+    def name(self) -> str:
+        return self.factor.code
+
+    def memorize_passes_needed(self, state: Any, environment: Any) -> int:
+        return 0
+
+    def eval(self, state: Any, data: Any) -> Any:
+        if self.factor.levels is None:
+            return np.zeros((1, self.factor.width))
+        levels = self.factor.levels.tolist()
+        return patsy.builtins.C(levels[:1], self.factor.contrast, levels)
+
+
+class Bank:
+    """All the columns of a model, each once. The constant comes first, and wide dummies last."""
+
+    def __init__(self, factors: Mapping[str, Factor]) -> None:
+        self.factors = factors
+        self.pieces = [Piece((), (), (), ["Intercept"])]
+        self.dense: list[Piece] = []
+        self.sparse: list[Piece] = []
+        self.names: list[str] = []
+
+    def add(self, terms: Sequence[Term], intercept: bool) -> list[Piece]:
+        """Code `terms` as one patsy design. Gives its pieces, in patsy's order."""
+        terms = list({frozenset(term): term for term in reversed(terms)}.values())[::-1]
+        self._check_size(terms)
+        if all(self.factors[code].levels is None for term in terms for code in term):
+            # With no category there is no coding to choose, and patsy keeps the order.
+            return self.pieces[:intercept] + [self._numeric(term) for term in terms]
+        stubs = {code: _Stub(self.factors[code]) for term in terms for code in term}
+        listed = [patsy.Term([stubs[code] for code in term]) for term in [()] * intercept + terms]
+        try:
+            (info,) = patsy.design_matrix_builders([listed], lambda: iter([{}]), _NO_NAMES)
+        except Exception as error:
+            coded = [code for code, stub in stubs.items() if stub.factor.levels is not None]
+            raise FormulaError(
+                f"The categories of {', '.join(coded)} cannot be coded: {error}. Check the contrast "
+                "and its reference level."
+            ) from None
+        pieces, names = [], iter(info.column_names)
+        for term, codings in info.term_codings.items():
+            for coding in codings:
+                contrasts = [coding.contrast_matrices.get(stub) for stub in coding.factors]
+                piece = Piece(
+                    tuple(stub.name() for stub in term.factors),
+                    tuple(stub.factor for stub in coding.factors),
+                    tuple(None if c is None else np.asarray(c.matrix, float) for c in contrasts),
+                    [next(names) for _ in range(coding.num_columns)],
+                )
+                if piece.names:
+                    pieces.append(self._shared(piece))
+        return pieces
+
+    def _numeric(self, term: Term) -> Piece:
+        factors, names = tuple(self.factors[code] for code in term), [""]
+        for factor in factors:
+            own = [f"{factor.code}[{i}]" for i in range(factor.width)]
+            names = [f"{a}:{b}" for b in (own if len(own) != 1 else [factor.code]) for a in names]
+        return self._shared(Piece(term, factors, (None,) * len(term), [name[1:] for name in names]))
+
+    def _shared(self, piece: Piece) -> Piece:
+        for known in self.pieces:
+            if known.names == piece.names and known.factors == piece.factors:
+                return known
+        self.pieces.append(piece)
+        total = sum(len(known.names) for known in self.pieces)
+        check_columns("The model", total, "Use smaller bases, or absorb= for fixed effects.")
+        return piece
+
+    def _check_size(self, terms: Sequence[Term]) -> None:
+        total = 0
+        for term in terms:
+            factors = [self.factors[code] for code in term]
+            size = math.prod(
+                f.width if f.levels is None else max(len(f.levels) - 1, 1) for f in factors
+            )
+            check_columns(
+                ":".join(term), size, "Use smaller bases, rbf for a tensor product, or absorb=."
+            )
+            check_columns("The model", total := total + size, "Use fewer or smaller terms.")
+
+    def close(self, sparse: bool = True) -> None:
+        """Give every piece its place, once all are known."""
+        for piece in self.pieces if sparse else ():
+            piece.find_lookups()
+        self.dense = [piece for piece in self.pieces if piece.lookups is None]
+        self.sparse = [piece for piece in self.pieces if piece.lookups is not None]
+        for piece in self.dense + self.sparse:
+            piece.start = len(self.names)
+            self.names += piece.names
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+    def evaluate(self, data: Data) -> tuple[Array, Any]:
+        """The dense and the sparse columns on some rows."""
+        seen: dict[str, Any] = {}
+        dense = stack(self.dense, data, seen)
+        check_finite(self.dense, dense)
+        if not self.sparse:
+            return dense, None
+        split, count = dense.shape
+        columns = np.empty((count, len(self.sparse)), dtype=np.int32)
+        ones = np.empty(columns.shape)
+        for i, piece in enumerate(self.sparse):
+            pairs = zip(piece.lookups or (), piece.factors, strict=True)
+            offsets = sum(lookup[_values(factor, data, seen)] for lookup, factor in pairs)
+            ones[:, i], columns[:, i] = offsets >= 0, np.maximum(offsets, 0) + piece.start - split
+        starts = np.arange(0, columns.size + 1, len(self.sparse), dtype=np.int32)
+        return dense, csr_array(
+            (ones.ravel(), columns.ravel(), starts), (count, self.width - split)
+        )
+
+
+_NO_NAMES = patsy.EvalEnvironment([])

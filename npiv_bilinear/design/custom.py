@@ -1,0 +1,81 @@
+"""A user's own m(data, h), applied to every column of the basis."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..blocks import Array
+from ..errors import DataError, NPIVError, OptionError
+from .bank import Piece
+from .new_rows import basis_on
+
+
+def functional_rows(m: Callable[..., Any], pieces: Sequence[Piece], frame: pd.DataFrame) -> Array:
+    """m(W; b) with a row for each row of `frame` and a column for each column b of `pieces`."""
+    name = getattr(m, "__name__", "m")
+
+    def run(h: Callable[[Any], Array]) -> Array:
+        try:
+            found = m(frame.copy(), h)
+            if isinstance(found, pd.Series) and not found.index.equals(frame.index):
+                found = (
+                    found if isinstance(found.index, pd.RangeIndex) else found.reindex(frame.index)
+                )
+            values = np.asarray(found, dtype=np.float64)
+        except NPIVError:
+            raise
+        except Exception as error:
+            raise OptionError(f"The functional {name}(data, h) failed: {error!r}.") from error
+        if values.shape != (len(frame),):
+            raise OptionError(
+                f"The functional {name} must give one value for each of the {len(frame):,} rows, "
+                f"not shape {values.shape}. Do not average: the package does."
+            )
+        return values
+
+    # A linear m asks for the same frames whatever h is, so their bases are built once.
+    bases: list[Array] = []
+    rng, width = np.random.default_rng(0), sum(len(piece.names) for piece in pieces)
+
+    def fresh(coefficients: Array, record: list[Array]) -> Array:
+        def h(rows: Any) -> Array:
+            record.append(basis_on(pieces, rows)[0])
+            return coefficients @ record[-1]
+
+        return run(h)
+
+    def replay(answer: Callable[[Array], Array]) -> Array:
+        calls = iter(bases)
+        return run(lambda _: answer(next(calls)))
+
+    with np.errstate(all="ignore"):
+        fresh(np.zeros(width), bases)
+        rows = np.array([replay(lambda basis, j=j: basis[j].copy()) for j in range(width)])  # type: ignore[misc]
+        scale = np.sqrt(sum((np.nanmean(basis**2, axis=1) for basis in bases), np.zeros(width)))
+        for size in (-30.0, 0.1, 3.0):
+            coefficients = size * rng.normal(size=width) / np.where(scale > 0, scale, 1)
+            gap = np.abs(fresh(coefficients, []) - coefficients @ rows)
+            allowed = 1e-6 * np.nanmax(np.abs(coefficients) @ np.abs(rows), initial=0)
+            if not bases or np.any(~(gap <= allowed) & np.isfinite(rows).all(axis=0)):
+                raise OptionError(
+                    f"The functional {name} is not linear in h: it may only add values of h(...), "
+                    "each times something that does not involve h. Estimate the linear parts as "
+                    "separate targets."
+                )
+        if not np.isfinite(rows).all():
+            raise DataError(
+                f"The functional {name} is missing or infinite on some rows, or is not linear in h. "
+                "Check the columns it reads and the values at which it calls h."
+            )
+        if all(basis.shape[1] == len(frame) for basis in bases):
+            moved = replay(lambda _: (np.arange(len(frame)) == len(frame) // 2) * rng.normal())
+            if np.count_nonzero(moved) > 1:
+                raise OptionError(
+                    f"The functional {name} mixes values of h from different rows, which would hide "
+                    "their sampling error. Give each row's own value; the package takes the mean."
+                )
+    return rows.T

@@ -1,0 +1,56 @@
+"""The basis on rows that the model has not seen."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..blocks import Array
+from ..errors import DataError
+from . import derived
+from .bank import Piece, derived_in, stack
+from .columns import Names, as_frame, normalise
+from .expressions import Variable
+from .factors import rows_of
+
+
+def basis_on(pieces: Sequence[Piece], frame: Any) -> tuple[Array, pd.Index]:
+    """The columns of `pieces`, NaN on each row where a term is missing or not finite."""
+    frame = as_frame(frame, "The frame")
+    nodes = [node for piece in pieces for factor in piece.factors for node in factor.node.walk()]
+    derived_nodes = derived_in(pieces)
+    needed = {node.key for node in nodes if type(node) is Variable}
+    needed.update(name for n in derived_nodes if not n.handles_gaps for name in n.columns)
+    names, data, gaps = Names(frame), {"": np.zeros(len(frame))}, {}
+    for name in dict.fromkeys(name for node in nodes for name in node.columns):
+        data[name], gap = normalise(frame.iloc[:, names.place(name)], name)
+        if gap is not None:
+            gaps[name] = gap
+    absent = [np.zeros(len(frame), dtype=bool), *(gaps[name] for name in needed & set(gaps))]
+    rows = np.flatnonzero(~np.logical_or.reduce(absent))
+    values = np.full((sum(len(piece.names) for piece in pieces), len(frame)), np.nan)
+    if len(rows):
+        data = rows_of(data, rows)
+        columns, missing = derived.refreshed(derived_nodes, data, rows_of(gaps, rows))
+        data |= columns
+        if missing is not None:
+            data, rows = rows_of(data, ~missing), rows[~missing]
+    if len(rows):
+        values[:, rows] = stack(pieces, data)
+    values[:, ~np.isfinite(values).all(axis=0)] = np.nan
+    return values, frame.index
+
+
+def matrix_on(names: Sequence[str], rows: Any) -> tuple[Array, pd.Index]:
+    """The same for a model made from arrays: a frame with its columns, or a matrix of them."""
+    if isinstance(rows, pd.DataFrame) and not isinstance(rows.columns, pd.RangeIndex):
+        rows = rows.iloc[:, [Names(rows).place(name) for name in names]]
+    frame = pd.DataFrame(rows)
+    if frame.shape[1] != len(names):
+        raise DataError(
+            f"The matrix needs {len(names)} columns, the controls first, not {frame.shape[1]}."
+        )
+    return frame.to_numpy(dtype=np.float64, na_value=np.nan).T, frame.index

@@ -1,0 +1,122 @@
+"""m(W; b) on a block of rows, for the bank's columns b. Only the terms that change are evaluated."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..blocks import Array, Indices
+from .bank import Piece, check_finite, derived_in, places, product, stack
+from .columns import Data, as_numbers, filled
+from .derived import changed
+from .factors import row_count
+from .slopes import slope
+
+_WHERE = " once the target changes the data"
+
+
+class Operation(Protocol):
+    @property
+    def columns(self) -> Indices:
+        """The columns of the bank on which the functional may be nonzero."""
+
+    def __call__(self, data: Data) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """The data with some columns set to values, and some shifted by amounts."""
+
+    values: Mapping[str, Any] = field(default_factory=dict)
+    shifts: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.values, *self.shifts]
+
+    def changes(self, data: Data) -> dict[str, Any]:
+        new = {name: filled(data[name], value, name) for name, value in self.values.items()}
+        return new | {name: as_numbers(data[name], name) + by for name, by in self.shifts.items()}
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The basis under one scenario, less the basis under another if there is one."""
+
+    pieces: Sequence[Piece]
+    first: Scenario
+    second: Scenario | None = None
+
+    @property
+    def columns(self) -> Indices:
+        return places(self.pieces)
+
+    def _under(self, scenario: Scenario, data: Data) -> Array:
+        values = stack(self.pieces, changed(data, scenario.changes(data), derived_in(self.pieces)))
+        check_finite(self.pieces, values, _WHERE if scenario.names else "")
+        return values
+
+    def __call__(self, data: Data) -> Array:
+        values = self._under(self.first, data)
+        if self.second is not None:
+            values -= self._under(self.second, data)
+        return values
+
+
+@dataclass(frozen=True)
+class Derivative:
+    """The derivative of the basis in the column `name`, whose spread is `scale`."""
+
+    pieces: Sequence[Piece]
+    name: str
+    scale: float
+
+    @property
+    def columns(self) -> Indices:
+        return places(self.pieces)
+
+    def __call__(self, data: Data) -> Array:
+        count, seen, slopes, found = row_count(data), dict[str, Any](), dict[str, Array](), []
+        for piece in self.pieces:
+            parts = piece.parts(data, seen) if len(piece.factors) > 1 else []
+            summands = []
+            for i, factor in enumerate(piece.factors):
+                if self.name in factor.columns:
+                    if factor.code not in slopes:
+                        slopes[factor.code] = slope(factor, data, self.name, self.scale)
+                    summands.append(
+                        product([*parts[:i], slopes[factor.code], *parts[i + 1 :]], count)
+                    )
+            found.append(sum(summands[1:], summands[0]))
+        values = np.vstack(found)
+        check_finite(self.pieces, values, _WHERE)
+        return values
+
+
+@dataclass(frozen=True)
+class Weighted:
+    """Another operation, times the column `name`."""
+
+    inner: Operation
+    name: str
+
+    @property
+    def columns(self) -> Indices:
+        return self.inner.columns
+
+    def __call__(self, data: Data) -> Array:
+        return self.inner(data) * as_numbers(data[self.name], self.name)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """Values that were computed once, and are kept with the data under `key`."""
+
+    columns: Indices
+    key: str
+
+    def __call__(self, data: Data) -> Array:
+        return data[self.key].T

@@ -1,0 +1,84 @@
+"""The basis along a grid of one variable, with the other variables as they are."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..blocks import Array, Block
+from .bank import Piece, derived_in, places
+from .columns import Data
+from .derived import changed
+from .factors import row_count
+from .operations import Derivative, Evaluation, Scenario
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The functionals h(x = t, ·) for each t in `grid`, and then, if `scale` is given, ∂h/∂x.
+
+    Terms without x and terms of x alone need no pass over the rows for each t; only mixed ones do.
+    """
+
+    pieces: Sequence[Piece]
+    name: str
+    grid: Array
+    scale: float | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.grid) * (1 if self.scale is None else 2)
+
+    def _reading(self, alone: bool) -> list[Piece]:
+        return [
+            piece
+            for piece in self.pieces
+            if piece.reads([self.name])
+            and alone == all(factor.columns == [self.name] for factor in piece.factors)
+        ]
+
+    @property
+    def is_additive(self) -> bool:
+        return not self._reading(alone=False)
+
+    def _values(self, pieces: Sequence[Piece], data: Data, x: Array) -> list[Array]:
+        data = changed(data, {self.name: x}, derived_in(pieces))
+        values = [Evaluation(pieces, Scenario())(data)]
+        return (
+            values
+            if self.scale is None
+            else [*values, Derivative(pieces, self.name, self.scale)(data)]
+        )
+
+    def _mixed(self, block: Block) -> Iterator[tuple[int, Array]]:
+        """Each functional's place, and its values on the mixed columns."""
+        pieces = self._reading(alone=False)
+        for i, t in enumerate(self.grid if pieces else ()):
+            found = self._values(pieces, block.data, np.full(row_count(block.data), t))
+            yield from ((i + k * len(self.grid), values) for k, values in enumerate(found))
+
+    def means(self, column_means: Array) -> Array:
+        """The functionals' means on every column but the mixed ones."""
+        means = np.zeros((len(column_means), self.size))
+        others = places(piece for piece in self.pieces if not piece.reads([self.name]))
+        means[others, : len(self.grid)] = column_means[others, None]
+        if own := self._reading(alone=True):
+            means[places(own)] = np.hstack(self._values(own, {}, self.grid))
+        return means
+
+    def mixed_sums(self, block: Block, width: int) -> Array:
+        sums, columns = np.zeros((width, self.size)), places(self._reading(alone=False))
+        for i, values in self._mixed(block):
+            sums[columns, i] = block.weighted(values).sum(axis=1)
+        return sums
+
+    def add_deviations(self, scores: Array, block: Block, function: Array, means: Array) -> None:
+        """Add each functional of `function` on each row, less its mean, to `scores`."""
+        others, mixed = np.zeros(len(function)), places(self._reading(alone=False))
+        columns = places(piece for piece in self.pieces if not piece.reads([self.name]))
+        others[columns] = function[columns]
+        scores[: len(self.grid)] += block.values(others) - others @ means[:, 0]
+        for i, values in self._mixed(block):
+            scores[i] += function[mixed] @ values - function[mixed] @ means[mixed, i]

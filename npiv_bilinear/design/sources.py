@@ -1,0 +1,124 @@
+"""Rows in memory, as a source of blocks that can be read again."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..blocks import Array, Block, FunctionalRows, Grouping, Indices, Mask, Part, T
+from .bank import Bank
+from .columns import Data
+from .factors import Factor, rows_of, spread_rows
+from .operations import Operation
+from .sample import Sample
+
+# Blocks are kept between passes if they are this small, or this small and costly to make.
+_CHEAP_BYTES, _COSTLY_BYTES = 2**24, 2**30
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    """The rows where the column `where` is true, and the factor `by` is at its `level`-th level."""
+
+    where: str | None = None
+    by: Factor | None = None
+    level: int = 0
+
+    def mask(self, data: Data, seen: dict[Any, Any]) -> Mask | None:
+        mask = None if self.where is None else data[self.where] != 0
+        if self.by is None:
+            return mask
+        if self.by not in seen:
+            seen[self.by] = self.by.codes(data)
+        return seen[self.by] == self.level if mask is None else mask & (seen[self.by] == self.level)
+
+
+@dataclass
+class Recipe:
+    """How the variables of some rows become a block."""
+
+    bank: Bank
+    functionals: list[tuple[Operation, Subgroup]] = field(default_factory=list)
+    outcome: Operation | None = None
+
+    @property
+    def block_rows(self) -> int:
+        """As many rows as keep a block in the processor's cache."""
+        return int(np.clip(2**17 // self.bank.width, 2048, 8192))
+
+    def block(
+        self, data: Data, weights: Array | None, rows: slice | Indices, within: Array | None = None
+    ) -> Block:
+        """`within`, if given, holds the bank's columns net of fixed effects."""
+        data = rows_of(data, rows)
+        dense, sparse = self.bank.evaluate(data) if within is None else (within[:, rows], None)
+        seen: dict[Any, Any] = {}
+        functionals = []
+        for operation, subgroup in self.functionals:
+            if id(operation) not in seen:
+                seen[id(operation)] = operation(data)
+            values, mask = seen[id(operation)], subgroup.mask(data, seen)
+            functionals.append(FunctionalRows(operation.columns, values, mask))
+        outcome = self.outcome and FunctionalRows(self.outcome.columns, self.outcome(data))
+        weights = None if weights is None else weights[rows]
+        return Block(dense, sparse, weights, functionals, outcome or None, rows, data)
+
+
+class MemorySource:
+    """A sample in memory: a source with one part, itself."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        sample: Sample,
+        within: Array | None = None,
+        mean_weight: float | None = None,
+    ) -> None:
+        self.recipe, self.sample, self.within = recipe, sample, within
+        self.clusters: Sequence[Grouping] = ()
+        self.nobs, self.weighted = sample.nobs, sample.weights is not None
+        self.weights = sample.weights
+        if sample.weights is not None:
+            self.weights = sample.weights / (mean_weight or sample.weights.mean())
+        costly = any(factor.sieves for factor in recipe.bank.factors.values()) and within is None
+        dense = sum(len(piece.names) for piece in recipe.bank.dense)
+        dense += sum(len(operation.columns) for operation, _ in recipe.functionals)
+        small = 8 * dense * self.nobs <= (_COSTLY_BYTES if costly else _CHEAP_BYTES)
+        self._kept: dict[int, Block] | None = {} if small and mean_weight is None else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_kept": None if self._kept is None else {}}
+
+    def grouped(self, groups: Any) -> MemorySource:
+        """The same rows with clusters, or without if `groups` is None."""
+        other = copy.copy(self)
+        other._kept, other.clusters = (
+            self._kept,
+            () if groups is None else self.sample.clusters(groups),
+        )
+        return other
+
+    def _block(self, rows: slice | Indices) -> Block:
+        return self.recipe.block(self.sample.data, self.weights, rows, self.within)
+
+    def blocks(self) -> Iterator[Block]:
+        size, kept = self.recipe.block_rows, self._kept
+        for start in range(0, self.nobs, size):
+            if kept is None:
+                yield self._block(slice(start, start + size))
+                continue
+            if start not in kept:
+                kept[start] = self._block(slice(start, start + size))
+            yield kept[start]
+
+    def pilot(self) -> Block | None:
+        if self.nobs <= 4 * self.recipe.block_rows:
+            return None
+        return self._block(spread_rows(self.nobs, self.recipe.block_rows))
+
+    def reduce(self, task: Callable[[Part], T], merge: Callable[[T, T], T]) -> T:
+        return task(self)

@@ -1,0 +1,220 @@
+"""From a parsed formula and a sample to the learnt design of a model."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..blocks import Layout
+from ..errors import FormulaError, NPIVError
+from .bank import Bank, Piece, places
+from .columns import Data
+from .compiler import Compiler
+from .expressions import Variable
+from .factors import Factor
+from .formula import Formula, Term, codes_in
+from .splines import automatic_size
+
+
+@dataclass
+class Terms:
+    """A formula with its factors, which are learnt in place."""
+
+    formula: Formula
+    factors: dict[str, Factor]
+    residuals: Formula | None = None
+
+    @classmethod
+    def compile(cls, formula: Formula, residuals: Formula | None, compiler: Compiler) -> Terms:
+        factors = {}
+        for part in filter(None, (formula, residuals)):
+            outcome = ((part.outcome,),) if part.outcome else ()
+            for code in codes_in(outcome, part.controls, part.endogenous, part.instruments):
+                try:
+                    factors[code] = factors.get(code) or compiler.factor(code)
+                except NPIVError as error:
+                    raise type(error)(f"{error}{part.pointer(code)}") from error.__cause__
+        return cls(formula, factors, residuals)
+
+    @property
+    def stored_columns(self) -> list[str]:
+        """The columns that are read outside any derived code."""
+        nodes = (node for factor in self.factors.values() for node in factor.node.walk())
+        return list(dict.fromkeys(node.key for node in nodes if type(node) is Variable))
+
+    def columns(self, *sides: tuple[Term, ...]) -> list[str]:
+        return list(
+            dict.fromkeys(n for code in codes_in(*sides) for n in self.factors[code].columns)
+        )
+
+    def _variables(self, terms: Iterable[Term]) -> set[str]:
+        """The columns behind `terms`. A lag counts as a variable of its own."""
+        found = set()
+        for code in codes_in(tuple(terms)):
+            for node in self.factors[code].node.walk():
+                if isinstance(node, Variable):
+                    found.update([node.key] if getattr(node, "ordered", False) else node.columns)
+        return found
+
+    def is_endogenous(self, term: Term) -> bool:
+        exogenous = self._variables(self.formula.controls + self.formula.instruments)
+        return bool(self._variables([term]) - exogenous)
+
+    def check_roles(self) -> None:
+        formula = self.formula
+        for term in formula.endogenous:
+            if not self.is_endogenous(term):
+                raise FormulaError(
+                    f"{':'.join(term)} is listed as endogenous, but each of its variables also "
+                    "occurs among the controls or the instruments, so it would instrument itself, "
+                    "as in OLS. Move every term with the endogenous variable to the left side of "
+                    f"the brackets.{formula.pointer(term[0])}"
+                )
+        if formula.outcome in codes_in(formula.controls, formula.endogenous, formula.instruments):
+            raise FormulaError(
+                f"The outcome {formula.outcome} is also on the right. Remove it there."
+            )
+        if (extra := self.residuals) is not None:
+            for terms, own in (
+                (extra.endogenous, formula.endogenous),
+                (extra.instruments, formula.instruments),
+            ):
+                if foreign := self._variables(terms) - self._variables(formula.controls + own):
+                    raise FormulaError(
+                        f"residuals uses {', '.join(sorted(foreign))} on a side where the formula "
+                        "does not. Write it as 'terms in X ~ terms in Z'."
+                    )
+
+    def learn(self, data: Data, nobs: int) -> None:
+        """Learn every factor that has not been, those of the linear model too."""
+        formula, extra = self.formula, self.residuals
+        for code in codes_in(formula.endogenous, formula.instruments):
+            for part in self.factors[code].linear_parts():
+                self.factors.setdefault(part.code, part)
+        regressors = codes_in(
+            formula.controls, formula.endogenous, extra.endogenous if extra else ()
+        )
+        for code, factor in self.factors.items():
+            if factor.width or factor.levels is not None:
+                continue
+            try:
+                if code == formula.outcome:
+                    _learn_outcome(factor, data, nobs)
+                else:
+                    factor.learn(data, automatic_size(nobs, code not in regressors))
+            except NPIVError as error:
+                raise type(error)(f"{error}{formula.pointer(code)}") from error.__cause__
+
+    def linear(self, terms: tuple[Term, ...]) -> tuple[Term, ...]:
+        """`terms` with each sieve replaced by its variables."""
+        found = []
+        for term in terms:
+            choices = [[part.code for part in self.factors[code].linear_parts()] for code in term]
+            found += [tuple(dict.fromkeys(codes)) for codes in itertools.product(*choices)]
+        return tuple(found)
+
+    def has_sieve(self, *sides: tuple[Term, ...]) -> bool:
+        return any(self.factors[code].sieves for code in codes_in(*sides))
+
+
+def _learn_outcome(factor: Factor, data: Data, nobs: int) -> None:
+    if factor.forced:
+        raise FormulaError(f"The outcome must be one number, and {factor.code} is a category.")
+    factor.numeric = True
+    factor.learn(data, automatic_size(nobs))
+    if factor.width != 1:
+        raise FormulaError(f"The outcome must be one number, and {factor.code} has several.")
+
+
+@dataclass
+class Design:
+    """The bank, and the part that each of its pieces plays.
+
+    Attributes
+    ----------
+    ordered : list of Piece
+        X, in patsy's order.
+    regressor_side, instrument_side : list of Piece
+        Every piece that a target, or the outcome functional, may be applied to.
+    variables : dict
+        The column that holds a variable itself, for the variables of sieves.
+    layouts : list of Layout
+        Those of further models over the same controls.
+    """
+
+    bank: Bank
+    model: Layout
+    linear: Layout
+    outcome: int | None
+    ordered: list[Piece]
+    endogenous: list[Piece]
+    instruments: list[Piece]
+    regressor_side: list[Piece]
+    instrument_side: list[Piece]
+    residual: Layout | None = None
+    variables: dict[str, int] = field(default_factory=dict)
+    layouts: list[Layout] = field(default_factory=list)
+
+
+def build(
+    terms: Terms, data: Data, has_outcome: bool, absorbed: bool, others: Sequence[Formula] = ()
+) -> Design:
+    """Code X, Z and the linear model. With absorbed effects there is no intercept to estimate."""
+    formula, bank = terms.formula, Bank(terms.factors)
+    intercept, constant = formula.intercept or absorbed, bank.pieces[0]
+
+    def coded(own: tuple[Term, ...]) -> list[Piece]:
+        pieces = bank.add(formula.controls + own, intercept)
+        return [piece for piece in pieces if not (absorbed and piece is constant)]
+
+    ordered = coded(formula.endogenous)
+    control_terms = {frozenset(term) for term in ((), *formula.controls)}
+    controls = [piece for piece in ordered if frozenset(piece.term) in control_terms]
+
+    def beyond(own: tuple[Term, ...]) -> list[Piece]:
+        return [piece for piece in coded(own) if piece not in controls]
+
+    sides = [([p for p in ordered if p not in controls], beyond(formula.instruments))]
+    if has_sieve := terms.has_sieve(formula.endogenous, formula.instruments):
+        sides.append(
+            (beyond(terms.linear(formula.endogenous)), beyond(terms.linear(formula.instruments)))
+        )
+    sides += [(beyond(other.endogenous), beyond(other.instruments)) for other in others]
+    if terms.residuals is not None:
+        sides.append((beyond(terms.residuals.endogenous), beyond(terms.residuals.instruments)))
+    outcome = bank.add([(formula.outcome,)], False)[0] if has_outcome and formula.outcome else None
+    variables = {name: bank.add([(code,)], False)[0] for name, code in _plain(terms, data).items()}
+    bank.close(sparse=not absorbed)
+
+    layouts = [Layout(places(controls), places(x), places(z)) for x, z in sides]
+    residual = None if terms.residuals is None else layouts.pop()
+    return Design(
+        bank,
+        layouts[0],
+        layouts[has_sieve],
+        None if outcome is None else outcome.start,
+        ordered,
+        *sides[0],
+        list(dict.fromkeys(controls + [piece for x, _ in sides for piece in x])),
+        list(dict.fromkeys(controls + [piece for _, z in sides for piece in z])),
+        residual,
+        {name: piece.start for name, piece in variables.items()},
+        layouts[1 + has_sieve :],
+    )
+
+
+def _plain(terms: Terms, data: Data) -> dict[str, str]:
+    """A numeric factor for each variable of an endogenous sieve, added where there is none."""
+    codes = {}
+    for code in codes_in(terms.formula.endogenous):
+        for name in (n for sieve in terms.factors[code].sieves for n in sieve.columns):
+            known = terms.factors.get(name)
+            if known is not None and known.width and type(known.node) is Variable:
+                codes[name] = name
+            elif getattr(data[name], "dtype", np.dtype(object)).kind in "if":
+                codes[name] = f"<{name}>"
+                terms.factors[codes[name]] = Factor(codes[name], Variable(name, name), width=1)
+    return codes

@@ -1,0 +1,276 @@
+"""The targets: linear functionals m(W; h), and how each acts on the basis."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+
+from .design.bank import Piece, check_finite, places
+from .design.columns import as_numbers
+from .design.custom import functional_rows
+from .design.operations import Derivative, Evaluation, Operation, Scenario, Stored, Weighted
+from .design.sample import Sample
+from .design.slopes import check_continuous
+from .errors import IdentificationError, OptionError, suggestion
+
+
+def pieces_reading(pieces: Sequence[Piece], names: Sequence[str]) -> list[Piece]:
+    """The pieces that change with some variables, each of which must occur in one."""
+    known = dict.fromkeys(n for piece in pieces for factor in piece.factors for n in factor.columns)
+    for name in names:
+        if name not in known:
+            raise IdentificationError(
+                f"{name!r} is in none of the terms that the functional acts on, so changing it "
+                f"does nothing. {suggestion(name, known)}"
+            )
+    return [piece for piece in pieces if piece.reads(names)]
+
+
+def derivative_scale(pieces: Sequence[Piece], sample: Sample, name: str) -> float:
+    """The spread of a variable, once its terms are known to have a derivative."""
+    for factor in dict.fromkeys(factor for piece in pieces for factor in piece.factors):
+        if name in factor.columns:
+            check_continuous(factor, sample.data, name)
+    values = as_numbers(sample.data[name], name)
+    check_finite([Piece((name,), (), (), [name])], values[None])
+    return float(values.std()) or 1.0
+
+
+def _check_name(role: str, name: Any, optional: bool = False) -> None:
+    if not (isinstance(name, str) or (optional and name is None)):
+        raise TypeError(f"{role} must be a column name, not {type(name).__name__}.")
+
+
+def _check_values(role: str, values: Any) -> None:
+    if not isinstance(values, Mapping) or any(np.ndim(value) for value in values.values()):
+        raise TypeError(f"{role} must be a dict with one value for each column, as in {{'a': 1}}.")
+
+
+@dataclass(frozen=True, eq=False)
+class LinearFunctional:
+    """What every target has.
+
+    Parameters
+    ----------
+    where : str, Series or array of bool, optional
+        Average over this subgroup alone. The error counts the uncertainty of its share.
+    by : str, optional
+        A column; there is one target for each of its values.
+    """
+
+    _: KW_ONLY
+    where: Any = None
+    by: str | None = None
+
+    @property
+    def label(self) -> str:
+        """The name of the target, where the user gives none."""
+        raise NotImplementedError
+
+    @property
+    def groups(self) -> str | None:
+        _check_name("by", self.by, optional=True)
+        return self.by
+
+    @property
+    def multiplier(self) -> str | None:
+        """The column that multiplies m, if any."""
+        return getattr(self, "weight", None)
+
+    @property
+    def scenarios(self) -> list[Scenario]:
+        """The changes to the data under which h is evaluated."""
+        return []
+
+    @property
+    def variables(self) -> list[str]:
+        """The columns that the functional moves."""
+        return list(dict.fromkeys(name for scenario in self.scenarios for name in scenario.names))
+
+    def _operation(self, pieces: Sequence[Piece], sample: Sample) -> Operation:
+        return Evaluation(pieces_reading(pieces, self.variables), *self.scenarios)
+
+    def operation(self, pieces: Sequence[Piece], sample: Sample) -> Operation:
+        """m(W; b) for the columns b of `pieces`."""
+        inner = self._operation(pieces, sample)
+        return inner if self.multiplier is None else Weighted(inner, self.multiplier)
+
+
+@dataclass(frozen=True, eq=False)
+class Coefficient(LinearFunctional):
+    """One coefficient of h, by its column's name."""
+
+    name: str
+
+    @property
+    def label(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True, eq=False)
+class AverageDerivative(LinearFunctional):
+    """The mean of weight · ∂h/∂x, through every term that uses x.
+
+    Parameters
+    ----------
+    variable : str
+        The column x.
+    weight : str, optional
+        A column that multiplies as it is, with no normalising. For a subgroup's mean, use `where`.
+    """
+
+    variable: str
+    weight: str | None = None
+
+    def __post_init__(self) -> None:
+        _check_name("variable", self.variable)
+        _check_name("weight", self.weight, optional=True)
+
+    @property
+    def label(self) -> str:
+        return f"slope({self.variable}{f', weight={self.weight}' * (self.weight is not None)})"
+
+    @property
+    def variables(self) -> list[str]:
+        return [self.variable]
+
+    def _operation(self, pieces: Sequence[Piece], sample: Sample) -> Operation:
+        moved = pieces_reading(pieces, self.variables)
+        return Derivative(moved, self.variable, derivative_scale(moved, sample, self.variable))
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Shift(LinearFunctional):
+    """The mean of h(x + amount) − h(x).
+
+    ``Shift("x", 0.5)`` and ``Shift("x", by=0.5)`` are the same. With the amount given first,
+    `by` is the column of groups, as for the other functionals: ``Shift("x", 0.5, by="region")``.
+    """
+
+    variable: str
+    amount: float
+
+    def __init__(
+        self, variable: str, amount: float | None = None, *, by: Any = None, where: Any = None
+    ) -> None:
+        if amount is None:
+            amount, by = by, None
+        _check_name("variable", variable)
+        if not isinstance(amount, numbers.Real) or not math.isfinite(amount):
+            raise OptionError(
+                f"Shift needs a finite amount, as in Shift('x', 0.5), not {amount!r}."
+            )
+        for name, value in {
+            "variable": variable,
+            "amount": amount,
+            "by": by,
+            "where": where,
+        }.items():
+            object.__setattr__(self, name, value)
+
+    @property
+    def label(self) -> str:
+        return f"shift({self.variable}, {self.amount:g})"
+
+    @property
+    def scenarios(self) -> list[Scenario]:
+        return [Scenario(shifts={self.variable: self.amount}), Scenario()]
+
+
+@dataclass(frozen=True, eq=False)
+class Contrast(LinearFunctional):
+    """The mean of h with the `first` values set, less h with the `second`.
+
+    A column that one of them leaves out keeps its observed values there.
+    """
+
+    first: Mapping[str, Any]
+    second: Mapping[str, Any]
+
+    def __post_init__(self) -> None:
+        _check_values("Each side of a Contrast", self.first)
+        _check_values("Each side of a Contrast", self.second)
+        if self.first == self.second:
+            raise OptionError("The two sides of the Contrast are the same. Set different values.")
+
+    @property
+    def label(self) -> str:
+        names = self.variables
+        if len(names) == 1 and (self.first.get(names[0]), self.second.get(names[0])) == (1, 0):
+            return f"effect({names[0]})"
+        return f"contrast({_settings(self.first)} vs {_settings(self.second)})"
+
+    @property
+    def scenarios(self) -> list[Scenario]:
+        return [Scenario(dict(self.first)), Scenario(dict(self.second))]
+
+
+@dataclass(frozen=True, eq=False)
+class Mean(LinearFunctional):
+    """The mean of weight · h, with the values in `at` set.
+
+    Parameters
+    ----------
+    weight : str, optional
+        A column that multiplies as it is, with no normalising.
+    at : dict, optional
+        A value for each column to set.
+    """
+
+    weight: str | None = None
+    at: Mapping[str, Any] | None = None
+
+    def __post_init__(self) -> None:
+        _check_name("weight", self.weight, optional=True)
+        _check_values("at", {} if self.at is None else self.at)
+
+    @property
+    def label(self) -> str:
+        parts = [f"weight={self.weight}"] if self.weight else []
+        parts += [_settings(self.at)] if self.at else []
+        return f"mean({', '.join(parts)})" if parts else "mean"
+
+    @property
+    def scenarios(self) -> list[Scenario]:
+        return [Scenario(dict(self.at or {}))]
+
+    def _operation(self, pieces: Sequence[Piece], sample: Sample) -> Operation:
+        pieces_reading(pieces, self.variables)
+        return Evaluation(pieces, *self.scenarios)
+
+
+@dataclass(frozen=True, eq=False)
+class Functional(LinearFunctional):
+    """Any linear functional, as a target or as the outcome functional m̃ of (3).
+
+    Parameters
+    ----------
+    m : callable
+        ``m(data, h)`` gives one value for each row of the frame `data`, and is linear in `h`.
+        ``h(frame)`` gives an array with one value for each row of `frame`. Anything else that
+        `m` computes from the data, such as a mean, is treated as known.
+    """
+
+    m: Callable[[Any, Callable[[Any], Any]], Any]
+
+    def __post_init__(self) -> None:
+        if not callable(self.m):
+            raise TypeError(f"Functional takes a function m(data, h), not {type(self.m).__name__}.")
+
+    @property
+    def label(self) -> str:
+        return getattr(self.m, "__name__", "<lambda>").replace("<lambda>", "functional")
+
+    def _operation(self, pieces: Sequence[Piece], sample: Sample) -> Operation:
+        key = f"<functional {len(sample.data)}>"
+        sample.data[key] = functional_rows(self.m, pieces, sample.rows())
+        return Stored(places(pieces), key)
+
+
+def _settings(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in values.items()) or "observed"

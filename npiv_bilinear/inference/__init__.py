@@ -1,0 +1,1 @@
+"""From per-row scores to covariances, tests and bands. Arrays only."""

@@ -1,0 +1,85 @@
+"""Uniform bands, and the choice of a sieve size for a curve."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from ..blocks import Array
+
+_DRAWS = 10_000
+
+
+def _factor(covariance: Array) -> Array:
+    """A matrix F with FF' = `covariance`, and as few columns as its rank."""
+    scale = np.sqrt(np.maximum(np.diag(covariance), 0))
+    inverse = 1 / np.where(scale > 0, scale, np.inf)
+    values, vectors = np.linalg.eigh(covariance * inverse * inverse[:, None])
+    kept = values > 1e-9 * values[-1]
+    vectors = vectors[:, kept][:, ::-1]
+    # With the signs fixed, the draws do not depend on rounding in the eigenvectors.
+    vectors *= np.where(np.linspace(1, 2, len(vectors)) @ vectors < 0, -1, 1)
+    return scale[:, None] * vectors * np.sqrt(values[kept][::-1])
+
+
+def _supremum_quantile(factor: Array, level: float) -> float:
+    """A quantile of the largest absolute t-ratio among normals with this covariance factor.
+
+    The draws are fixed, so a band is the same on every run.
+    """
+    norms = np.linalg.norm(factor, axis=1)
+    ratios = (factor[norms > 0] / norms[norms > 0, None]).astype(np.float32)
+    draws = np.random.default_rng(0).standard_normal((factor.shape[1], _DRAWS), dtype=np.float32)
+    largest = np.abs(ratios @ draws).max(axis=0, initial=0)
+    return max(float(np.quantile(largest, level)), float(special.ndtri((1 + level) / 2)))
+
+
+def uniform_critical_value(covariance: Array, alpha: float) -> float:
+    return _supremum_quantile(_factor(covariance), 1 - alpha)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The sieve size that `select_sieve` chose.
+
+    Attributes
+    ----------
+    sizes : tuple of int
+        The candidates that the instruments identify.
+    size : int
+        The one chosen.
+    allowance : float
+        The standard errors added to a uniform band, for the choice and for bias.
+    """
+
+    sizes: tuple[int, ...]
+    size: int
+    allowance: float
+
+
+def choose_size(sizes: list[int], curves: Array, covariance: Array) -> Selection:
+    """Lepski's rule: the smallest sieve whose curve agrees with every larger one's.
+
+    `curves` has a row for each size, and `covariance` is that of all its entries.
+    """
+    factors = _factor(covariance).reshape(*curves.shape, -1)
+    pairs = list(itertools.combinations(range(len(sizes)), 2))
+    if not pairs:
+        return Selection(tuple(sizes), sizes[0], 0.5)
+    gaps = np.array([factors[i] - factors[j] for i, j in pairs])
+    level = 1 - min(0.5, math.sqrt(math.log(sizes[-1]) / sizes[-1]))
+    threshold = _supremum_quantile(np.vstack(list(gaps)), level)
+    errors = np.linalg.norm(gaps, axis=2)
+    chosen = 0
+    differs = {
+        pair
+        for pair, error in zip(pairs, errors, strict=True)
+        if np.any(np.abs(curves[pair[0]] - curves[pair[1]]) > 1.1 * threshold * error)
+    }
+    while any(smaller == chosen for smaller, _ in differs):
+        chosen += 1
+    return Selection(tuple(sizes), sizes[chosen], 0.5)

@@ -1,0 +1,97 @@
+"""The evidence against each equation having a solution, and the reach of each target."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from ..blocks import Array, Block
+from ..estimation.estimators import Spectral
+from ..estimation.filters import Filter
+from ..estimation.nuisances import outcome_scores
+from ..estimation.spaces import Load
+from ..estimation.system import System, Targets
+from .covariance import Pending
+from .hypothesis import SINGULAR, HypothesisTest, quadratic_form, too_few_clusters
+from .sums import Meat, Products, Request
+
+
+def _test(mean: Array, moment: Array, meat: Meat, nobs: int) -> HypothesisTest:
+    df, norm = len(mean), float(np.linalg.norm(mean))
+    if reason := too_few_clusters(meat, df):
+        return HypothesisTest.undefined(df, reason, norm)
+    statistic = nobs * quadratic_form(mean, moment)
+    if np.isnan(statistic):
+        return HypothesisTest.undefined(df, SINGULAR, norm)
+    return HypothesisTest.chi2(statistic, df, norm)
+
+
+def primary_test(system: System, rank: int, outcome: Load) -> Pending[HypothesisTest]:
+    """Is r⊥ = 0? Hansen's J in the linear case."""
+    operator = system.operator
+    beyond = operator.left.functions[:, rank:]
+    if not beyond.shape[1]:
+        reason = "no instrument is left over to test with"
+        return Pending.ready(HypothesisTest.undefined(0, reason, 0.0))
+    mean = operator.left.coordinates(outcome)[rank:]
+    residual = outcome.less(Spectral(operator, Filter(rank), outcome).fitted)
+    assert residual.function is not None
+    if residual.raw is not None:
+        request = Request(lambda block: outcome_scores(block, residual, beyond))
+    elif system.moments.vanishes(residual.function):
+        reason = "the model fits the outcome exactly"
+        return Pending.ready(HypothesisTest.undefined(len(mean), reason, 0.0))
+    else:
+        request = Request(Products(beyond, residual.function[:, None]))
+    nobs = system.moments.nobs
+    return Pending([request], lambda meats: _test(mean, meats[0].plain, meats[0], nobs))
+
+
+def secondary_tests(system: System, rank: int, targets: Targets) -> Pending[list[HypothesisTest]]:
+    """Is a⊥ = 0, for each target?"""
+    operator = system.operator
+    beyond = operator.right.functions[:, rank:]
+    if not beyond.shape[1]:
+        reason = "the instruments reach every direction"
+        return Pending.ready([HypothesisTest.undefined(0, reason, 0.0)] * len(targets))
+    means = targets.means.T @ beyond
+    dual = Spectral(operator, Filter(rank), system.outcome).dual(targets.means)
+    products = Products(beyond, -dual)
+
+    def score(block: Block) -> Array:
+        scores = products(block)
+        for target, place in enumerate(targets.rows):
+            if place < 0:
+                scores[target] += means[target][:, None]
+            else:
+                scores[target] += block.functionals[place].apply(beyond) / targets.shares[target]
+        return scores
+
+    def finish(meats: list[Meat]) -> list[HypothesisTest]:
+        pairs = zip(means, meats[0].plain, strict=True)
+        return [_test(mean, moment, meats[0], system.moments.nobs) for mean, moment in pairs]
+
+    return Pending([Request(score, "blocks")], finish)
+
+
+def unreached(system: System, spectral: Filter, functionals: Array) -> Array:
+    """‖a⊥‖ for each functional."""
+    coordinates = system.operator.right.coordinates(Load(functionals))
+    shares = spectral.shares(system.operator.singular_values)[0]
+    coordinates[: len(shares)] *= 1 - shares[:, None]
+    return np.linalg.norm(coordinates, axis=0)
+
+
+def reach(system: System, spectral: Filter, functionals: Array) -> Array:
+    """1 − ‖a⊥‖²/‖a‖² for each functional.
+
+    The controls' share of a is always reached and could hide the rest. So it leaves the
+    denominator, unless the rest is no more than an unrelated control would show by chance.
+    """
+    operator, load = system.operator, Load(functionals)
+    net = np.sum(operator.right.coordinates(load) ** 2, axis=0)
+    whole = net + np.sum(operator.controls.coordinates(load) ** 2, axis=0)
+    chance = special.chdtri(operator.right.size, 0.01) / system.free_rows
+    size = np.where(net > chance * whole, net, whole)
+    missing = unreached(system, spectral, functionals) ** 2
+    return np.clip(1 - missing / np.where(size > 0, size, 1), 0, 1)

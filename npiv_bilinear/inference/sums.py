@@ -1,0 +1,174 @@
+"""Second moments of per-row scores, summed by row, by cluster or over time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ..blocks import Array, Block, Grouping, Indices, Part, Score, Source
+
+# Which products of an (m, d, rows) score to keep: all; each entry with itself; the d by d matrix
+# of each of the m; or the m by m matrix summed over d.
+Shape = Literal["full", "diagonal", "blocks", "trace"]
+
+
+@dataclass(frozen=True)
+class Products:
+    """The score whose entry (i, j) is the i-th of `multipliers` times the j-th of `functions`."""
+
+    functions: Array
+    multipliers: Array
+
+    def __call__(self, block: Block) -> Array:
+        return block.values(self.multipliers)[:, None] * block.values(self.functions)
+
+
+@dataclass(frozen=True)
+class Request:
+    score: Score
+    shape: Shape = "full"
+
+
+@dataclass(frozen=True)
+class Meat:
+    """A second moment, divided by the number of rows.
+
+    `adjusted` has the factor G/(G − 1) on each set of clusters; `clusters` counts them.
+    """
+
+    plain: Array
+    adjusted: Array
+    clusters: tuple[int, ...] = ()
+
+
+def _contract(scores: Array, shape: Shape) -> Array:
+    if shape == "diagonal":
+        return np.einsum("...i,...i->...", scores, scores)
+    if shape == "blocks":
+        return np.array([part @ part.T for part in scores])
+    flat = scores.reshape((len(scores), -1) if shape == "trace" else (-1, scores.shape[-1]))
+    return flat @ flat.T
+
+
+class _Independent:
+    def __init__(self, request: Request) -> None:
+        self.score, self.shape = request.score, request.shape
+        self.total: Array = np.zeros(())
+
+    def add(self, block: Block) -> None:
+        if isinstance(self.score, Products) and self.shape == "trace":
+            # Within one row the sum over functions factors out.
+            norms = np.sqrt(_contract(block.values(self.score.functions).T, "diagonal"))
+            scores = block.weighted(block.values(self.score.multipliers) * norms)
+            self.total = self.total + scores @ scores.T
+        else:
+            self.total = self.total + _contract(block.weighted(self.score(block)), self.shape)
+
+    def finished(self) -> _Totals:
+        return _Totals(self.total)
+
+
+class _Bartlett:
+    """Bartlett weights are what the squares of all moving sums of maxlags + 1 rows add up to."""
+
+    def __init__(self, request: Request, maxlags: int) -> None:
+        self.score, self.shape, self.maxlags = request.score, request.shape, maxlags
+        self.total: Array = np.zeros(())
+        self.tail: Array | None = None
+
+    def add(self, block: Block) -> None:
+        self._push(block.weighted(self.score(block)))
+
+    def _push(self, scores: Array) -> None:
+        if self.tail is None:
+            self.tail = np.zeros((*scores.shape[:-1], self.maxlags + 1))
+        joined = np.concatenate([self.tail, scores], axis=-1)
+        running, window = np.cumsum(joined, axis=-1), self.maxlags + 1
+        sums = running[..., window:] - running[..., :-window]
+        self.total = self.total + _contract(sums, self.shape) / window
+        self.tail = joined[..., -window:]
+
+    def finished(self) -> _Totals:
+        assert self.tail is not None
+        self._push(np.zeros_like(self.tail))
+        return _Totals(self.total)
+
+
+class _Clustered:
+    def __init__(self, request: Request, groupings: Sequence[Grouping]) -> None:
+        self.score, self.groupings = request.score, groupings
+        self.sums: list[Array] = []
+
+    def add(self, block: Block) -> None:
+        scores = block.weighted(self.score(block))
+        if not self.sums:
+            self.sums = [np.zeros((*scores.shape[:-1], len(g.ids))) for g in self.groupings]
+        for sums, grouping in zip(self.sums, self.groupings, strict=True):
+            codes = grouping.codes[block.rows]
+            for entry in np.ndindex(scores.shape[:-1]):
+                np.add.at(sums[entry], codes, scores[entry])
+
+    def finished(self) -> _ClusterTotals:
+        return _ClusterTotals([g.ids for g in self.groupings], self.sums)
+
+
+@dataclass(frozen=True)
+class _Totals:
+    total: Array
+
+    def merged(self, other: _Totals) -> _Totals:
+        return _Totals(self.total + other.total)
+
+    def meat(self, shape: Shape, nobs: int) -> Meat:
+        return Meat(self.total / nobs, self.total / nobs)
+
+
+@dataclass(frozen=True)
+class _ClusterTotals:
+    ids: list[Indices]
+    sums: list[Array]
+
+    def merged(self, other: _ClusterTotals) -> _ClusterTotals:
+        merged = _ClusterTotals([], [])
+        for i, own in enumerate(self.sums):
+            ids = np.union1d(self.ids[i], other.ids[i])
+            sums = np.zeros((*own.shape[:-1], len(ids)))
+            sums[..., np.searchsorted(ids, self.ids[i])] = own
+            sums[..., np.searchsorted(ids, other.ids[i])] += other.sums[i]
+            merged.ids.append(ids)
+            merged.sums.append(sums)
+        return merged
+
+    def meat(self, shape: Shape, nobs: int) -> Meat:
+        # Two-way clustering subtracts the intersection, which both ways count.
+        signs, counts = np.array([1, 1, -1][: len(self.ids)]), np.array(list(map(len, self.ids)))
+        moments = np.array([_contract(sums, shape) for sums in self.sums]) / nobs
+        adjusted = np.tensordot(signs * counts / np.maximum(counts - 1, 1), moments, 1)
+        return Meat(np.tensordot(signs, moments, 1), adjusted, tuple(counts[:2].tolist()))
+
+
+def second_moments(source: Source, requests: Sequence[Request], maxlags: int = 0) -> list[Meat]:
+    """Answer all `requests` in one pass: by cluster if the source has clusters, else by lag."""
+    if not requests:
+        return []
+
+    def start(request: Request, part: Part) -> _Independent | _Bartlett | _Clustered:
+        if part.clusters:
+            return _Clustered(request, part.clusters)
+        return _Bartlett(request, maxlags) if maxlags else _Independent(request)
+
+    def task(part: Part) -> list:
+        accumulators = [start(request, part) for request in requests]
+        for block in part.blocks():
+            for accumulator in accumulators:
+                accumulator.add(block)
+        return [accumulator.finished() for accumulator in accumulators]
+
+    def merge(left: list, right: list) -> list:
+        return [one.merged(other) for one, other in zip(left, right, strict=True)]
+
+    totals = source.reduce(task, merge)
+    return [t.meat(r.shape, source.nobs) for t, r in zip(totals, requests, strict=True)]

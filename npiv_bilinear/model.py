@@ -1,0 +1,228 @@
+"""The model: it joins the stages, and computes nothing itself."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+from .arrays import array_problem
+from .errors import UnavailableError
+from .estimation.filters import Regularization
+from .estimation.splitting import Splitting
+from .functionals import LinearFunctional
+from .inference.fitting import Settings, solve
+from .problem import Problem
+from .reporting.results import NPIVResults
+from .reporting.rows import summed_rows
+from .selection import select
+from .specification import Specification, specify
+
+
+def _caller_namespace() -> Mapping[str, Any]:
+    """The names of the nearest caller outside the package."""
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__name__", "").split(".")[0] == __package__:
+        frame = frame.f_back
+    return {} if frame is None else ChainMap(frame.f_locals, frame.f_globals)
+
+
+class NPIV:
+    """An instrumental-variable model whose equations need not have an exact solution.
+
+    Most users start from `from_formula`. This constructor takes bases that are built already.
+    It adds no intercept, counts every column as plain, and refuses missing values.
+
+    Parameters
+    ----------
+    outcome : array_like
+        y, or an n by K matrix of m̃(W; ψ), where ψ is the controls and then the instruments.
+    endogenous, instruments : array_like
+        The columns of φ(X) and of ψ(Z) beyond the controls.
+    controls : array_like, optional
+        The columns that both share. They are never regularized.
+    targets : array_like, list or dict, optional
+        Each a vector, or an n by J matrix, of m(W; φ), where φ is the controls and then
+        `endogenous`. By default, every coefficient.
+    weights : array_like, optional
+
+    References
+    ----------
+    Shen, Kallus, Meunier, Zenati, Gretton and Bibaut (2026). Nonparametric Instrumental Variable
+    Analysis Without Structural Equations. arXiv:2604.24660.
+    """
+
+    def __init__(
+        self,
+        outcome: Any,
+        endogenous: Any,
+        instruments: Any,
+        controls: Any = None,
+        *,
+        targets: Any = None,
+        weights: Any = None,
+    ) -> None:
+        self._specification: Specification | None = None
+        self._problem: Problem = array_problem(
+            outcome, endogenous, instruments, controls, targets, weights
+        )
+
+    @classmethod
+    def _of(cls, specification: Specification) -> NPIV:
+        model = cls.__new__(cls)
+        model._specification, model._problem = specification, specification.problem()
+        return model
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        *,
+        targets: Mapping[str, LinearFunctional]
+        | Sequence[LinearFunctional]
+        | LinearFunctional
+        | None = None,
+        weights: Any = None,
+        subset: Any = None,
+        missing: Literal["drop", "raise"] = "drop",
+        absorb: str | Sequence[str] | None = None,
+        outcome: LinearFunctional | None = None,
+        residuals: str | None = None,
+    ) -> NPIV:
+        """Build a model from ``y ~ controls + [endogenous ~ instruments]``.
+
+        Parameters
+        ----------
+        formula : str
+            The intercept is implicit; ``0 +`` removes it.
+        data : DataFrame
+            From pandas, polars or Dask; or an Arrow table, or a dict of arrays. It is not changed.
+        targets : dict or list of functionals, optional
+            By default, a slope or an effect for each variable of a sieve term, and the
+            coefficient of every other column.
+        weights : str, Series or array_like, optional
+            Sampling weights. A Series is aligned by index; an array is as long as `data`.
+        subset : str, Series or array_like, optional
+            A mask of the rows to use, or their index labels.
+        missing : {"drop", "raise"}
+        absorb : str or list of str, optional
+            Columns whose fixed effects are taken out without a dummy matrix.
+        outcome : Functional, optional
+            m̃ of (3), in place of Y·g(Z). The formula's left side is then not read.
+        residuals : str, optional
+            ``"terms in X ~ terms in Z"``, added to the classes in which a⊥ and r⊥ are learnt
+            (Remark 11). It needs sample splitting.
+        """
+        return cls._of(
+            specify(
+                formula,
+                data,
+                _caller_namespace(),
+                targets=targets,
+                weights=weights,
+                subset=subset,
+                missing=missing,
+                absorb=absorb,
+                outcome=outcome,
+                residuals=residuals,
+            )
+        )
+
+    @property
+    def formula(self) -> str | None:
+        return self._problem.formula
+
+    @property
+    def endog_names(self) -> str:
+        """The outcome's name, as statsmodels calls it."""
+        return self._problem.outcome_name
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The targets' names, where statsmodels' tables look for the rows' labels."""
+        return self._problem.names
+
+    def __repr__(self) -> str:
+        return f"<NPIV {self.formula or 'from arrays'}; {self._problem.system.moments.nobs:,} rows>"
+
+    def fit(
+        self,
+        *,
+        regularization: Regularization = "auto",
+        baseline: Literal["linear"] | None = None,
+        crossfit: Splitting | None = None,
+        assume_solvable: Literal["primary", "secondary", "both"] | None = None,
+        cov_type: str = "robust",
+        cov_kwds: Mapping[str, Any] | None = None,
+        use_t: bool | None = None,
+    ) -> NPIVResults:
+        """Estimate the targets Ψ of (6) by the mean (18) of the score (11).
+
+        Parameters
+        ----------
+        regularization : "auto", None, Cutoff or Tikhonov
+            ``"auto"`` cuts by a rank test, and is exactly 2SLS where the brackets hold no sieve.
+            None is sieve 2SLS, of least norm where that is not unique.
+        baseline : {None, "linear"}
+            What stands for the part of h that the instruments do not reach: zero, as in the
+            paper, or linear IV.
+        crossfit : CrossFit or FourWaySplit, optional
+            By default the whole sample is used, with the exact error.
+        assume_solvable : {None, "primary", "secondary", "both"}
+            Drops the score's term for each equation that is assumed to have a solution (Remark 6).
+        cov_type : {"robust", "cluster", "HAC", "nonrobust", "HC0", "HC1"}
+            The first three are valid under misspecification; the others are the textbook errors
+            of 2SLS. Clusters and HAC enter the rank test, so under a sieve they can move the
+            estimate. `NPIVResults.get_robustcov_results` changes the error alone.
+        cov_kwds : dict, optional
+            ``groups`` (one or two) for clusters, ``maxlags`` for HAC, and ``use_correction`` for
+            statsmodels' small-sample factor, which is on by default for clusters alone.
+        use_t : bool, optional
+            Use Student's t. By default, only for ``"nonrobust"``.
+        """
+        problem, settings = (
+            self._problem,
+            Settings(regularization, baseline, crossfit, assume_solvable),
+        )
+        source, covariance = summed_rows(problem, cov_type, cov_kwds, split=crossfit is not None)
+        clusters = list(getattr(source, "clusters", ()))
+        solution = solve(problem.system, problem.arrays, settings, source, covariance, clusters)
+        return NPIVResults(self, problem, solution, source, covariance, use_t)
+
+    def select_sieve(
+        self,
+        variable: str | None = None,
+        *,
+        cov_type: str = "robust",
+        cov_kwds: Mapping[str, Any] | None = None,
+    ) -> NPIVResults:
+        """Fit the sieve whose size suits the curve of one variable.
+
+        The size of that variable's sieve, and of the instruments' sieves with it, is chosen by
+        Lepski's rule, after Chen, Christensen and Kankanala. The fit is not regularized, and
+        the uniform bands of its `curve` are widened for the choice and for bias.
+
+        Parameters
+        ----------
+        variable : str, optional
+            Needed if several endogenous variables have a sieve.
+        cov_type, cov_kwds
+            As for `fit`.
+        """
+        self._problem.sample("select_sieve")
+        self._problem.require_levels("select_sieve")
+        if self._specification is None:
+            raise UnavailableError("select_sieve needs a formula with a sieve. Use from_formula.")
+        chosen, selection = select(self._specification, variable, cov_type, cov_kwds)
+        results = self._of(chosen).fit(regularization=None, cov_type=cov_type, cov_kwds=cov_kwds)
+        results.selection = selection
+        return results
+
+    def _without_data(self) -> NPIV:
+        model = copy.copy(self)
+        model._specification, model._problem = None, replace(self._problem, source=None)
+        return model

@@ -1,0 +1,101 @@
+"""Proximal causal inference in one call."""
+
+from __future__ import annotations
+
+import keyword
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from .design.columns import Labels, aligned, as_frame, normalise
+from .errors import DataError, OptionError, check_choice, listing
+from .functionals import Contrast
+from .model import NPIV
+from .reporting.results import NPIVResults
+
+
+def _names(value: str | Sequence[str] | None) -> list[str]:
+    return [] if value is None else [value] if isinstance(value, str) else list(value)
+
+
+def _quoted(name: str) -> str:
+    return name if name.isidentifier() and not keyword.iskeyword(name) else f"Q({name!r})"
+
+
+def _sieves(frame: pd.DataFrame, names: list[str], df: int | None) -> list[str]:
+    """A spline of each numeric proxy with more than two values; the others as they are."""
+    terms = []
+    for name in names:
+        series = aligned(name, frame, "A proxy")
+        plain = isinstance(normalise(series, name)[0], Labels) or series.nunique() <= 2
+        size = "" if df is None else f", df={df}"
+        terms.append(_quoted(name) if plain else f"spline({_quoted(name)}{size})")
+    return terms
+
+
+def proximal(
+    data: Any,
+    *,
+    outcome: str,
+    treatment: str,
+    treatment_proxies: str | Sequence[str],
+    outcome_proxies: str | Sequence[str],
+    covariates: str | Sequence[str] | None = None,
+    form: str = "linear",
+    df: int | None = None,
+    weights: Any = None,
+    subset: Any = None,
+    **fit_options: Any,
+) -> NPIVResults:
+    """The average effect of a binary treatment, from two sets of proxies of a hidden confounder.
+
+    The outcome bridge h solves E[y − h(w, a, covariates) | z, a, covariates] = 0, and the effect
+    is the mean of h(w, 1, ·) − h(w, 0, ·).
+
+    Parameters
+    ----------
+    data : DataFrame
+    outcome, treatment : str
+        Column names. The treatment is 0 or 1.
+    treatment_proxies : str or list of str
+        z, which may affect the treatment but not the outcome. They are the instruments.
+    outcome_proxies : str or list of str
+        w, which neither the treatment nor z affects. They are the endogenous regressors.
+    covariates : str or list of str, optional
+        Entered linearly.
+    form : {"linear", "sieve"}
+        ``"linear"`` is proximal two-stage least squares, with one effect for everyone.
+        ``"sieve"`` gives each proxy a spline, separately for the treated and the untreated.
+    df : int, optional
+        The size of the outcome proxies' splines; the others get half as many again.
+    weights, subset
+        As for `NPIV.from_formula`.
+    **fit_options
+        Passed to `NPIV.fit`.
+
+    Returns
+    -------
+    NPIVResults
+        With one target, ``effect(<treatment>)``. ``model.formula`` shows what was fitted.
+    """
+    check_choice("form", form, ["linear", "sieve"])
+    frame, z, w = as_frame(data), _names(treatment_proxies), _names(outcome_proxies)
+    everything = [outcome, treatment, *z, *w, *_names(covariates)]
+    if repeated := {name for name in everything if everything.count(name) > 1}:
+        raise OptionError(f"{listing(sorted(repeated))} has two roles. Give each column one.")
+    if not z or not w:
+        raise OptionError("Proximal inference needs a treatment proxy and an outcome proxy.")
+    if not aligned(treatment, frame, "treatment").dropna().isin([0, 1]).all():
+        raise DataError(
+            f"The treatment {treatment!r} must be 0 or 1. Recode it, or write a formula."
+        )
+    sides = [list(map(_quoted, w)), list(map(_quoted, z))]
+    if form == "sieve":
+        sides = [_sieves(frame, w, df), _sieves(frame, z, df and -(-3 * df // 2))]
+        sides = [[*terms, *(f"{_quoted(treatment)}:{term}" for term in terms)] for terms in sides]
+    controls = " + ".join(map(_quoted, [treatment, *_names(covariates)]))
+    formula = f"{_quoted(outcome)} ~ {controls} + [{' + '.join(sides[0])} ~ {' + '.join(sides[1])}]"
+    effect = Contrast({treatment: 1}, {treatment: 0})
+    model = NPIV.from_formula(formula, frame, targets=[effect], weights=weights, subset=subset)
+    return model.fit(**fit_options)

@@ -1,0 +1,155 @@
+"""What the diagnostics mean, in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..errors import (
+    CovarianceWarning,
+    NPIVWarning,
+    PartialReachWarning,
+    WeakInstrumentWarning,
+    listing,
+)
+from ..inference.analysis import Analysis
+from ..inference.anderson_rubin import Intervals
+from ..inference.strength import WEAK
+from ..problem import Problem
+from .tables import number
+
+_LEVEL = 0.05
+
+
+def _joined(names: list[str], most: int = 4) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def cautions(problem: Problem, analysis: Analysis) -> Iterator[tuple[str, type[NPIVWarning]]]:
+    """The warnings that a fit raises."""
+    marked = [
+        t.name for t, p in zip(problem.targets, analysis.partial, strict=True) if p and t.headline
+    ]
+    if marked and not analysis.solution.settings.baseline:
+        yield (
+            f"The instruments reach only part of {_joined(marked)}, so the estimate is not the "
+            "structural value. See summary(), sensitivity(), and fit(baseline='linear').",
+            PartialReachWarning,
+        )
+    if analysis.weak:
+        remedy = "Report anderson_rubin()." if _has_one_regressor(analysis) else "See summary()."
+        yield (
+            f"The first-stage F is {analysis.least_f:.2f}, below {WEAK:g}, so the estimate may be "
+            f"biased and its interval too short. {remedy}",
+            WeakInstrumentWarning,
+        )
+    if undefined := [
+        n for n, e in zip(problem.names, analysis.main.errors, strict=True) if np.isnan(e)
+    ]:
+        yield (
+            f"The two-way clustered variance of {listing(undefined)} is negative, which happens "
+            "with few clusters, so its error is NaN. Cluster one way.",
+            CovarianceWarning,
+        )
+
+
+def _has_one_regressor(analysis: Analysis) -> bool:
+    return analysis.linear_regressors and analysis.system.operator.right.size == 1
+
+
+def primary(analysis: Analysis) -> str:
+    test, start = analysis.primary, "Does one function fit all the instruments (primary equation)?"
+    if test.reason:
+        return f"{start} Not testable: {test.reason}."
+    if test.pvalue >= _LEVEL:
+        return f"{start} No evidence against: {test}."
+    assumes = analysis.covariance.textbook or analysis.solution.settings.assumed.primary
+    effect = "The errors above assume that one does." if assumes else "The errors allow for that."
+    cut = analysis.solution.rank < analysis.system.operator.rank
+    causes = "effects differ, an instrument is invalid" + ", or a real direction was cut" * cut
+    causes = causes if cut else causes.replace(", ", " or ")
+    return f"{start} Evidence against: {test}. Perhaps {causes}. {effect}"
+
+
+def secondary(problem: Problem, analysis: Analysis) -> str:
+    start = "Do the instruments identify the targets (secondary equation)?"
+    if not analysis.secondary[0].df:
+        return f"{start} Yes: they reach every direction of the model."
+    shown = [i for i, t in enumerate(problem.targets) if t.headline or analysis.partial[i]]
+    verdicts = []
+    for i in sorted(shown, key=lambda i: not analysis.partial[i])[:3]:
+        test = analysis.secondary[i]
+        verdict = "evidence against" if test.pvalue < _LEVEL else "no evidence against"
+        found = f"not testable, {test.reason}" if test.reason else f"{verdict}, {test}"
+        verdicts.append(f"{problem.names[i]}: {found}.")
+    return " ".join([start, *verdicts]) + " More in diagnostics.secondary." * (len(shown) > 3)
+
+
+def first_stage(problem: Problem, analysis: Analysis) -> str:
+    if not analysis.eager_strength:
+        text = f"First stage: Cragg-Donald F = {analysis.least_f:.2f}."
+    else:
+        strength = analysis.strength
+        names = problem.column_names(analysis.system.first_stage.right.kept)
+        if len(names) == 1:
+            stage = strength.columns[0]
+            text = f"First stage for {names[0]}: {stage.test}"
+            text += (
+                "." if np.isnan(stage.effective_f) else f"; effective F = {stage.effective_f:.2f}."
+            )
+        else:
+            parts = [
+                f"{name} {(test.reason and 'undefined') or f'{test.distribution} = {test.statistic:.2f}'}"
+                for name, test in zip(names, strength.conditional, strict=True)
+            ]
+            text = (
+                f"First stages, each given the others (Sanderson-Windmeijer): {'; '.join(parts)}."
+            )
+    if not analysis.weak:
+        return text
+    text += " The instruments are weak, so the interval above may be too short."
+    if _has_one_regressor(analysis):
+        text += f" {_anderson_rubin(analysis.default_anderson_rubin)}"
+    return text
+
+
+def _anderson_rubin(found: Intervals | str) -> str:
+    if isinstance(found, str):
+        return f"The Anderson-Rubin set is undefined: {found}."
+    shown = " and ".join(f"[{number(low)}, {number(high)}]" for low, high in found) or "empty"
+    return (
+        f"The 95% Anderson-Rubin set is {shown}. It allows weak instruments, but assumes valid "
+        "instruments."
+    )
+
+
+def method(analysis: Analysis) -> str:
+    """How the directions were weighed, and the rank kept."""
+    solution, size = analysis.solution, analysis.system.operator.right.size
+    spectral, choice = solution.filter, solution.settings.regularization
+    if spectral.penalty is not None:
+        iterated = f", iterated {spectral.iterations} times" * (spectral.iterations > 1)
+        return f"Tikhonov, penalty {spectral.penalty:.3g}{iterated}; tests at rank {solution.rank} of {size}"
+    tested = choice == "auto" or getattr(choice, "rank", None) == "auto"
+    how = "cutoff by rank test" if tested else "cutoff as given"
+    if choice is None or (choice == "auto" and not analysis.system.structure.has_sieve):
+        how = "two-stage least squares"
+    return f"{how}; rank kept {solution.rank} of {size}"
+
+
+def covariance(analysis: Analysis) -> str:
+    kind, assumed = analysis.covariance.kind, analysis.solution.settings.assume_solvable
+    if analysis.covariance.textbook:
+        return f"{kind}, textbook: assumes that both equations have solutions"
+    if kind == "cluster":
+        kind = (
+            f"cluster ({' and '.join(f'{count:,}' for count in analysis.main.clusters)} clusters)"
+        )
+    elif kind == "HAC":
+        kind = f"HAC ({analysis.covariance.maxlags} lags)"
+    if assumed == "both":
+        return f"{kind}, assumes that both equations have solutions"
+    if assumed:
+        return f"{kind}, assumes that the {assumed} equation has a solution"
+    return f"{kind}, valid under misspecification"

@@ -1,0 +1,132 @@
+"""Choose the size of a sieve for a curve."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .design.columns import as_numbers
+from .design.expressions import Transform
+from .design.factors import Factor
+from .design.formula import Formula, codes_in
+from .design.profile import Profile
+from .design.sample import Sample
+from .design.terms import Terms
+from .design.transforms import Tensor
+from .errors import IdentificationError, OptionError, listing
+from .estimation.estimators import Estimate, Spectral
+from .estimation.operator import Operator
+from .estimation.system import System
+from .inference.bands import Selection, choose_size
+from .inference.covariance import Pending, resolve
+from .inference.sums import Request
+from .reporting.curve import default_grid, profile_estimate, profile_means
+from .reporting.rows import summed_rows
+from .specification import Specification
+
+SIZES = (2, 3, 4, 5, 6, 8, 11, 15, 20)
+_GRID_POINTS = 25
+_MOST_INSTRUMENTS = 150
+
+
+def _resized(factor: Factor, size: int) -> Factor:
+    node = factor.node
+    if not isinstance(node, Transform) or not node.is_sieve or node.function is Tensor:
+        raise OptionError(
+            f"select_sieve cannot resize {factor.code}. Write each sieve in the brackets as a "
+            "plain call, such as spline(x), and products as spline(z1) * spline(z2)."
+        )
+    node = node.resized(size)
+    return Factor(node.code, node)
+
+
+def _variable(terms: Terms, variable: str | None) -> str:
+    sieves = [s for code in codes_in(terms.formula.endogenous) for s in terms.factors[code].sieves]
+    exogenous = terms.columns(terms.formula.controls, terms.formula.instruments)
+    names = list(dict.fromkeys(n for sieve in sieves for n in sieve.columns if n not in exogenous))
+    if not names:
+        raise OptionError("select_sieve needs an endogenous sieve, as in [spline(x) ~ spline(z)].")
+    if variable not in names and (variable is not None or len(names) > 1):
+        raise OptionError(f"Name the variable whose curve is wanted: one of {listing(names)}.")
+    return variable or names[0]
+
+
+def _candidates(terms: Terms, name: str, sample: Sample, distinct: int) -> dict[int, Formula]:
+    """A formula for each size. Its factors are added to `terms`."""
+    formula, factors, found = terms.formula, terms.factors, {}
+    own = [
+        c for c in codes_in(formula.endogenous) if any(name in s.columns for s in factors[c].sieves)
+    ]
+    shared = codes_in(formula.controls, formula.endogenous)
+    others = [c for c in codes_in(formula.instruments) if factors[c].sieves and c not in shared]
+    crossed = max(sum(code in others for code in term) for term in formula.instruments)
+    for size in SIZES:
+        # A product of sieves is rich already; a lone one needs to outgrow that of X.
+        wide = size if crossed > 1 else math.ceil(1.5 * size)
+        if size >= distinct or (found and wide**crossed > min(_MOST_INSTRUMENTS, sample.nobs / 20)):
+            break
+        new = {code: _resized(factors[code], size) for code in own}
+        new |= {code: _resized(factors[code], wide) for code in others}
+        try:
+            for factor in new.values():
+                factor.learn(sample.data, size)
+        except ValueError:
+            continue
+        for factor in new.values():
+            factors.setdefault(factor.code, factor)
+        found[size] = formula.renamed({code: factor.code for code, factor in new.items()})
+    return found
+
+
+def _identified(operator: Operator, system: System) -> bool:
+    """Whether even the weakest direction of a sieve stands out from noise."""
+    if operator.rank < operator.right.size:
+        return False
+    least = operator.singular_values[-1] ** 2
+    statistic = system.free_rows * least / max(1 - least, 1e-16)
+    return bool(special.chdtrc(operator.left.size - operator.right.size + 1, statistic) < 0.01)
+
+
+def select(
+    specification: Specification,
+    variable: str | None,
+    cov_type: str,
+    cov_kwds: Mapping[str, Any] | None,
+) -> tuple[Specification, Selection]:
+    """The specification with the chosen sieve, and the record of the choice."""
+    terms, sample = copy.copy(specification.terms), specification.sample
+    terms.factors, name = dict(terms.factors), _variable(terms, variable)
+    x = as_numbers(sample.data[name], name)
+    formulas = _candidates(terms, name, sample, len(np.unique(x)))
+    problem = replace(specification, terms=terms).problem(list(formulas.values()))
+    system, (source, covariance) = problem.system, summed_rows(problem, cov_type, cov_kwds)
+    profile = Profile(problem.design.regressor_side, name, default_grid(x, _GRID_POINTS))
+    means = profile_means(problem, profile)
+    curves: dict[int, Estimate] = {}
+    for size, layout in zip(formulas, problem.design.layouts, strict=True):
+        operator = Operator.of(system.moments, layout, system.operator.controls)
+        if not _identified(operator, system):
+            break
+        curves[size] = profile_estimate(
+            Spectral.unfiltered(operator, system.outcome), profile, means
+        )
+    if not curves:
+        raise IdentificationError(
+            f"The instruments cannot identify even the smallest curve in {name!r}: they are too few "
+            "or too weak to tell it from a line. Report a slope or a shift from fit() instead."
+        )
+    request = Request(lambda block: np.vstack([curve.score(block) for curve in curves.values()]))
+    joint = (
+        resolve(Pending([request], lambda meats: meats[0].plain), source, covariance) / sample.nobs
+    )
+    selection = choose_size(list(curves), np.array([c.values for c in curves.values()]), joint)
+    formula = formulas[selection.size]
+    used = {*codes_in(formula.controls, formula.endogenous, formula.instruments), formula.outcome}
+    kept = {c: f for c, f in terms.factors.items() if c in used or c in specification.terms.factors}
+    return replace(specification, terms=replace(terms, formula=formula, factors=kept)), selection

@@ -1,0 +1,158 @@
+"""From a formula and a frame to a problem."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from .design.absorb import absorb
+from .design.columns import Names, as_frame
+from .design.compiler import Compiler
+from .design.factors import Factor
+from .design.formula import Formula, parse, parse_residuals
+from .design.partitions import Partitions, PartitionSource, is_partitioned, unsupported
+from .design.sample import WEIGHTS, Reader, Sample
+from .design.sources import MemorySource, Recipe
+from .design.terms import Terms, build
+from .errors import FormulaError, OptionError, check_choice
+from .functionals import Coefficient, Functional, LinearFunctional, Mean
+from .problem import Problem, prepare
+from .targets import bind, check_functional, default_functionals, group_factor, named, where_key
+
+
+@dataclass(frozen=True)
+class Specification:
+    """A formula learnt on a sample, with the options of `from_formula`.
+
+    For a Dask frame `sample` is the pilot, and `partitions` has the rows.
+    """
+
+    terms: Terms
+    sample: Sample
+    targets: Mapping[str, LinearFunctional] | None
+    outcome: LinearFunctional | None
+    absorb: Sequence[str]
+    groups: Mapping[str, Factor] = field(default_factory=dict)
+    partitions: Partitions | None = None
+
+    def problem(self, others: Sequence[Formula] = ()) -> Problem:
+        """Code the terms, bind the targets and take the moments. `others` share the bank."""
+        sample, formula = replace(self.sample, data=dict(self.sample.data)), self.terms.formula
+        design = build(self.terms, sample.data, self.outcome is None, bool(self.absorb), others)
+        recipe, functionals = (
+            Recipe(design.bank),
+            self.targets or default_functionals(design, sample),
+        )
+        targets = []
+        for name, functional in functionals.items():
+            if self.absorb:
+                _check_absorbable(name, functional, self.absorb)
+            targets += bind(name, functional, design, sample, recipe, self.groups)
+        if self.outcome is not None:
+            recipe.outcome = self.outcome.operation(design.instrument_side, sample)
+
+        source: MemorySource | PartitionSource
+        absorbed = None
+        if self.partitions is not None:
+            source = PartitionSource(recipe, self.partitions)
+        elif self.absorb:
+            within, noise, rank = absorb(design.bank, sample, self.absorb)
+            source, absorbed = MemorySource(recipe, sample, within), (noise, rank)
+        else:
+            source = MemorySource(recipe, sample)
+        name = str(formula.outcome) if self.outcome is None else self.outcome.label
+        problem = prepare(
+            design, source, targets, self.targets is None, absorbed, outcome_name=name
+        )
+        dropped = (self.partitions or sample).dropped
+        return replace(problem, formula=formula.text, dropped_rows=dropped, absorbed=self.absorb)
+
+
+def specify(
+    formula: str,
+    data: Any,
+    namespace: Mapping[str, Any],
+    *,
+    targets: Any,
+    weights: Any,
+    subset: Any,
+    missing: str,
+    absorb: str | Sequence[str] | None,
+    outcome: LinearFunctional | None,
+    residuals: str | None,
+) -> Specification:
+    """Fix the sample, and then learn the terms on it."""
+    check_choice("missing", missing, ["drop", "raise"])
+    parsed, functionals = parse(formula), named(targets)
+    absorbed = _absorbed_names(absorb)
+    everything = _checked_functionals(parsed, functionals or {}, outcome, absorbed)
+    partitioned = is_partitioned(data)
+    frame = data if partitioned else as_frame(data)
+    compiler = Compiler(Names(frame), namespace)
+    if outcome is not None:
+        parsed = replace(parsed, outcome=None)
+    terms = Terms.compile(
+        parsed, None if residuals is None else parse_residuals(residuals), compiler
+    )
+
+    groups = {f.groups: group_factor(f.groups) for f in everything if f.groups is not None}
+    multipliers = [f.multiplier for f in everything if f.multiplier is not None]
+    extras = {
+        where_key(name): f.where for name, f in (functionals or {}).items() if f.where is not None
+    }
+    if weights is not None:
+        extras[WEIGHTS] = weights
+    columns = list(dict.fromkeys([*terms.stored_columns, *groups, *multipliers, *absorbed]))
+    reader = Reader(columns, list(compiler.derived.values()), extras, subset, missing)
+    partitions = None
+    if partitioned:
+        if absorbed or any(isinstance(functional, Functional) for functional in everything):
+            raise unsupported("absorb" if absorbed else "nb.Functional")
+        stateful = any(factor.transforms for factor in terms.factors.values())
+        partitions = Partitions(frame, reader, stateful)
+    sample = reader.read(frame) if partitions is None else partitions.pilot
+    terms.check_roles()
+    terms.learn(sample.data, (partitions or sample).nobs)
+    for factor in groups.values():
+        factor.learn(sample.data, 0)
+    if partitions is not None:
+        partitions.complete([*terms.factors.values(), *groups.values()])
+    return Specification(terms, sample, functionals, outcome, absorbed, groups, partitions)
+
+
+def _absorbed_names(absorb: Any) -> list[str]:
+    names = [] if absorb is None else [absorb] if isinstance(absorb, str) else absorb
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise TypeError(
+            f"absorb must be a column name or a list of them, not {type(absorb).__name__}."
+        )
+    return list(dict.fromkeys(names))
+
+
+def _checked_functionals(
+    formula: Formula, targets: Mapping[str, Any], outcome: Any, absorbed: Sequence[str]
+) -> list[LinearFunctional]:
+    """The targets and the outcome functional."""
+    for name, functional in targets.items():
+        check_functional(f"The target {name}", functional)
+    if outcome is None:
+        if formula.outcome is None:
+            raise FormulaError(f"The formula has no outcome before its ~: {formula.text!r}.")
+        return list(targets.values())
+    check_functional("outcome", outcome)
+    if isinstance(outcome, Coefficient) or outcome.where is not None or outcome.by or absorbed:
+        raise OptionError(
+            "An outcome functional cannot be a Coefficient, take where= or by=, or go with absorb=. "
+            "Write it as nb.Functional(m), with any effects as C(...) controls."
+        )
+    return [*targets.values(), outcome]
+
+
+def _check_absorbable(name: str, functional: LinearFunctional, absorbed: Sequence[str]) -> None:
+    if isinstance(functional, Mean | Functional) or set(functional.variables) & set(absorbed):
+        raise OptionError(
+            f"{name} may depend on the level of h or on the absorbed effects, which absorb= leaves "
+            "unknown. Use a coefficient, slope, shift or contrast in another variable, or enter "
+            "the effects as C(...) controls."
+        )

@@ -1,0 +1,255 @@
+"""Name a model's targets, choose the default ones, and check that the data can answer them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .blocks import Array
+from .design.columns import Labels, as_mask
+from .design.expressions import Variable
+from .design.factors import Factor
+from .design.sample import Sample
+from .design.sources import Recipe, Subgroup
+from .design.terms import Design
+from .errors import DataError, IdentificationError, OptionError, listing, suggestion
+from .estimation.spaces import Load
+from .estimation.system import System, Targets
+from .functionals import AverageDerivative, Coefficient, Contrast, LinearFunctional
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the reports need to know about one target.
+
+    Attributes
+    ----------
+    place : int
+        Its place among a block's functionals, or −1 if it is the same on every row.
+    column : int or None
+        For a coefficient, its column of the bank.
+    vector : ndarray or None
+        For any other target that is the same on every row, its values on the columns of X.
+    variables : tuple of str
+        The columns that it moves.
+    slope_of : str or None
+        The variable, if the target is its plain average derivative or its coefficient.
+    headline : bool
+        Whether the summary compares estimators on it.
+    extrapolated : float
+        The share of rows that it moves past the range over which a sieve was learnt.
+    """
+
+    name: str
+    place: int = -1
+    column: int | None = None
+    vector: Array | None = None
+    variables: tuple[str, ...] = ()
+    slope_of: str | None = None
+    headline: bool = True
+    extrapolated: float = 0.0
+
+
+def named(targets: Any) -> dict[str, Any] | None:
+    """The option ``targets`` as a dict."""
+    if targets is None:
+        return None
+    if isinstance(targets, Mapping):
+        pairs = [(str(name), target) for name, target in targets.items()]
+    else:
+        several = isinstance(targets, list | tuple) and not all(map(np.isreal, map(_head, targets)))
+        listed = targets if several else [targets]
+        pairs = [(getattr(t, "label", f"target{i}"), t) for i, t in enumerate(listed, 1)]
+    if not pairs or len(dict(pairs)) < len(pairs):
+        raise OptionError(
+            "targets must hold at least one target, and no two of one name. Name them in a dict."
+        )
+    return dict(pairs)
+
+
+def _head(item: Any) -> Any:
+    return item if isinstance(item, int | float | np.number) else 1j
+
+
+def check_functional(name: str, functional: Any) -> None:
+    if not isinstance(functional, LinearFunctional):
+        raise TypeError(
+            f"{name} must be a functional, such as nb.Coefficient('x'), nb.AverageDerivative('x') "
+            f"or nb.Functional(m), not {functional!r}."
+        )
+
+
+def where_key(name: str) -> str:
+    return f"<where= of {name}>"
+
+
+def group_factor(name: str) -> Factor:
+    return Factor(f"by={name!r}", Variable(name, name, exact=True), forced=True)
+
+
+def sieve_variables(design: Design) -> list[str]:
+    """The variables of every term of X that has a sieve in it."""
+    pieces = (piece for piece in design.ordered if any(factor.sieves for factor in piece.factors))
+    return list(dict.fromkeys(n for piece in pieces for f in piece.factors for n in f.columns))
+
+
+def default_functionals(design: Design, sample: Sample) -> dict[str, LinearFunctional]:
+    """A slope or an effect for each variable of a sieve term, and a coefficient for the rest."""
+    variables, found = sieve_variables(design), dict[str, LinearFunctional]()
+    for piece in design.ordered:
+        own = [name for name in variables if piece.reads([name])]
+        if not own and (piece.factors or not variables):
+            found |= {name: Coefficient(name) for name in piece.names}
+        for name in own:
+            if f"effect({name})" not in found and f"slope({name})" not in found:
+                found |= _default_for(name, design, sample)
+    if not found:
+        raise OptionError("This formula has no default target. Name one with targets=.")
+    return found
+
+
+def _default_for(name: str, design: Design, sample: Sample) -> dict[str, LinearFunctional]:
+    values = sample.data[name]
+    if isinstance(values, Labels):
+        present = values.present().tolist()
+        levels = present if values.declared else sorted(present, key=str)
+    else:
+        low, high = values.min(), values.max()
+        levels = [low, high] if np.all((values == low) | (values == high)) else []
+    if len(levels) == 2 and levels[0] != levels[1]:
+        return {f"effect({name})": Contrast({name: levels[1]}, {name: levels[0]})}
+    factors = (factor for piece in design.ordered for factor in piece.factors)
+    if all(factor.levels is not None for factor in factors if name in factor.columns):
+        return {}
+    return {f"slope({name})": AverageDerivative(name)}
+
+
+def bind(
+    name: str,
+    functional: LinearFunctional,
+    design: Design,
+    sample: Sample,
+    recipe: Recipe,
+    groups: Mapping[str, Factor],
+) -> list[Target]:
+    """One target, or one for each group. What varies by row is added to `recipe`."""
+    if isinstance(functional, Coefficient):
+        if functional.where is not None or functional.by is not None:
+            raise _same_for_all(name, functional.by, [functional.name], design)
+        return [coefficient(name, functional.name, design)]
+    operation = functional.operation(design.regressor_side, sample)
+    where = None if functional.where is None else where_key(name)
+    if where is not None:
+        sample.data[where] = as_mask(sample.data[where], where.strip("<>"))
+    subgroups = {name: Subgroup(where)}
+    if functional.groups is not None:
+        by = groups[functional.groups]
+        assert by.levels is not None
+        subgroups = {
+            f"{name}[{functional.groups}={level}]": Subgroup(where, by, i)
+            for i, level in enumerate(by.levels)
+        }
+    plain = isinstance(functional, AverageDerivative) and functional.weight is None
+    common = {
+        "variables": tuple(functional.variables),
+        "slope_of": functional.variables[0] if plain else None,
+        "extrapolated": _extrapolated(functional, design, sample),
+    }
+    first = len(recipe.functionals)
+    recipe.functionals += [(operation, subgroup) for subgroup in subgroups.values()]
+    return [Target(label, place, **common) for place, label in enumerate(subgroups, first)]  # type: ignore[arg-type]
+
+
+def coefficient(name: str, column: str, design: Design) -> Target:
+    for piece in design.ordered:
+        if column in piece.names:
+            plain = len(piece.factors) == 1 and type(piece.factors[0].node) is Variable
+            variable = (
+                piece.factors[0].columns[0] if plain and piece.factors[0].width == 1 else None
+            )
+            return Target(name, column=piece.start + piece.names.index(column), slope_of=variable)
+    known = [label for piece in design.ordered for label in piece.names]
+    raise OptionError(f"The model has no column {column!r}. {suggestion(column, known)}")
+
+
+def _extrapolated(functional: LinearFunctional, design: Design, sample: Sample) -> float:
+    sieves = [sieve for piece in design.ordered for f in piece.factors for sieve in f.sieves]
+    outside = np.zeros(sample.nobs, dtype=bool)
+    for scenario in functional.scenarios:
+        for name, new in scenario.changes(sample.data).items():
+            if not isinstance(new, Labels) and any(name in sieve.columns for sieve in sieves):
+                outside |= (new < sample.data[name].min()) | (new > sample.data[name].max())
+    return float(outside.mean())
+
+
+def _same_for_all(name: str, by: str | None, variables: Sequence[str], design: Design) -> Exception:
+    def side(pieces: Any) -> str:
+        terms = dict.fromkeys(":".join(piece.term) for piece in pieces)
+        return f"({' + '.join(terms)})"
+
+    group = f"C({by or 'group'})"
+    controls = [piece for piece in design.ordered if piece not in design.endogenous]
+    moved = [p for p in controls if p.reads(variables) or set(variables) & set(p.names)]
+    x, z = side(design.endogenous), side(design.instruments)
+    example = f"{group} + [{x} + {x}:{group} ~ {z} + {z}:{group}]"
+    if moved:
+        example = f"{side(moved)} * {group} + [{x} ~ {z}]"
+    return IdentificationError(
+        f"The formula gives {name} the same value in every subgroup, so the answer would be its "
+        f"assumption and not a finding. Let it vary: y ~ ... + {example}, with a slope or a "
+        "contrast as the target."
+    )
+
+
+def target_arrays(targets: Sequence[Target], design: Design, system: System) -> Targets:
+    """The targets as functionals of the bank's columns, checked against the moments."""
+    moments = system.moments
+    fixed = np.zeros((len(moments.noise), len(targets)))
+    for i, target in enumerate(targets):
+        if target.vector is not None:
+            fixed[design.model.regressors, i] = target.vector
+        elif target.column is not None:
+            if target.column in system.regressors.dropped:
+                raise IdentificationError(
+                    f"{target.name} is collinear with the columns before it, and has no "
+                    "coefficient of its own. Remove one of them from the model."
+                )
+            fixed[target.column, i] = 1
+    _extend_coefficients(fixed, design, system)
+    arrays = Targets(fixed, np.array([t.place for t in targets]), np.ones(len(targets))).on(moments)
+    if empty := [t.name for t, share in zip(targets, arrays.shares, strict=True) if share == 0]:
+        raise DataError(f"The subgroup of {listing(empty)} has no rows in the sample.")
+    for target, share, lost in zip(
+        targets, arrays.shares, system.undetermined(arrays.means), strict=True
+    ):
+        if share < 1 - 1e-12 and not moments.varies[target.place]:
+            by = target.name.rpartition("[")[2].rpartition("=")[0] or None
+            raise _same_for_all(target.name, by, target.variables, design)
+        if lost and target.column is None:
+            dropped = [design.bank.names[column] for column in system.regressors.dropped]
+            raise IdentificationError(
+                f"The data cannot determine {target.name}: it needs a combination of values that "
+                f"never occurs, such as an empty cell, or it separates collinear columns (see "
+                f"{listing(dropped)}). Merge categories, simplify the terms, or restrict the "
+                "target with where=."
+            )
+    return arrays
+
+
+def _extend_coefficients(fixed: Array, design: Design, system: System) -> None:
+    """Say what a coefficient of h is for the columns beside X: that of their projection on X.
+
+    A linear column outside the span of X is its own regressor in the completion, and gets none.
+    """
+    layouts = filter(None, (design.linear, design.residual))
+    extra = np.setdiff1d(np.concatenate([m.endogenous for m in layouts]), design.model.regressors)
+    if len(extra) and fixed.any():
+        columns = system.moments.column(extra)
+        projected = system.regressors.project(Load(function=columns))
+        apart = np.isin(extra, design.linear.endogenous) & ~system.moments.vanishes(
+            columns - projected
+        )
+        fixed[extra] = (projected * ~apart).T @ fixed
