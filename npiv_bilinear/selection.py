@@ -59,7 +59,7 @@ def _variable(terms: Terms, variable: str | None) -> str:
 
 def _candidates(terms: Terms, name: str, sample: Sample, distinct: int) -> dict[int, Formula]:
     """A formula for each size. Its factors are added to `terms`."""
-    formula, factors, found = terms.formula, terms.factors, {}
+    formula, factors, found = terms.formula, terms.factors, dict[int, Formula]()
     own = [
         c for c in codes_in(formula.endogenous) if any(name in s.columns for s in factors[c].sieves)
     ]

@@ -165,7 +165,9 @@ class Compiler:
             if (found := self._lookup(name, absent)) is not absent:
                 scope[name] = found
         try:
-            value = eval(compile(ast.Expression(tree), "<formula>", "eval"), scope)
+            value = eval(
+                compile(ast.fix_missing_locations(ast.Expression(tree)), "<formula>", "eval"), scope
+            )
         except NameError as error:
             raise DataError(self.names.missing(str(error.name))) from None
         except Exception as error:
@@ -227,7 +229,8 @@ class Compiler:
             return operator.getitem, [tree.value, tree.slice], [], False
         if isinstance(tree, ast.List | ast.Tuple):
             return _listed if isinstance(tree, ast.List) else _tupled, tree.elts, [], False
-        kind, operands = None, []
+        kind: type | None = None
+        operands = []
         if isinstance(tree, ast.BinOp):
             kind, operands = type(tree.op), [tree.left, tree.right]
         elif isinstance(tree, ast.UnaryOp):

@@ -35,7 +35,7 @@ def stored(node: Derived, found: Any) -> tuple[Values, Mask | None]:
         return normalise(pd.Series(found), node.code)
     with evaluating(node.code):
         values = np.array(found, dtype=np.float64)
-    return values, np.isnan(values).any(axis=1)
+    return values, np.asarray(np.isnan(values).any(axis=1))
 
 
 def examine(node: Derived, series: Mapping[str, pd.Series], found: Any) -> None:

@@ -152,6 +152,10 @@ class _Reader(Evaluator):
     def __init__(self, text: str) -> None:
         super().__init__()
         self.text, self.spans, self._seen = text, dict[str, Span](), dict[int, Any]()
+        self._offset = 0
+
+    def _span(self, origin: Origin) -> Span:
+        return self._offset + origin.start, self._offset + origin.end
 
     def eval(self, tree: Any, require_evalexpr: bool = True) -> Any:
         if id(tree) not in self._seen:
@@ -161,7 +165,7 @@ class _Reader(Evaluator):
         return self._seen[id(tree)][1]
 
     def _check(self, tree: Any) -> None:
-        span = tree.origin.start, tree.origin.end
+        span = self._span(tree.origin)
         written, left = self.text[slice(*span)], self.eval(tree.args[0]).terms
         if tree.type == "**":
             idle = len(left) == 1
@@ -190,19 +194,20 @@ class _Reader(Evaluator):
             letters[start:end] = re.sub(r"\s", " ", self.text[start:end])
         if not (code := "".join(letters)).strip():
             return None
+        self._offset = len(code) - len(code.lstrip())
         try:
-            found = self.eval(parse_formula(code).args[-1])
+            found = self.eval(parse_formula(code.strip()).args[-1])
         except PatsyError as error:
-            origin = error.origin or Origin(code, spans[0][0], spans[-1][1])
+            span = self._span(error.origin) if error.origin else spans[0]
             message = f"The formula cannot be read: {error.message}. Arithmetic goes inside I(...)."
-            raise _error(self.text, (origin.start, origin.end), message) from None
+            raise _error(self.text, span, message) from None
         except FormulaError:
             raise
         except (SyntaxError, AssertionError, RecursionError) as error:
             raise _error(self.text, spans[0], f"The formula cannot be read: {error}.") from None
         for term in found.terms:
             for factor in term.factors:
-                self.spans.setdefault(factor.code, (factor.origin.start, factor.origin.end))
+                self.spans.setdefault(factor.code, self._span(factor.origin))
         return found
 
     def terms(self, span: Span, what: str) -> tuple[Term, ...]:

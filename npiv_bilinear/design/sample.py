@@ -159,6 +159,7 @@ class Reader:
             weightless = (data[WEIGHTS] == 0) & ~gaps.get(WEIGHTS, weightless)
         later = [node for node in self.nodes if self._first_look(node, data, gaps, causes)]
         absent = np.logical_or.reduce([np.zeros(count, dtype=bool), *causes.values()])
+        self._check_matched(frame, positions, causes)
         self._check_missing(absent, causes)
         if (out := absent | weightless).any():
             keep = np.flatnonzero(~out)
@@ -224,6 +225,20 @@ class Reader:
                 data[node.key] = derived.stored(node, found)[0]
             else:
                 node.frozen = Constant(node.code, found)
+
+    def _check_matched(
+        self, frame: pd.DataFrame, positions: Indices | None, causes: Mapping[str, Mask]
+    ) -> None:
+        """A Series that lacks a row's label is misaligned, which is not the same as missing."""
+        for key, value in self.extras.items():
+            if isinstance(value, pd.Series) and key in causes:
+                index = frame.index if positions is None else frame.index[positions]
+                excused = [mask for name, mask in causes.items() if name not in self.extras]
+                if not np.logical_or.reduce([index.isin(value.index), *excused]).all():
+                    raise DataError(
+                        f"{key.strip('<>')} is a Series whose index lacks rows of the data. Align "
+                        "it, or pass a column name."
+                    )
 
     def _check_missing(self, absent: Mask, causes: Mapping[str, Mask]) -> None:
         if self.missing != "drop" and absent.any():

@@ -37,7 +37,7 @@ def _slope(node: Node, data: Data, name: str, scale: float) -> Array:
         inner = node.variables[0]
         outer = node.state.derivative(inner.evaluate(data)).T
         return outer if type(inner) is Variable else outer * _slope(inner, data, name, scale)
-    return _differenced(node, data, name, 1e-5 * scale, 6)
+    return _differenced(node, data, name, 1e-5 * scale, 12)
 
 
 def _differenced(node: Node, data: Data, name: str, step: float, tries: int) -> Array:

@@ -38,11 +38,11 @@ class Basis:
 
     Attributes
     ----------
-    default_size : int or None
+    default_size : int
         The size to use when the call gives none. A model sets it from the sample and the side.
     """
 
-    default_size: int | None = None
+    default_size = 0
 
     def __init__(self) -> None:
         self._chunks: list[Array] = []
@@ -188,7 +188,8 @@ class BasisSpline(Piecewise):
         low, high = ordered[0] if low is None else low, ordered[-1] if high is None else high
         if not low < high:
             raise FormulaError("lower_bound must be below upper_bound.")
-        count = (df or max(self.default_size or 0, degree + intercept)) - degree - intercept
+        count = (df or max(self.default_size, degree + intercept)) - degree - intercept
+        inner: Array
         if knots is not None:
             inner = np.sort(np.atleast_1d(np.asarray(knots, dtype=np.float64)))
             if df is not None and len(inner) != count:

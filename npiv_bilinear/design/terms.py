@@ -29,7 +29,7 @@ class Terms:
 
     @classmethod
     def compile(cls, formula: Formula, residuals: Formula | None, compiler: Compiler) -> Terms:
-        factors = {}
+        factors: dict[str, Factor] = {}
         for part in filter(None, (formula, residuals)):
             outcome = ((part.outcome,),) if part.outcome else ()
             for code in codes_in(outcome, part.controls, part.endogenous, part.instruments):

@@ -30,7 +30,7 @@ class Polynomial(Basis):
         if degree >= (distinct := len(np.unique(rows))):
             raise DataError(f"Its variable has {distinct} values, so degree must be below that.")
         self._centre, self._steps = rows.mean(), []
-        x, before, current, norm = rows - self._centre, 0.0, np.ones(len(rows)), 0.0
+        x, before, current, norm = rows - self._centre, np.zeros(len(rows)), np.ones(len(rows)), 0.0
         for _ in range(degree):
             shift = np.mean(x * current**2)
             raw = (x - shift) * current - norm * before
@@ -74,7 +74,7 @@ class RadialBasis(Basis):
         df, seed = options
         self._centre, self._scale = rows.mean(axis=0), rows.std(axis=0)
         self._scale[np.ptp(rows, axis=0) == 0] = np.inf
-        count = df or (self.default_size or 0) * rows.shape[1]
+        count = df or self.default_size * rows.shape[1]
         order = np.lexsort(rows.T)
         picks = np.random.default_rng(seed).choice(
             len(rows), min(len(rows), 10 * count + 500), False

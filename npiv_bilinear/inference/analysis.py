@@ -64,7 +64,7 @@ class Analysis:
         self.estimator = self._reported(solution.estimator())
         system, rank = self.system, solution.rank
         self.eager_strength = system.linear.right.size <= _EAGER_FIRST_STAGES
-        pending = [
+        pending: list[Pending[Any]] = [
             self._main(),
             solvability.primary_test(system, rank, system.outcome),
             solvability.secondary_tests(system, rank, self.targets),

@@ -36,11 +36,11 @@ class HypothesisTest:
     reason: str = ""
 
     @classmethod
-    def chi2(cls, statistic: float, df: int, norm: float = math.nan) -> HypothesisTest:
+    def chi2(cls, statistic: float | Array, df: int, norm: float = math.nan) -> HypothesisTest:
         return cls(float(statistic), df, float(special.chdtrc(df, statistic)), norm=norm)
 
     @classmethod
-    def f(cls, statistic: float, df: int, df_denom: int) -> HypothesisTest:
+    def f(cls, statistic: float | Array, df: int, df_denom: int) -> HypothesisTest:
         return cls(float(statistic), df, float(special.fdtrc(df, df_denom, statistic)), df_denom)
 
     @classmethod

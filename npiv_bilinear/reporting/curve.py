@@ -25,7 +25,8 @@ _MOST_POINTS = 2_000
 
 
 def default_grid(x: Array, points: int, tail: float = 0.05) -> Array:
-    return np.linspace(*np.quantile(x, [tail, 1 - tail]), points)
+    low, high = np.quantile(x, [tail, 1 - tail])
+    return np.linspace(low, high, points)
 
 
 def _variable(problem: Problem, name: str, purpose: str) -> Array:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..blocks import Indices
 from ..design.bank import places
 from ..estimation.splitting import CrossFit
 from ..inference.analysis import Analysis, Measured
@@ -27,16 +26,14 @@ _LABELS = {
 }
 
 
-def featured(problem: Problem, analysis: Analysis) -> Indices:
+def featured(problem: Problem, analysis: Analysis) -> list[int]:
     """The targets on which the summary needs the other estimators."""
-    return np.flatnonzero(
-        np.array([target.headline for target in problem.targets]) | analysis.partial
-    )
+    return [i for i, target in enumerate(problem.targets) if target.headline or analysis.partial[i]]
 
 
 def summarise(problem: Problem, analysis: Analysis, reference: Reference, alpha: float) -> Summary:
     which = featured(problem, analysis)
-    rivals = analysis.comparison(which)
+    rivals = analysis.comparison(np.array(which, dtype=int))
     own, biased = analysis.main, np.zeros(len(problem.targets), dtype=bool)
     if "bias_corrected" in rivals:
         biased[which] = (
@@ -139,7 +136,7 @@ def _facts(problem: Problem, analysis: Analysis) -> Iterator[list[str]]:
 
 
 def _comparison(
-    problem: Problem, analysis: Analysis, rivals: dict[str, Measured], which: Indices
+    problem: Problem, analysis: Analysis, rivals: dict[str, Measured], which: list[int]
 ) -> tuple[Table, list[str]]:
     """The estimators side by side, with those that coincide on one row, and why they do."""
     shown = sorted(range(len(which)), key=lambda i: not problem.targets[which[i]].headline)[
@@ -194,8 +191,8 @@ def _coincidences(analysis: Analysis) -> list[str]:
 def _partial_notes(
     problem: Problem, analysis: Analysis, reference: Reference, alpha: float
 ) -> Iterator[str]:
-    marked = np.flatnonzero(analysis.partial)
-    if not len(marked):
+    marked = np.flatnonzero(analysis.partial).tolist()
+    if not marked:
         return
     if analysis.solution.settings.baseline:
         text = (

@@ -1,0 +1,211 @@
+"""Functionals, subgroups and default targets."""
+
+import numpy as np
+import pytest
+from literal import LINEAR, SIEVE, assert_same, fit
+from numpy.testing import assert_allclose
+from pytest import approx
+
+import npiv_bilinear as nb
+
+RICH = "y ~ w + g + a + [spline(x, df=3) + x:w + a:np.exp(x / 3) ~ spline(z, df=4) + z:w + a:z + q]"
+
+
+def slope(d, h):
+    return (h(d.assign(x=d.x + 1e-4)) - h(d.assign(x=d.x - 1e-4))) / 2e-4
+
+
+@pytest.mark.parametrize(
+    ("built_in", "by_hand"),
+    [
+        (nb.Coefficient("g[T.b]"), lambda d, h: h(d.assign(g="b")) - h(d.assign(g="a"))),
+        (nb.AverageDerivative("x"), slope),
+        (nb.AverageDerivative("x", weight="weight"), lambda d, h: d.weight * slope(d, h)),
+        (nb.Shift("x", 0.7), lambda d, h: h(d.assign(x=d.x + 0.7)) - h(d)),
+        (nb.Shift("x", by=0.7), lambda d, h: h(d.assign(x=d.x + 0.7)) - h(d)),
+        (
+            nb.Contrast({"a": True, "g": "c"}, {"a": 0}),
+            lambda d, h: h(d.assign(a=1, g="c")) - h(d.assign(a=0)),
+        ),
+        (nb.Mean(), lambda d, h: h(d)),
+        (nb.Mean("weight", at={"x": 1}), lambda d, h: d.weight * h(d.assign(x=1))),
+    ],
+)
+def test_a_hand_written_functional_equals_each_built_in(data, built_in, by_hand):
+    res = fit(
+        RICH,
+        data,
+        targets={"one": built_in, "other": nb.Functional(by_hand)},
+        regularization=nb.Cutoff(3),
+    )
+    assert_allclose(res.influence["one"], res.influence["other"], atol=1e-6)
+    assert res.params["one"] == approx(res.params["other"], rel=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("m", "message"),
+    [
+        (lambda d, h: h(d) ** 2, "not linear"),
+        (lambda d, h: np.abs(h(d)), "not linear"),
+        (lambda d, h: h(d) + 1, "not linear"),
+        (lambda d, h: np.log(h(d)), "not linear"),
+        (lambda d, h: np.tanh(h(d)), "not linear"),
+        (lambda d, h: h(d.assign(x=h(d))), "not linear"),
+        (lambda d, h: d.y, "not linear"),
+        (lambda d, h: h(d).mean(), "one value for each"),
+        (lambda d, h: d.w * h(d).mean(), "mixes values"),
+        (lambda d, h: h(d) * d.w.shift(), "missing"),
+        (lambda d, h: d.nothing * h(d), "failed"),
+    ],
+)
+def test_other_functionals_are_refused(data, m, message):
+    with pytest.raises(nb.NPIVError, match=message):
+        fit(SIEVE, data, targets=[nb.Functional(m)])
+
+
+def test_a_subgroup_is_a_ratio_of_means(data):
+    inside = 1.0 * (data.g == "b")
+    targets = {
+        "by": nb.Shift("x", 1, by="g"),
+        "where": nb.Shift("x", 1, where=data.g == "b"),
+        "sum": nb.Functional(lambda d, h: inside * (h(d.assign(x=d.x + 1)) - h(d))),
+    }
+    res = fit(SIEVE, data, targets=targets)
+    assert res.params.index.tolist() == ["by[g=a]", "by[g=b]", "by[g=c]", "where", "sum"]
+    share, ratio = inside.mean(), res.params["sum"] / inside.mean()
+    assert res.params[["by[g=b]", "where"]].tolist() == approx([ratio, ratio])
+    assert_allclose(
+        res.influence["where"], (res.influence["sum"] - ratio * (inside - share)) / share
+    )
+
+
+def test_effect_of_a_401k_by_income_group_equals_separate_fits():
+    k401 = nb.datasets.load("k401").assign(rich=lambda d: d.inc > 40)
+    effect = nb.Contrast({"p401k": 1}, {"p401k": 0}, by="rich")
+    res = fit("nettfa ~ rich * age + [p401k:rich ~ e401k:rich]", k401, targets=[effect])
+    for rich in (False, True):
+        alone, name = (
+            fit("nettfa ~ age + [p401k ~ e401k]", k401[k401.rich == rich]),
+            f"effect(p401k)[rich={rich}]",
+        )
+        assert (res.params[name], res.bse[name]) == approx(
+            (alone.params["p401k"], alone.bse["p401k"])
+        )
+
+
+def test_equal_subgroups_are_refused_with_a_formula_that_works(data):
+    with pytest.raises(nb.IdentificationError, match="same value") as refusal:
+        fit(LINEAR, data, targets=[nb.AverageDerivative("x", by="g")])
+    formula = "y ~ w + " + str(refusal.value).split("... + ")[1].split(", with")[0]
+    assert fit(formula, data, targets=[nb.AverageDerivative("x", by="g")]).params.nunique() == 3
+    for target in (nb.Coefficient("x", by="g"), nb.Shift("w", 1, where="a")):
+        with pytest.raises(nb.IdentificationError, match="same value"):
+            fit(LINEAR, data, targets=[target])
+
+
+@pytest.mark.parametrize(
+    ("formula", "names"),
+    [
+        (SIEVE, ["w", "slope(x)"]),
+        ("y ~ spline(w) + [x ~ z]", ["slope(w)", "x"]),
+        ("y ~ w + [x ~ spline(z)]", ["Intercept", "w", "x"]),
+        (
+            "y ~ a + w + [spline(x) + a:spline(x) ~ a:spline(z) + spline(z)]",
+            ["effect(a)", "w", "slope(x)"],
+        ),
+        ("y ~ g + [g:poly(x, 2) ~ g:poly(z, 3)]", ["slope(x)"]),
+        ("y ~ [rbf(x, t, df=6) ~ rbf(z, q, df=9)]", ["slope(x)", "effect(t)"]),
+        (
+            "y ~ [te(cr(x, df=3), cr(w, df=3)) ~ te(cr(z, df=4), cr(w, df=3))]",
+            ["slope(x)", "slope(w)"],
+        ),
+    ],
+)
+def test_default_targets(data, formula, names):
+    assert fit(formula, data).params.index.tolist() == names
+
+
+def test_slope_through_a_logarithm_near_zero(data):
+    data = data.assign(u=np.exp(5 * data.x))
+    res = fit(
+        "y ~ [np.log(u) ~ z]",
+        data,
+        targets=[nb.AverageDerivative("u"), nb.Coefficient("np.log(u)")],
+    )
+    assert res.params.iloc[0] == approx(res.params.iloc[1] * np.mean(1 / data.u), rel=1e-6)
+
+
+def test_a_kink_has_a_slope(data):
+    kinked = fit(
+        "y ~ [x + np.maximum(x, 0) ~ z + np.abs(z)]", data, targets=[nb.AverageDerivative("x")]
+    )
+    written = fit(
+        "y ~ [x + I((x > 0) * x) ~ z + np.abs(z)]", data, targets=[nb.AverageDerivative("x")]
+    )
+    coefficients = fit("y ~ [x + np.maximum(x, 0) ~ z + np.abs(z)]", data).params
+    assert kinked.params.iloc[0] == approx(coefficients @ [0, 1, np.mean(data.x > 0)])
+    assert_same(kinked, written)
+
+
+@pytest.mark.parametrize(
+    "term",
+    [
+        "I(x > 1)",
+        "I((x > 1) * 1.0)",
+        "np.floor(x)",
+        "np.where(x > 0, x, x - 0.01)",
+        "bs(x, df=3, degree=0)",
+        "C(np.sign(x))",
+        "x.round()",
+    ],
+)
+def test_a_step_has_no_slope(data, term):
+    with pytest.raises(nb.IdentificationError, match="step"):
+        fit(f"y ~ [x + {term} ~ spline(z, df=6)]", data, targets=[nb.AverageDerivative("x")])
+
+
+@pytest.mark.parametrize(
+    ("formula", "target", "message"),
+    [
+        (LINEAR, nb.AverageDerivative("z"), "none of the terms"),
+        (LINEAR, nb.Coefficient("xx"), "Did you mean 'x'"),
+        (LINEAR, nb.Contrast({"x": "high"}, {"x": 0}), "cannot be set"),
+        (LINEAR, nb.Mean(where=np.zeros(400, dtype=bool)), "no rows"),
+        (LINEAR, nb.Mean(where="s"), "True and False"),
+        ("y ~ g + [x ~ z]", nb.Contrast({"g": "d"}, {"g": "a"}), "no level 'd'"),
+        ("y ~ g + [x ~ z]", nb.AverageDerivative("g"), "category"),
+        (
+            "y ~ [np.log(positive) ~ z]",
+            nb.Shift("positive", -1),
+            r"np.log\(positive\) is undefined",
+        ),
+        ("y ~ w + I(2 * w) + [x ~ z]", nb.Coefficient("I(2 * w)"), "collinear"),
+    ],
+)
+def test_impossible_targets(data, formula, target, message):
+    with pytest.raises(nb.NPIVError, match=message):
+        fit(formula, data, targets=[target])
+
+
+def test_an_empty_cell(data):
+    data, formula = data[(data.g != "c") | (data.a == 0)], "y ~ g * a + [x ~ z]"
+    with pytest.raises(nb.IdentificationError, match="empty cell"):
+        fit(formula, data, targets=[nb.Contrast({"a": 1}, {"a": 0})])
+    res = fit(formula, data, targets=[nb.Contrast({"a": 1}, {"a": 0}, where=data.g == "a")])
+    assert res.params.iloc[0] == approx(fit(formula, data).params["a"])
+    assert res.predict(data.assign(a=1)).isna().equals(data.g == "c")
+
+
+def test_proximal_forms():
+    data = nb.datasets.simulate("proximal").data.assign(age=np.arange(2000) % 7)
+    roles = {"outcome": "y", "treatment": "a", "treatment_proxies": "z", "outcome_proxies": ["w"]}
+    linear = nb.proximal(data, covariates=["age"], **roles)
+    assert_same(linear, fit("y ~ a + age + [w ~ z]", data, targets=[nb.Coefficient("a")]))
+    formula = "y ~ a + [spline(w, df=4) + a:spline(w, df=4) ~ spline(z, df=6) + a:spline(z, df=6)]"
+    assert_same(
+        nb.proximal(data, form="sieve", df=4, **roles), fit(formula, data), names=["effect(a)"]
+    )
+    with pytest.raises(nb.DataError, match="0 or 1"):
+        nb.proximal(data.assign(a=data.a + 1), **roles)
+    with pytest.raises(nb.OptionError, match="two roles"):
+        nb.proximal(data, covariates="w", **roles)
