@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import copy
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from .design.columns import as_numbers
 from .design.expressions import Transform
@@ -21,28 +19,30 @@ from .design.terms import Terms
 from .design.transforms import Tensor
 from .errors import IdentificationError, OptionError, listing
 from .estimation.estimators import Estimate, Spectral
-from .estimation.operator import Operator
 from .estimation.system import System
+from .estimation.tuning import looks_like_noise
 from .inference.bands import Selection, choose_size
-from .inference.covariance import Pending, resolve
+from .inference.covariance import Pending, design_effects, resolve
 from .inference.sums import Request
 from .reporting.curve import default_grid, profile_estimate, profile_means
 from .reporting.rows import summed_rows
 from .specification import Specification
 
-SIZES = (2, 3, 4, 5, 6, 8, 11, 15, 20)
+SIZES = (3, 4, 5, 6, 8, 11, 15, 20)
+# A small natural spline is too straight near its ends for a band that must hold everywhere.
+_FOR_CURVES = {"spline": "bs"}
 _GRID_POINTS = 25
 _MOST_INSTRUMENTS = 150
 
 
-def _resized(factor: Factor, size: int) -> Factor:
+def _resized(factor: Factor, size: int, substitutes: Mapping[str, str]) -> Factor:
     node = factor.node
     if not isinstance(node, Transform) or not node.is_sieve or node.function is Tensor:
         raise OptionError(
             f"select_sieve cannot resize {factor.code}. Write each sieve in the brackets as a "
             "plain call, such as spline(x), and products as spline(z1) * spline(z2)."
         )
-    node = node.resized(size)
+    node = node.resized(size, substitutes)
     return Factor(node.code, node)
 
 
@@ -68,11 +68,11 @@ def _candidates(terms: Terms, name: str, sample: Sample, distinct: int) -> dict[
     crossed = max(sum(code in others for code in term) for term in formula.instruments)
     for size in SIZES:
         # A product of sieves is rich already; a lone one needs to outgrow that of X.
-        wide = size if crossed > 1 else math.ceil(1.5 * size)
+        wide = size + 1 if crossed > 1 else 2 * size
         if size >= distinct or (found and wide**crossed > min(_MOST_INSTRUMENTS, sample.nobs / 20)):
             break
-        new = {code: _resized(factors[code], size) for code in own}
-        new |= {code: _resized(factors[code], wide) for code in others}
+        new = {code: _resized(factors[code], size, _FOR_CURVES) for code in own}
+        new |= {code: _resized(factors[code], wide, {}) for code in others}
         try:
             for factor in new.values():
                 factor.learn(sample.data, size)
@@ -84,13 +84,12 @@ def _candidates(terms: Terms, name: str, sample: Sample, distinct: int) -> dict[
     return found
 
 
-def _identified(operator: Operator, system: System) -> bool:
-    """Whether even the weakest direction of a sieve stands out from noise."""
-    if operator.rank < operator.right.size:
-        return False
+def _concentration(system: System) -> float:
+    """The concentration parameter of the weakest direction, less what noise would give."""
+    operator = system.operator
     least = operator.singular_values[-1] ** 2
-    statistic = system.free_rows * least / max(1 - least, 1e-16)
-    return bool(special.chdtrc(operator.left.size - operator.right.size + 1, statistic) < 0.01)
+    spare = operator.left.size - operator.right.size
+    return system.free_rows * least / max(1 - least, 1e-16) - spare
 
 
 def select(
@@ -109,23 +108,31 @@ def select(
     profile = Profile(problem.design.regressor_side, name, default_grid(x, _GRID_POINTS))
     means = profile_means(problem, profile)
     curves: dict[int, Estimate] = {}
+    strengths = []
     for size, layout in zip(formulas, problem.design.layouts, strict=True):
-        operator = Operator.of(system.moments, layout, system.operator.controls)
-        if not _identified(operator, system):
+        own = System(replace(system.structure, model=layout), system.moments)
+        operator = own.operator
+        if operator.rank < operator.right.size:
+            break
+        noise = looks_like_noise(own, lambda part: design_effects(part, source, covariance))
+        # The smallest sieve needs only a bend to show; its band is wide if the rest is weak.
+        if noise[-1 if curves else min(system.linear.right.size, len(noise) - 1)]:
             break
         curves[size] = profile_estimate(
             Spectral.unfiltered(operator, system.outcome), profile, means
         )
+        strengths.append(_concentration(own))
     if not curves:
         raise IdentificationError(
-            f"The instruments cannot identify even the smallest curve in {name!r}: they are too few "
-            "or too weak to tell it from a line. Report a slope or a shift from fit() instead."
+            f"The instruments cannot identify even the smallest curve in {name!r}: they are too "
+            "few or too weak to tell it from a line. Report a slope or a shift from fit() instead."
         )
     request = Request(lambda block: np.vstack([curve.score(block) for curve in curves.values()]))
     joint = (
         resolve(Pending([request], lambda meats: meats[0].plain), source, covariance) / sample.nobs
     )
-    selection = choose_size(list(curves), np.array([c.values for c in curves.values()]), joint)
+    values = np.array([curve.values for curve in curves.values()])
+    selection = choose_size(list(curves), values, joint, np.array(strengths))
     formula = formulas[selection.size]
     used = {*codes_in(formula.controls, formula.endogenous, formula.instruments), formula.outcome}
     kept = {c: f for c, f in terms.factors.items() if c in used or c in specification.terms.factors}

@@ -235,12 +235,13 @@ def _many_instruments(n: int, rng: Generator, size: float) -> Draw:
     return {"y": x + _mix(v, e, 0.8), "x": x} | {f"z{i}": column for i, column in enumerate(z)}, 1.0
 
 
-def _many_knots(n: int, rng: Generator, size: float, correlation: float) -> Draw:
+def _many_knots(
+    n: int, rng: Generator, size: float, correlation: float, curved: bool = False
+) -> Draw:
     z, v, e = rng.standard_normal((3, n))
     x = np.sqrt(200 / n) * z + v
-    sd = np.sqrt(1 + 200 / n)
-    truth = np.sin(0.5) * np.exp(-(sd**2) / 2) + 1 / 16
-    return {"y": _wave(x) + _mix(v, e, correlation), "x": x, "z": z}, truth
+    truth = np.sin(0.5) * np.exp(-0.5 - 100 / n) + 1 / 16 if curved else 1.0
+    return {"y": (_wave(x) if curved else x) + _mix(v, e, correlation), "x": x, "z": z}, truth
 
 
 def _sieves(regressor: int, instrument: int, controls: str = "") -> str:
@@ -390,15 +391,22 @@ DESIGNS: dict[str, Design] = {
         "many",
     ),
     "many_knots": Design(
-        "An instrument spline of 40 columns, concentration 200 and error correlation 0.9.",
+        "A line; an instrument spline of 40 columns, concentration 200, error correlation 0.9.",
         partial(_many_knots, correlation=0.9),
         _sieves(5, 40),
-        _SHIFT,
+        _SLOPE,
         "many",
     ),
     "many_knots_negative": Design(
         "The same with error correlation −0.9.",
         partial(_many_knots, correlation=-0.9),
+        _sieves(5, 40),
+        _SLOPE,
+        "many",
+    ),
+    "many_knots_curved": Design(
+        "The same again, for the shift of a curve whose bend is below the noise.",
+        partial(_many_knots, correlation=-0.9, curved=True),
         _sieves(5, 40),
         _SHIFT,
         "many",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -117,9 +117,13 @@ class Transform(Call):
     def evaluate(self, data: Data) -> Any:
         return np.asarray(self.apply(self.state.transform, data))
 
-    def resized(self, size: int) -> Transform:
-        """The same sieve of the same variables with `size` columns, not yet learnt."""
+    def resized(self, size: int, substitutes: Mapping[str, str]) -> Transform:
+        """A sieve of the same variables with `size` columns, not yet learnt.
+
+        It is of the same kind, unless `substitutes` names another.
+        """
         name = next(name for name, kind in SIEVES.items() if kind is self.function)
+        name = substitutes.get(name, name)
         option, variables = "degree" if name == "poly" else "df", self.variables
         keywords = {option: Constant(str(size), size)} | {
             key: node
@@ -127,7 +131,7 @@ class Transform(Call):
             if key not in (option, "knots") and node not in variables
         }
         written = [node.code for node in variables] + [f"{k}={v.code}" for k, v in keywords.items()]
-        return Transform(f"{name}({', '.join(written)})", self.function, variables, keywords)
+        return Transform(f"{name}({', '.join(written)})", SIEVES[name], variables, keywords)
 
 
 @dataclass(eq=False)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy import special
 
-from ..blocks import Array
+from ..blocks import Array, Mask
 from ..errors import IdentificationError, OptionError
 from .filters import Cutoff, Filter, Regularization, Tikhonov
 from .system import System
@@ -63,17 +63,23 @@ def default_rank(system: System, effects: DesignEffects) -> int:
 
 def _tested_rank(system: System, least: int, effects: DesignEffects) -> int:
     """The first rank from `least` up at which the remaining correlations look like noise."""
+    most = system.operator.rank
+    if least >= most:
+        return most
+    noise = looks_like_noise(system, effects)[least:]
+    return min(least + int(np.argmax(noise)), most) if noise.any() else most
+
+
+def looks_like_noise(system: System, effects: DesignEffects) -> Mask:
+    """For each k, whether the correlations after the first k pass for noise in the rank test."""
     operator, rows = system.operator, system.free_rows
-    if least >= operator.rank:
-        return operator.rank
     squares = operator.singular_values**2
     remaining = np.cumsum((squares / np.maximum(1 - squares, 1e-16))[::-1])[::-1]
     ranks = np.arange(len(squares))
     freedom = (operator.right.size - ranks) * (operator.left.size - ranks)
     pvalues = special.chdtrc(freedom, rows * remaining / effects(system))
     # A spurious direction is rare but ruinous, so the level falls with the sample size.
-    noise = (pvalues >= min(0.01, 20 / rows)) & (ranks >= least)
-    return min(int(np.argmax(noise)), operator.rank) if noise.any() else operator.rank
+    return pvalues >= min(0.01, 20 / rows)
 
 
 def _given_rank(system: System, rank: int) -> int:

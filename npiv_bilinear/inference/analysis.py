@@ -20,12 +20,14 @@ from ..estimation.estimators import (
     estimate,
     least_squares,
 )
+from ..estimation.filters import Filter
 from ..estimation.nuisances import Assumed
 from ..estimation.splitting import median_rule
 from ..estimation.system import Targets
+from ..estimation.tuning import default_rank
 from . import solvability
 from .anderson_rubin import Intervals, anderson_rubin
-from .covariance import Covariance, Pending, resolve
+from .covariance import Covariance, Pending, design_effects, resolve
 from .fitting import Solution
 from .hypothesis import HypothesisTest
 from .linearity import linearity_test
@@ -157,10 +159,24 @@ class Analysis:
 
         return self.source.reduce(task, lambda a, b: np.concatenate([a, b], axis=-1))
 
-    @property
+    @cached_property
     def partial(self) -> Mask:
-        rejected = np.array([test.pvalue < SECONDARY_LEVEL for test in self.secondary])
-        return (self.reach < LEAST_REACH) | rejected
+        marked = np.array([test.pvalue < SECONDARY_LEVEL for test in self.secondary])
+        if self.solution.cut_in_noise:
+            # Chance then decides which directions are kept, so a high reach is luck.
+            marked |= self.targets.means[self.system.structure.model.endogenous].any(axis=0)
+            marked |= solvability.needs_instruments(self.system, self.targets.means)
+        return marked | (self.reach < LEAST_REACH)
+
+    def identified(self) -> Filter:
+        """The fit's filter, without any kept direction that the rank test takes for noise."""
+        own = self.solution.filter
+        if own.penalty is not None:
+            return own
+        tested = default_rank(
+            self.system, lambda s: design_effects(s, self.source, self.covariance)
+        )
+        return Filter(min(own.whole, tested))
 
     @property
     def strength(self) -> Strength:

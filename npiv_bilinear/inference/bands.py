@@ -11,7 +11,10 @@ from scipy import special
 
 from ..blocks import Array
 
-_DRAWS = 10_000
+# A sieve beyond Lepski's may have errors this many times as large; more, if it is strongly
+# identified. These and the allowance, in standard errors, were set by simulation.
+_COST, _COST_IF_STRONG, _STRONG = 1.6, 3.5, 100
+_ALLOWANCE = 1.0
 
 
 def _factor(covariance: Array) -> Array:
@@ -19,21 +22,21 @@ def _factor(covariance: Array) -> Array:
     scale = np.sqrt(np.maximum(np.diag(covariance), 0))
     inverse = 1 / np.where(scale > 0, scale, np.inf)
     values, vectors = np.linalg.eigh(covariance * inverse * inverse[:, None])
-    kept = values > 1e-9 * values[-1]
+    kept = values > 1e-12 * values[-1]
     vectors = vectors[:, kept][:, ::-1]
     # With the signs fixed, the draws do not depend on rounding in the eigenvectors.
     vectors *= np.where(np.linspace(1, 2, len(vectors)) @ vectors < 0, -1, 1)
     return scale[:, None] * vectors * np.sqrt(values[kept][::-1])
 
 
-def _supremum_quantile(factor: Array, level: float) -> float:
+def _supremum_quantile(factor: Array, level: float, count: int = 10_000) -> float:
     """A quantile of the largest absolute t-ratio among normals with this covariance factor.
 
     The draws are fixed, so a band is the same on every run.
     """
     norms = np.linalg.norm(factor, axis=1)
     ratios = (factor[norms > 0] / norms[norms > 0, None]).astype(np.float32)
-    draws = np.random.default_rng(0).standard_normal((factor.shape[1], _DRAWS), dtype=np.float32)
+    draws = np.random.default_rng(0).standard_normal((factor.shape[1], count), dtype=np.float32)
     largest = np.abs(ratios @ draws).max(axis=0, initial=0)
     return max(float(np.quantile(largest, level)), float(special.ndtri((1 + level) / 2)))
 
@@ -49,7 +52,7 @@ class Selection:
     Attributes
     ----------
     sizes : tuple of int
-        The candidates that the instruments identify.
+        The candidates: the smallest, and the larger ones that the instruments identify.
     size : int
         The one chosen.
     allowance : float
@@ -61,25 +64,37 @@ class Selection:
     allowance: float
 
 
-def choose_size(sizes: list[int], curves: Array, covariance: Array) -> Selection:
-    """Lepski's rule: the smallest sieve whose curve agrees with every larger one's.
+def choose_size(sizes: list[int], curves: Array, covariance: Array, strengths: Array) -> Selection:
+    """Lepski's rule, and then larger sieves for as long as they cost little.
 
-    `curves` has a row for each size, and `covariance` is that of all its entries.
+    Lepski's rule takes the smallest sieve whose curve agrees with every larger one's. It cannot
+    see a bias that is within the larger sieves' noise, hence the further steps and the allowance.
+
+    Parameters
+    ----------
+    curves : ndarray
+        One row for each size; `covariance` is that of all its entries.
+    strengths : ndarray
+        The concentration parameter of each sieve's weakest direction.
     """
     factors = _factor(covariance).reshape(*curves.shape, -1)
-    pairs = list(itertools.combinations(range(len(sizes)), 2))
-    if not pairs:
-        return Selection(tuple(sizes), sizes[0], 0.5)
-    gaps = np.array([factors[i] - factors[j] for i, j in pairs])
-    level = 1 - min(0.5, math.sqrt(math.log(sizes[-1]) / sizes[-1]))
-    threshold = _supremum_quantile(np.vstack(list(gaps)), level)
-    errors = np.linalg.norm(gaps, axis=2)
     chosen = 0
-    differs = {
-        pair
-        for pair, error in zip(pairs, errors, strict=True)
-        if np.any(np.abs(curves[pair[0]] - curves[pair[1]]) > 1.1 * threshold * error)
-    }
-    while any(smaller == chosen for smaller, _ in differs):
+    if pairs := list(itertools.combinations(range(len(sizes)), 2)):
+        gaps = np.array([factors[i] - factors[j] for i, j in pairs])
+        level = 1 - min(0.5, math.sqrt(math.log(sizes[-1]) / sizes[-1]))
+        bounds = (
+            1.1
+            * _supremum_quantile(np.vstack(list(gaps)), level, 1000)
+            * np.linalg.norm(gaps, axis=2)
+        )
+        rejected = {
+            i
+            for (i, j), bound in zip(pairs, bounds, strict=True)
+            if np.any(np.abs(curves[i] - curves[j]) > bound)
+        }
+        chosen = min(set(range(len(sizes))) - rejected)
+    errors = np.linalg.norm(factors, axis=2).mean(axis=1)
+    affordable = errors <= errors[chosen] * np.where(strengths > _STRONG, _COST_IF_STRONG, _COST)
+    while chosen + 1 < len(sizes) and affordable[chosen + 1]:
         chosen += 1
-    return Selection(tuple(sizes), sizes[chosen], 0.5)
+    return Selection(tuple(sizes), sizes[chosen], _ALLOWANCE)

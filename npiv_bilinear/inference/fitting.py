@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..estimation.moments import gather
 from ..estimation.nuisances import Assumed
 from ..estimation.splitting import CrossFit, Fold, FourWaySplit, Split, Splitting, draw_folds
 from ..estimation.system import System, Targets
-from ..estimation.tuning import choose_filter, default_rank
+from ..estimation.tuning import choose_filter, default_rank, looks_like_noise
 from .covariance import Covariance, design_effects
 
 
@@ -54,6 +55,8 @@ class Solution:
         The whole sample's.
     rank : int
         The rank that the tests use: the cutoff's, or under Tikhonov the default rule's.
+    cut_in_noise : bool
+        Whether directions were cut although the last one kept is no stronger than noise.
     splits : list
         For each repeat of a sample split, its folds and the nuisances that score each.
     """
@@ -63,6 +66,7 @@ class Solution:
     settings: Settings
     filter: Filter
     rank: int
+    cut_in_noise: bool
     splits: list[tuple[Split, dict[int, Fold]]] = field(default_factory=list)
 
     def spectral(self) -> Spectral:
@@ -101,12 +105,15 @@ def solve(
     """Tune the filter, and under sample splitting learn every fold's nuisances."""
     _check(system, settings, covariance)
 
-    def effects(system: System, rows: Any = None) -> Any:
-        return design_effects(system, source, covariance, rows)
+    once = cache(lambda: design_effects(system, source, covariance))
+
+    def effects(part: System, rows: Any = None) -> Any:
+        return once() if rows is None else design_effects(part, source, covariance, rows)
 
     spectral = choose_filter(system, settings.regularization, effects)
     rank = spectral.whole if spectral.penalty is None else default_rank(system, effects)
-    solution = Solution(system, targets, settings, spectral, rank)
+    in_noise = rank < system.operator.right.size and looks_like_noise(system, effects)[rank - 1]
+    solution = Solution(system, targets, settings, spectral, rank, bool(in_noise))
     if (plan := settings.crossfit) is None:
         return solution
     for labels in draw_folds(plan, source.nobs, clusters, covariance.kind == "HAC"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from ..blocks import Array, Block
+from ..blocks import Array, Block, Mask
 from ..estimation.estimators import Spectral
 from ..estimation.filters import Filter
 from ..estimation.nuisances import outcome_scores
@@ -82,16 +82,25 @@ def unreached(system: System, spectral: Filter, functionals: Array) -> Array:
     return np.linalg.norm(coordinates, axis=0)
 
 
+def _sizes(system: System, functionals: Array) -> tuple[Array, Array]:
+    """‖a‖² net of the controls, and whole."""
+    operator, load = system.operator, Load(functionals)
+    net = np.sum(operator.right.coordinates(load) ** 2, axis=0)
+    return net, net + np.sum(operator.controls.coordinates(load) ** 2, axis=0)
+
+
+def needs_instruments(system: System, functionals: Array) -> Mask:
+    """Whether each functional leans on the endogenous terms more than an unrelated control would."""
+    net, whole = _sizes(system, functionals)
+    return net * system.free_rows > special.chdtri(system.operator.right.size, 0.01) * whole
+
+
 def reach(system: System, spectral: Filter, functionals: Array) -> Array:
     """1 − ‖a⊥‖²/‖a‖² for each functional.
 
     The controls' share of a is always reached and could hide the rest. So it leaves the
-    denominator, unless the rest is no more than an unrelated control would show by chance.
+    denominator of every functional that `needs_instruments`.
     """
-    operator, load = system.operator, Load(functionals)
-    net = np.sum(operator.right.coordinates(load) ** 2, axis=0)
-    whole = net + np.sum(operator.controls.coordinates(load) ** 2, axis=0)
-    chance = special.chdtri(operator.right.size, 0.01) / system.free_rows
-    size = np.where(net > chance * whole, net, whole)
+    size = np.where(needs_instruments(system, functionals), *_sizes(system, functionals))
     missing = unreached(system, spectral, functionals) ** 2
     return np.clip(1 - missing / np.where(size > 0, size, 1), 0, 1)

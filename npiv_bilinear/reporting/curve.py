@@ -96,7 +96,7 @@ def curve(
     critical = reference.critical(alpha)
     profile, means = curve_means(problem, name, grid)
     system, count = analysis.system, len(profile.grid)
-    reach = solvability.reach(system, analysis.solution.filter, means)
+    reach = solvability.reach(system, analysis.identified(), means)
     reach = np.minimum(reach[:count], reach[count:])
     partial = reach < LEAST_REACH
     if system.undetermined(means).any():
@@ -111,10 +111,10 @@ def curve(
             "a smaller sieve or richer instruments, or report a slope or a shift."
         )
     if partial.any():
+        remedy = "model.select_sieve() is tuned for curves." * (allowance == 0)
         warn(
-            f"The instruments reach only part of the curve in {name!r} at {partial.sum()} of {count} "
-            "points, so its bands are for that part, and not for the structural curve. Use "
-            "model.select_sieve(), which is tuned for curves.",
+            f"The instruments reach only part of the curve in {name!r} at {partial.sum()} of "
+            f"{count} points, so its bands need not hold the structural curve. {remedy}".strip(),
             PartialReachWarning,
         )
     if analysis.covariance.textbook:
