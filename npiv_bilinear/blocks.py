@@ -48,7 +48,8 @@ class Block:
     dense : ndarray
         The leading columns, one in each row of the array.
     sparse : scipy.sparse.csr_array or None
-        The remaining columns, which are dummies, with one row for each observation.
+        The remaining columns, which are dummies, with one row for each observation and as many
+        stored entries in every row.
     weights : ndarray or None
         Of mean 1 over the whole sample.
     functionals : sequence of FunctionalRows
@@ -82,22 +83,45 @@ class Block:
         values += self.dense.T @ functions[:split]
         return values.T
 
+    def quadratic(self, matrix: Array) -> Array:
+        """b'Mb for each row b of a bank with dummies, and a symmetric M."""
+        split = len(self.dense)
+        values = (
+            self.values(matrix[:, :split]) + (self.sparse @ matrix[split:, :split]).T
+        ) * self.dense
+        places = split + self.sparse.indices.reshape(self.size, -1).T
+        entries = self.sparse.data.reshape(self.size, -1).T
+        pairs = matrix[places[:, None], places] * entries
+        return values.sum(axis=0) + np.einsum("ijn,in->n", pairs, entries)
+
     def weighted(self, values: Array) -> Array:
         return values if self.weights is None else values * self.weights
 
-    def gram(self, extra: Array) -> Array:
+    def gram(self, extra: Array | None = None) -> Array:
         """Weighted sums of products of the bank's columns, then of the functions `extra`."""
-        dense = np.vstack([self.dense, self.values(extra)]) if extra.size else self.dense
-        weighted = self.weighted(dense)
-        if self.sparse is None:
-            return weighted @ dense.T
-        dummies = self.sparse.T
-        scaled = self.sparse if self.weights is None else self.sparse * self.weights[:, None]
-        cross = dummies @ weighted.T
-        gram = np.block([[weighted @ dense.T, cross.T], [cross, (dummies @ scaled).toarray()]])
-        split, end = len(self.dense), len(dense)
-        order = np.r_[:split, end : len(gram), split:end]
-        return gram[np.ix_(order, order)]
+        split, dense = len(self.dense), self.weighted(self.dense)
+        width = split + (0 if self.sparse is None else self.sparse.shape[1])
+        gram = np.empty((width + (0 if extra is None else extra.shape[1]),) * 2)
+        gram[:split, :split] = dense @ self.dense.T
+        if self.sparse is not None:
+            scaled = self.sparse
+            if self.weights is not None:
+                scaled = scaled.copy()
+                scaled.data *= np.repeat(self.weights, np.diff(scaled.indptr))
+            gram[split:width, :split] = self.sparse.T @ dense.T
+            gram[:split, split:width] = gram[split:width, :split].T
+            gram[split:width, split:width] = (self.sparse.T @ scaled).toarray()
+        if extra is not None and extra.size:
+            values = self.values(extra)
+            weighted = self.weighted(values)
+            gram[width:, :split], gram[width:, width:] = (
+                weighted @ self.dense.T,
+                weighted @ values.T,
+            )
+            if self.sparse is not None:
+                gram[width:, split:width] = weighted @ self.sparse
+            gram[:width, width:] = gram[width:, :width].T
+        return gram
 
     def take(self, rows: Indices) -> Block:
         """The block of the given rows, without their variables."""

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from .blocks import Source
 from .design.columns import as_numbers
 from .design.expressions import Transform
 from .design.factors import Factor
@@ -17,13 +18,14 @@ from .design.profile import Profile
 from .design.sample import Sample
 from .design.terms import Terms
 from .design.transforms import Tensor
-from .errors import IdentificationError, OptionError, listing
+from .errors import IdentificationError, NPIVError, OptionError, listing
 from .estimation.estimators import Estimate, Spectral
 from .estimation.system import System
 from .estimation.tuning import looks_like_noise
 from .inference.bands import Selection, choose_size
-from .inference.covariance import Pending, design_effects, resolve
+from .inference.covariance import Covariance, Pending, design_effects, resolve
 from .inference.sums import Request
+from .problem import Problem
 from .reporting.curve import default_grid, profile_estimate, profile_means
 from .reporting.rows import summed_rows
 from .specification import Specification
@@ -57,9 +59,11 @@ def _variable(terms: Terms, variable: str | None) -> str:
     return variable or names[0]
 
 
-def _candidates(terms: Terms, name: str, sample: Sample, distinct: int) -> dict[int, Formula]:
+def _candidates(
+    terms: Terms, name: str, sample: Sample, distinct: int
+) -> Iterator[tuple[int, Formula]]:
     """A formula for each size. Its factors are added to `terms`."""
-    formula, factors, found = terms.formula, terms.factors, dict[int, Formula]()
+    formula, factors = terms.formula, terms.factors
     own = [
         c for c in codes_in(formula.endogenous) if any(name in s.columns for s in factors[c].sieves)
     ]
@@ -69,19 +73,19 @@ def _candidates(terms: Terms, name: str, sample: Sample, distinct: int) -> dict[
     for size in SIZES:
         # A product of sieves is rich already; a lone one needs to outgrow that of X.
         wide = size + 1 if crossed > 1 else 2 * size
-        if size >= distinct or (found and wide**crossed > min(_MOST_INSTRUMENTS, sample.nobs / 20)):
+        too_many = size > SIZES[0] and wide**crossed > min(_MOST_INSTRUMENTS, sample.nobs / 20)
+        if size >= distinct or too_many:
             break
         new = {code: _resized(factors[code], size, _FOR_CURVES) for code in own}
         new |= {code: _resized(factors[code], wide, {}) for code in others}
         try:
             for factor in new.values():
                 factor.learn(sample.data, size)
-        except ValueError:
-            continue
+        except NPIVError:
+            continue  # This kind of sieve has no such size.
         for factor in new.values():
             factors.setdefault(factor.code, factor)
-        found[size] = formula.renamed({code: factor.code for code, factor in new.items()})
-    return found
+        yield size, formula.renamed({code: factor.code for code, factor in new.items()})
 
 
 def _concentration(system: System) -> float:
@@ -92,6 +96,25 @@ def _concentration(system: System) -> float:
     return system.free_rows * least / max(1 - least, 1e-16) - spare
 
 
+def _identified_curves(
+    problem: Problem, profile: Profile, source: Source, covariance: Covariance
+) -> list[tuple[Estimate, float]]:
+    """Each candidate's curve and strength, up to the first that the instruments cannot identify."""
+    system, means, found = problem.system, profile_means(problem, profile), []
+    for layout in problem.design.layouts:
+        own = System(replace(system.structure, model=layout), system.moments)
+        if own.operator.rank < own.operator.right.size:
+            break
+        noise = looks_like_noise(own, lambda part: design_effects(part, source, covariance))
+        # The smallest sieve needs only a bend to show; its band is wide if the rest is weak.
+        bend = min(system.linear.right.size, len(noise) - 1)
+        if noise[bend if layout is problem.design.layouts[0] else -1]:
+            break
+        estimator = Spectral.unfiltered(own.operator, system.outcome)
+        found.append((profile_estimate(estimator, profile, means), _concentration(own)))
+    return found
+
+
 def select(
     specification: Specification,
     variable: str | None,
@@ -99,41 +122,32 @@ def select(
     cov_kwds: Mapping[str, Any] | None,
 ) -> tuple[Specification, Selection]:
     """The specification with the chosen sieve, and the record of the choice."""
-    terms, sample = copy.copy(specification.terms), specification.sample
-    terms.factors, name = dict(terms.factors), _variable(terms, variable)
+    terms, sample = specification.terms, specification.sample
+    name = _variable(terms, variable)
     x = as_numbers(sample.data[name], name)
-    formulas = _candidates(terms, name, sample, len(np.unique(x)))
-    problem = replace(specification, terms=terms).problem(list(formulas.values()))
-    system, (source, covariance) = problem.system, summed_rows(problem, cov_type, cov_kwds)
-    profile = Profile(problem.design.regressor_side, name, default_grid(x, _GRID_POINTS))
-    means = profile_means(problem, profile)
-    curves: dict[int, Estimate] = {}
-    strengths = []
-    for size, layout in zip(formulas, problem.design.layouts, strict=True):
-        own = System(replace(system.structure, model=layout), system.moments)
-        operator = own.operator
-        if operator.rank < operator.right.size:
+    terms = replace(terms, factors=dict(terms.factors))
+    candidates, formulas = _candidates(terms, name, sample, len(np.unique(x))), dict[int, Formula]()
+    # Large sieves cost the most and are seldom identified, so they wait for a second round.
+    while more := dict(itertools.islice(candidates, 5)):
+        formulas |= more
+        problem = replace(specification, terms=terms).problem(list(formulas.values()))
+        source, covariance = summed_rows(problem, cov_type, cov_kwds)
+        profile = Profile(problem.design.regressor_side, name, default_grid(x, _GRID_POINTS))
+        found = _identified_curves(problem, profile, source, covariance)
+        if len(found) < len(formulas):
             break
-        noise = looks_like_noise(own, lambda part: design_effects(part, source, covariance))
-        # The smallest sieve needs only a bend to show; its band is wide if the rest is weak.
-        if noise[-1 if curves else min(system.linear.right.size, len(noise) - 1)]:
-            break
-        curves[size] = profile_estimate(
-            Spectral.unfiltered(operator, system.outcome), profile, means
-        )
-        strengths.append(_concentration(own))
-    if not curves:
+    if not formulas or not found:
         raise IdentificationError(
-            f"The instruments cannot identify even the smallest curve in {name!r}: they are too "
-            "few or too weak to tell it from a line. Report a slope or a shift from fit() instead."
+            f"The instruments cannot identify even the smallest curve in {name!r}: they, or its "
+            "values, are too few or too weak to tell it from a line. Report a slope or a shift "
+            "from fit() instead."
         )
-    request = Request(lambda block: np.vstack([curve.score(block) for curve in curves.values()]))
-    joint = (
-        resolve(Pending([request], lambda meats: meats[0].plain), source, covariance) / sample.nobs
-    )
-    values = np.array([curve.values for curve in curves.values()])
-    selection = choose_size(list(curves), values, joint, np.array(strengths))
+    curves, strengths = zip(*found, strict=True)
+    request = Request(lambda block: np.vstack([curve.score(block) for curve in curves]))
+    joint = resolve(Pending([request], lambda meats: meats[0].plain), source, covariance)
+    values, sizes = np.array([curve.values for curve in curves]), list(formulas)[: len(curves)]
+    selection = choose_size(sizes, values, joint / sample.nobs, np.array(strengths))
     formula = formulas[selection.size]
-    used = {*codes_in(formula.controls, formula.endogenous, formula.instruments), formula.outcome}
-    kept = {c: f for c, f in terms.factors.items() if c in used or c in specification.terms.factors}
-    return replace(specification, terms=replace(terms, formula=formula, factors=kept)), selection
+    used = {*codes_in(formula.endogenous, formula.instruments), *specification.terms.factors}
+    factors = {code: factor for code, factor in terms.factors.items() if code in used}
+    return replace(specification, terms=replace(terms, formula=formula, factors=factors)), selection

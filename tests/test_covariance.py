@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import statsmodels.formula.api as smf
 from conftest import draw
-from literal import LINEAR, SIEVE, fit
+from literal import LINEAR, SIEVE, fit, matrix
 from numpy.testing import assert_allclose
 from pytest import approx
 
@@ -120,3 +120,19 @@ def test_negative_two_way_variance_is_nan(data):
 def test_bad_options(data, options, message):
     with pytest.raises(nb.NPIVError, match=message):
         fit(LINEAR, data, **options)
+
+
+@pytest.mark.parametrize("weights", [None, "weight"])
+def test_sparse_dummies_give_what_dense_ones_do(weights):
+    data = draw(3000)
+    controls, instruments = "C(year) + w", "C(year):C(s) + C(firm)"
+    sparse = fit(f"y ~ {controls} + [x ~ {instruments}]", data, weights=weights)
+    z = matrix(f"{controls} + {instruments}", data)
+    w = None if weights is None else data.weight
+    dense = nb.NPIV(data.y, data.x, z, matrix(controls, data), weights=w).fit()
+    assert_allclose(sparse.compare(), dense.compare(), rtol=1e-7)
+    assert_allclose(sparse.anderson_rubin(), dense.anderson_rubin())
+    assert sparse.diagnostics.primary.statistic == approx(dense.diagnostics.primary.statistic)
+    assert sparse.diagnostics.first_stage["f"].item() == approx(
+        dense.diagnostics.first_stage["f"].item()
+    )

@@ -82,8 +82,8 @@ def _values(factor: Factor, data: Data, seen: dict[str, Any]) -> Any:
 def product(parts: Sequence[Array], count: int) -> Array:
     """Every product of one row from each part, in patsy's order."""
     values = parts[0] if parts else np.ones((1, count))
-    with np.errstate(invalid="ignore", over="ignore"):
-        for part in parts[1:]:
+    for part in parts[1:]:
+        with np.errstate(invalid="ignore", over="ignore"):
             values = (part[:, None] * values).reshape(-1, count)
     return values
 

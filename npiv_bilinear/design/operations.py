@@ -91,7 +91,7 @@ class Derivative:
                         product([*parts[:i], slopes[factor.code], *parts[i + 1 :]], count)
                     )
             found.append(sum(summands[1:], summands[0]))
-        values = np.vstack(found)
+        values = found[0] if len(found) == 1 else np.vstack(found)
         check_finite(self.pieces, values, _WHERE)
         return values
 

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ..blocks import Array, Block, FunctionalRows, Grouping, Indices, Mask, Part, T
-from .bank import Bank
+from .bank import Bank, places
 from .columns import Data
 from .factors import Factor, rows_of, spread_rows
 from .operations import Operation
 from .sample import Sample
 
 # Blocks are kept between passes if they are this small, or this small and costly to make.
-_CHEAP_BYTES, _COSTLY_BYTES = 2**24, 2**30
+_CHEAP_BYTES, _COSTLY_BYTES = 2**24, 2**31
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,15 @@ class Recipe:
     outcome: Operation | None = None
 
     @property
+    def dense_width(self) -> int:
+        """The numbers that a block holds for each row, dummies aside."""
+        operations = {id(operation): operation for operation, _ in self.functionals}.values()
+        return len(places(self.bank.dense)) + sum(len(op.columns) for op in operations)
+
+    @property
     def block_rows(self) -> int:
         """As many rows as keep a block in the processor's cache."""
-        return int(np.clip(2**17 // self.bank.width, 2048, 8192))
+        return int(np.clip(2**17 // self.dense_width, 4096, 8192))
 
     def block(
         self, data: Data, weights: Array | None, rows: slice | Indices, within: Array | None = None
@@ -68,6 +74,29 @@ class Recipe:
         return Block(dense, sparse, weights, functionals, outcome or None, rows, data)
 
 
+class _Store:
+    """Blocks kept between passes, in one allocation, which the system maps far faster than many.
+
+    A pickle leaves them out.
+    """
+
+    def __init__(self, width: int, nobs: int) -> None:
+        self.blocks: dict[int, Block] = {}
+        self._memory = np.empty((nobs, width))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Store, self._memory.shape[::-1]
+
+    def add(self, start: int, block: Block) -> None:
+        arrays = {id(a): a for a in [block.dense, *(rows.values for rows in block.functionals)]}
+        memory = self._memory[start : start + block.size].reshape(-1, block.size)
+        np.concatenate(list(arrays.values()), out=memory)
+        ends = np.cumsum([len(array) for array in arrays.values()])
+        views = dict(zip(arrays, np.split(memory, ends[:-1]), strict=True))
+        functionals = [replace(rows, values=views[id(rows.values)]) for rows in block.functionals]
+        self.blocks[start] = replace(block, dense=views[id(block.dense)], functionals=functionals)
+
+
 class MemorySource:
     """A sample in memory: a source with one part, itself."""
 
@@ -85,21 +114,14 @@ class MemorySource:
         if sample.weights is not None:
             self.weights = sample.weights / (mean_weight or sample.weights.mean())
         costly = any(factor.sieves for factor in recipe.bank.factors.values()) and within is None
-        dense = sum(len(piece.names) for piece in recipe.bank.dense)
-        dense += sum(len(operation.columns) for operation, _ in recipe.functionals)
-        small = 8 * dense * self.nobs <= (_COSTLY_BYTES if costly else _CHEAP_BYTES)
-        self._kept: dict[int, Block] | None = {} if small and mean_weight is None else None
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_kept": None if self._kept is None else {}}
+        small = 8 * recipe.dense_width * self.nobs <= (_COSTLY_BYTES if costly else _CHEAP_BYTES)
+        keep = small and mean_weight is None
+        self._kept = _Store(recipe.dense_width, self.nobs) if keep else None
 
     def grouped(self, groups: Any) -> MemorySource:
         """The same rows with clusters, or without if `groups` is None."""
         other = copy.copy(self)
-        other._kept, other.clusters = (
-            self._kept,
-            () if groups is None else self.sample.clusters(groups),
-        )
+        other.clusters = () if groups is None else self.sample.clusters(groups)
         return other
 
     def _block(self, rows: slice | Indices) -> Block:
@@ -111,9 +133,9 @@ class MemorySource:
             if kept is None:
                 yield self._block(slice(start, start + size))
                 continue
-            if start not in kept:
-                kept[start] = self._block(slice(start, start + size))
-            yield kept[start]
+            if start not in kept.blocks:
+                kept.add(start, self._block(slice(start, start + size)))
+            yield kept.blocks[start]
 
     def pilot(self) -> Block | None:
         if self.nobs <= 4 * self.recipe.block_rows:

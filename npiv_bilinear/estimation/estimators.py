@@ -6,7 +6,7 @@ which `estimate` adds, and the effect of the row on h itself, which is the `corr
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
 
@@ -67,7 +67,7 @@ class Spectral:
     operator: Operator
     filter: Filter
     outcome: Load
-    assumed: Assumed = Assumed()
+    assumed: Assumed = field(default_factory=Assumed)
 
     @classmethod
     def unfiltered(cls, operator: Operator, outcome: Load) -> Spectral:
@@ -93,16 +93,19 @@ class Spectral:
 
     def correction(self, targets: Array) -> Score:
         operator, count = self.operator, len(self.gains)
+        residual, dual = self.outcome.less(self.fitted), self.dual(targets)
+        if self.filter.whole == operator.right.size == operator.left.size == operator.rank:
+            # Both equations are solved exactly, and the doubly robust term is all there is.
+            return lambda block: outcome_scores(block, residual, dual)
         with_left, with_right = self._multipliers
-        residual = self.outcome.less(self.fitted)
-        dual, mix = self.dual(targets), operator.right.coordinates(Load(targets)).T
+        mix = operator.right.coordinates(Load(targets)).T
         left, right = operator.left.functions[:, :count], operator.right.functions
-        first, second = np.hstack([left, right]), np.hstack([with_left, with_right])
+        functions = np.hstack([left, right, with_left, with_right])
         mix = np.hstack([mix[:, :count], mix])
 
         def score(block: Block) -> Array:
-            products = block.values(first)
-            products *= block.values(second)
+            values, half = block.values(functions), mix.shape[1]
+            products = np.multiply(values[:half], values[half:], out=values[:half])
             scores = outcome_scores(block, residual, dual)
             scores += mix @ products
             return scores

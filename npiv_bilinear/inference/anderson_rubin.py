@@ -58,7 +58,7 @@ def anderson_rubin(
         moment = covariance.corrected_moment(meats[0], nobs, free)
         return too_few_clusters(meats[0], left.size) or solve(slopes, moment)
 
-    return Pending([Request(Products(left.functions, errors))], finish)
+    return Pending([Request(Products.of(moments, left.functions, errors))], finish)
 
 
 def _accepted(slopes: Array, moment: Array) -> Intervals:

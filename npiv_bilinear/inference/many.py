@@ -197,4 +197,6 @@ def bias_corrected(system: System, rank: int, outcome: Load) -> Pending[BiasCorr
         inflation = np.linalg.inv(np.eye(rank) - feedback)
         return BiasCorrected(inner, v @ inflation @ bias, inflation)
 
-    return Pending([Request(Products(u[:, rank:], multipliers), "trace")], finish)
+    return Pending(
+        [Request(Products.of(system.moments, u[:, rank:], multipliers), "trace")], finish
+    )

@@ -42,7 +42,7 @@ def primary_test(system: System, rank: int, outcome: Load) -> Pending[Hypothesis
         reason = "the model fits the outcome exactly"
         return Pending.ready(HypothesisTest.undefined(len(mean), reason, 0.0))
     else:
-        request = Request(Products(beyond, residual.function[:, None]))
+        request = Request(Products.of(system.moments, beyond, residual.function))
     nobs = system.moments.nobs
     return Pending([request], lambda meats: _test(mean, meats[0].plain, meats[0], nobs))
 

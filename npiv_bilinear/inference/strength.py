@@ -98,7 +98,7 @@ def first_stage(
         spread = np.sum(moment**2) + 20 * trace * np.linalg.eigvalsh(moment)[-1]
         return FirstStage(explained, test, nobs * tested @ tested / trace, 21 * trace**2 / spread)
 
-    return Pending([Request(Products(left.functions[:, skip:], residual[:, None]))], finish)
+    return Pending([Request(Products.of(moments, left.functions[:, skip:], residual))], finish)
 
 
 def strength(system: System, covariance: Covariance) -> Pending[Strength]:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
 from ..blocks import Array, Block, Grouping, Indices, Part, Score, Source
+from ..estimation.moments import ROUNDING, Moments
 
 # Which products of an (m, d, rows) score to keep: all; each entry with itself; the d by d matrix
 # of each of the m; or the m by m matrix summed over d.
@@ -17,13 +20,32 @@ Shape = Literal["full", "diagonal", "blocks", "trace"]
 
 @dataclass(frozen=True)
 class Products:
-    """The score whose entry (i, j) is the i-th of `multipliers` times the j-th of `functions`."""
+    """The score whose entry (i, j) is the i-th of `multipliers` times the j-th of `functions`.
+
+    `well_scaled` says that the functions lose few digits to cancellation between columns.
+    """
 
     functions: Array
     multipliers: Array
+    well_scaled: bool = False
+
+    @classmethod
+    def of(cls, moments: Moments, orthonormal: Array, multipliers: Array) -> Products:
+        gross = np.linalg.norm(moments.noise[:, None] * orthonormal, axis=0) / ROUNDING
+        return cls(orthonormal, multipliers.reshape(len(multipliers), -1), bool(gross.max() < 300))
 
     def __call__(self, block: Block) -> Array:
         return block.values(self.multipliers)[:, None] * block.values(self.functions)
+
+    @cached_property
+    def _kernel(self) -> Array:
+        return self.functions @ self.functions.T
+
+    def squared_norms(self, block: Block) -> Array:
+        """The sum of the squares of `functions`, on each row."""
+        if self.well_scaled and block.sparse is not None:
+            return block.quadratic(self._kernel)
+        return _contract(block.values(self.functions).T, "diagonal")
 
 
 @dataclass(frozen=True)
@@ -57,18 +79,30 @@ class _Independent:
     def __init__(self, request: Request) -> None:
         self.score, self.shape = request.score, request.shape
         self.total: Array = np.zeros(())
+        self.grams: dict[tuple[int, int], Array] = {}
 
     def add(self, block: Block) -> None:
-        if isinstance(self.score, Products) and self.shape == "trace":
+        score = self.score
+        if isinstance(score, Products) and self.shape == "trace":
             # Within one row the sum over functions factors out.
-            norms = np.sqrt(_contract(block.values(self.score.functions).T, "diagonal"))
-            scores = block.weighted(block.values(self.score.multipliers) * norms)
-            self.total = self.total + scores @ scores.T
+            scores = block.weighted(block.values(score.multipliers))
+            self.total = self.total + (scores * score.squared_norms(block)) @ scores.T
+        elif isinstance(score, Products) and score.well_scaled and block.sparse is not None:
+            # Sums over the dummies themselves stay sparse. The functions are applied at the end.
+            factors = block.weighted(block.values(score.multipliers))
+            for i, j in itertools.combinations_with_replacement(range(len(factors)), 2):
+                gram = replace(block, weights=factors[i] * factors[j]).gram()
+                self.grams[i, j] = self.grams.get((i, j), 0) + gram
         else:
-            self.total = self.total + _contract(block.weighted(self.score(block)), self.shape)
+            self.total = self.total + _contract(block.weighted(score(block)), self.shape)
 
     def finished(self) -> _Totals:
-        return _Totals(self.total)
+        if not self.grams:
+            return _Totals(self.total)
+        assert isinstance(self.score, Products) and self.shape == "full"
+        functions, count = self.score.functions, range(self.score.multipliers.shape[1])
+        sums = {pair: functions.T @ gram @ functions for pair, gram in self.grams.items()}
+        return _Totals(np.block([[sums[min(i, j), max(i, j)] for j in count] for i in count]))
 
 
 class _Bartlett:

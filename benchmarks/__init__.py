@@ -1,0 +1,1 @@
+"""Long simulations and timings. Run each module with ``python -m benchmarks.<name>``."""
