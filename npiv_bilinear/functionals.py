@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from .design.bank import Piece, check_finite, places
+from .design.bank import Piece, places
 from .design.columns import as_numbers
 from .design.custom import functional_rows
+from .design.factors import check_values
 from .design.operations import Derivative, Evaluation, Operation, Scenario, Stored, Weighted
 from .design.sample import Sample
 from .design.slopes import check_continuous
@@ -37,7 +38,7 @@ def derivative_scale(pieces: Sequence[Piece], sample: Sample, name: str) -> floa
         if name in factor.columns:
             check_continuous(factor, sample.data, name)
     values = as_numbers(sample.data[name], name)
-    check_finite([Piece((name,), (), (), [name])], values[None])
+    check_values(name, values)
     return float(values.std()) or 1.0
 
 

@@ -160,6 +160,7 @@ def _check_determined(design: Design, system: System) -> None:
     if not operator.rank:
         terms = ", ".join(dict.fromkeys(":".join(piece.term) for piece in design.instruments))
         raise IdentificationError(
-            f"The instruments ({terms or 'all of them'}) say nothing about the endogenous terms: they "
-            f"are constant, a combination of {among}, or exactly uncorrelated. Use other instruments."
+            f"The instruments ({terms or 'all of them'}) say nothing about the endogenous terms: "
+            f"they are constant, a combination of {among}, or exactly uncorrelated. Use other "
+            "instruments."
         )

@@ -143,8 +143,8 @@ def _checked_functionals(
     check_functional("outcome", outcome)
     if isinstance(outcome, Coefficient) or outcome.where is not None or outcome.by or absorbed:
         raise OptionError(
-            "An outcome functional cannot be a Coefficient, take where= or by=, or go with absorb=. "
-            "Write it as nb.Functional(m), with any effects as C(...) controls."
+            "An outcome functional cannot be a Coefficient, take where= or by=, or go with "
+            "absorb=. Write it as nb.Functional(m), with any effects as C(...) controls."
         )
     return [*targets.values(), outcome]
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,8 @@ class Target:
         The columns that it moves.
     slope_of : str or None
         The variable, if the target is its plain average derivative or its coefficient.
+    by : str or None
+        The column whose group it is for.
     headline : bool
         Whether the summary compares estimators on it.
     extrapolated : float
@@ -49,6 +52,7 @@ class Target:
     vector: Array | None = None
     variables: tuple[str, ...] = ()
     slope_of: str | None = None
+    by: str | None = None
     headline: bool = True
     extrapolated: float = 0.0
 
@@ -60,18 +64,17 @@ def named(targets: Any) -> dict[str, Any] | None:
     if isinstance(targets, Mapping):
         pairs = [(str(name), target) for name, target in targets.items()]
     else:
-        several = isinstance(targets, list | tuple) and not all(map(np.isreal, map(_head, targets)))
-        listed = targets if several else [targets]
+        several = isinstance(targets, list | tuple)
+        # A list of numbers is one vector, for the array constructor.
+        listed = (
+            targets if several and not (targets and isinstance(targets[0], Real)) else [targets]
+        )
         pairs = [(getattr(t, "label", f"target{i}"), t) for i, t in enumerate(listed, 1)]
     if not pairs or len(dict(pairs)) < len(pairs):
         raise OptionError(
             "targets must hold at least one target, and no two of one name. Name them in a dict."
         )
     return dict(pairs)
-
-
-def _head(item: Any) -> Any:
-    return item if isinstance(item, int | float | np.number) else 1j
 
 
 def check_functional(name: str, functional: Any) -> None:
@@ -153,14 +156,16 @@ def bind(
             for i, level in enumerate(by.levels)
         }
     plain = isinstance(functional, AverageDerivative) and functional.weight is None
-    common = {
-        "variables": tuple(functional.variables),
-        "slope_of": functional.variables[0] if plain else None,
-        "extrapolated": _extrapolated(functional, design, sample),
-    }
+    target = Target(
+        name,
+        variables=tuple(functional.variables),
+        slope_of=functional.variables[0] if plain else None,
+        by=functional.groups,
+        extrapolated=_extrapolated(functional, design, sample),
+    )
     first = len(recipe.functionals)
     recipe.functionals += [(operation, subgroup) for subgroup in subgroups.values()]
-    return [Target(label, place, **common) for place, label in enumerate(subgroups, first)]  # type: ignore[arg-type]
+    return [replace(target, name=label, place=i) for i, label in enumerate(subgroups, first)]
 
 
 def coefficient(name: str, column: str, design: Design) -> Target:
@@ -226,8 +231,7 @@ def target_arrays(targets: Sequence[Target], design: Design, system: System) -> 
         targets, arrays.shares, system.undetermined(arrays.means), strict=True
     ):
         if share < 1 - 1e-12 and not moments.varies[target.place]:
-            by = target.name.rpartition("[")[2].rpartition("=")[0] or None
-            raise _same_for_all(target.name, by, target.variables, design)
+            raise _same_for_all(target.name, target.by, target.variables, design)
         if lost and target.column is None:
             dropped = [design.bank.names[column] for column in system.regressors.dropped]
             raise IdentificationError(

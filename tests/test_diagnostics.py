@@ -50,6 +50,13 @@ def test_first_stages_equal_statsmodels(data, options, theirs):
         assert row["sanderson_windmeijer"] == approx(rest.f_test("z, q, a").fvalue * 3 / 2)
 
 
+def test_conditional_f_in_a_split_sample_model(data):
+    """Given x:a, the first stage of x is that of the rows where a is 0."""
+    found = fit("y ~ a + [x + x:a ~ z + z:a]", data).diagnostics.first_stage
+    alone = smf.ols("x ~ z", data[data.a == 0]).fit(cov_type="HC0")
+    assert found.loc["x", "sanderson_windmeijer"] == approx(alone.tvalues["z"] ** 2 * 396 / 400)
+
+
 def test_rank_statistics_against_kleibergen_and_paaps_formula(data):
     x, z, n = net(["x", "t"], data), net(["z", "q", "a"], data), len(data)
     x, z = (v @ linalg.inv(linalg.sqrtm(v.T @ v / n)) for v in (x, z))

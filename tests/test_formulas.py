@@ -75,6 +75,8 @@ def test_columns_and_names_are_patsys(data, controls, endogenous, instruments):
         ("y + w ~ [x ~ z]", "one outcome"),
         ("g ~ [x ~ z]", "text"),
         ("y ~ y + [x ~ z]", "also on the right"),
+        ("y ~ [x ~ z + I(2 * y)]", "also on the right"),
+        ("y ~ I(s & a) + [x ~ z]", "columns of 0 and 1"),
         ("y ~ x:g + [x ~ z]", "instrument itself"),
         ("y ~ [x ~ x + z]", "instrument itself"),
         ("y ~ I(x**2) + [x ~ z]", "instrument itself"),
@@ -218,6 +220,10 @@ def test_text_comparisons_and_cuts(data):
     assert_allclose(res.predict(data.head(2)), res.fittedvalues.head(2))
 
 
+def test_logic_on_dummies(data):
+    assert_same(fit("y ~ I(a & ~t) + [x ~ z]", data), fit("y ~ I(a * (1 - t)) + [x ~ z]", data))
+
+
 def test_collinear_controls_lose_the_later_one(data):
     res = fit("y ~ w + a + both + [x ~ z + q]", data.assign(both=data.w - data.a))
     assert_same(res, fit("y ~ w + a + [x ~ z + q]", data))
@@ -240,6 +246,7 @@ def test_degrees_of_freedom_come_from_ranks(data):
         "poly(w, 10**6)",
         "rbf(w, df=10**6)",
         "C(id)",
+        "spline(w, df=3000) + spline(q, 3000)",
         "spline(w, df=200):spline(q, df=200)",
         "te(cr(w, df=99), cr(q, df=99))",
     ],

@@ -82,6 +82,8 @@ def test_a_boolean_outcome_is_zero_or_one(data):
         (lambda w: w.abs().map("${:,.2f}".format), r"'\$"),
         (lambda w: pd.Timestamp("2020") + pd.to_timedelta(w.index, "D"), "2020-01-01"),
         (lambda w: pd.date_range("2020", periods=400).strftime("%d/%m/%Y"), "01/01/2020"),
+        (lambda w: w.map("{:.1f} kg".format), " kg'"),
+        (lambda w: pd.date_range("2020", periods=400).strftime("%b %d, %Y"), "Jan 01, 2020"),
         (lambda w: w + 1j, "complex"),
         (lambda w: w.mask(w.index == 9, np.inf), "infinite"),
     ],
@@ -100,6 +102,7 @@ def test_categories_on_purpose(data):
         data.s.astype(str),
         pd.Timestamp("2020") + pd.to_timedelta(data.s, "D"),
         2**60 + data.s,
+        data.s.astype(object) + 10**20,
     ):
         assert_same(fit("y ~ C(s) + [x ~ z]", data.assign(s=values)), expected)
 
@@ -188,6 +191,9 @@ def test_predictions(data):
     res = fit("y ~ g + np.log(weight) + [spline(x) ~ spline(z)]", data)
     assert_allclose(res.predict(data.head(20)), res.fittedvalues.head(20))
     assert_allclose(res.fittedvalues + res.resid, data.y)
+    assert_allclose(
+        [res.predict(row)[0] for row in (data.iloc[0], dict(data.iloc[0]))], res.fittedvalues[0]
+    )
     rows = data.head(4).assign(weight=[1, -1, 0, 1], g=["a", "a", "a", None])
     assert res.predict(rows).isna().tolist() == [False, True, True, True]
     with pytest.raises(nb.DataError, match="no level 'd'"):

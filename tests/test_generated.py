@@ -1,4 +1,4 @@
-"""Generated formulas and frames: a result that a dense computation confirms, or one of our errors."""
+"""Generated formulas and frames give a result that a dense computation confirms, or our error."""
 
 import contextlib
 

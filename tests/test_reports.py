@@ -195,5 +195,6 @@ def test_remove_data(formula, options):
 
 
 def test_importing_is_light():
-    program = "import sys, npiv_bilinear; print({'matplotlib', 'dask', 'statsmodels.api'} & set(sys.modules))"
+    heavy = {"matplotlib", "dask", "statsmodels.api"}
+    program = f"import sys, npiv_bilinear; print({heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"

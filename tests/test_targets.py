@@ -171,6 +171,7 @@ def test_a_step_has_no_slope(data, term):
         (LINEAR, nb.Coefficient("xx"), "Did you mean 'x'"),
         (LINEAR, nb.Contrast({"x": "high"}, {"x": 0}), "cannot be set"),
         (LINEAR, nb.Mean(where=np.zeros(400, dtype=bool)), "no rows"),
+        (LINEAR, nb.Mean(weight="g"), "text"),
         (LINEAR, nb.Mean(where="s"), "True and False"),
         ("y ~ g + [x ~ z]", nb.Contrast({"g": "d"}, {"g": "a"}), "no level 'd'"),
         ("y ~ g + [x ~ z]", nb.AverageDerivative("g"), "category"),

@@ -162,8 +162,8 @@ class Bank:
         except Exception as error:
             coded = [code for code, stub in stubs.items() if stub.factor.levels is not None]
             raise FormulaError(
-                f"The categories of {', '.join(coded)} cannot be coded: {error}. Check the contrast "
-                "and its reference level."
+                f"The categories of {', '.join(coded)} cannot be coded: {error}. Check the "
+                "contrast and its reference level."
             ) from None
         pieces, names = [], iter(info.column_names)
         for term, codings in info.term_codings.items():

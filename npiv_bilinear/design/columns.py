@@ -13,12 +13,17 @@ import pandas as pd
 from ..blocks import Array, Indices, Mask
 from ..errors import DataError, suggestion
 
-_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_NUMBERS = {"floating", "mixed-integer-float", "decimal", "empty"}
+_WIDEST: dict[str, type] = {"b": np.bool_, "i": np.int64, "f": np.float64}
 # Digits with the separators, signs and units that spreadsheets leave in numbers and dates.
 _NUMBER_LIKE = re.compile(
-    r"\s*\(?[-+−]?[$€£¥]?\s*[-+−]?[.,]?\d[\d\s.,'’]*([eE][-+]?\d+)?\s*[%$€£¥)-]?\s*"
+    r"\(?[-+−]?[$€£¥]?\s*[-+−]?[.,]?\d[\d\s.,'’]*([eE][-+]?\d+)?\s*[%$€£¥)-]?"
+    r"|[-+−]?\d[\d,]*[.,]\d+ ?\D{1,5}"
 )
-_DATE_LIKE = re.compile(r"\s*\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}([ T].*)?")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATE_LIKE = re.compile(
+    rf"\d{{1,4}}[-/. ](\d\d?|{_MONTH})[-/. ]\d{{1,4}}([ T].*)?|{_MONTH}\.? \d\d?,? \d{{4}}", re.I
+)
 
 
 @dataclass(frozen=True)
@@ -122,21 +127,26 @@ def normalise(series: pd.Series, name: str) -> tuple[Values, Mask | None]:
     if dtype.kind == "c":
         raise DataError(f"Column {name!r} holds complex numbers. Pass their real parts.")
     kind = dtype.kind if dtype.kind in "biuf" else pd.api.types.infer_dtype(series)
-    if kind in ("b", "boolean", "i", "u", "integer"):
-        missing = None if isinstance(dtype, np.dtype) and dtype.kind != "O" else series.isna()
-        target = bool if kind in ("b", "boolean") else np.int64
-        if missing is None:
-            return series.to_numpy(dtype=target, copy=True), None
-        values = np.zeros(len(series), dtype=target)
-        values[~missing] = series[~missing.to_numpy()].to_numpy(dtype=target)
-        return values, _any(missing.to_numpy())
+    if isinstance(dtype, np.dtype) and kind in ("b", "i", "f"):
+        values = series.to_numpy(dtype=_WIDEST[kind], copy=True)
+        return values, _any(np.isnan(values)) if kind == "f" else None
+    if kind in ("b", "boolean") or (kind in ("i", "u", "integer") and _fits_int64(series)):
+        missing = series.isna().to_numpy()
+        values = np.zeros(len(series), dtype=_WIDEST.get(kind[0], np.int64))
+        values[~missing] = series[~missing].to_numpy(dtype=values.dtype)
+        return values, _any(missing)
+    if kind in ("u", "integer"):
+        # Identifiers, surely: as floats, neighbouring ones would merge.
+        return _labels(series, name, kind)
     if kind == "f" or kind in _NUMBERS or (dtype.kind == "O" and _all_numbers(series, kind)):
-        if isinstance(dtype, np.dtype) and kind == "f":
-            values = series.to_numpy(dtype=np.float64, copy=True)
-        else:
-            values = series.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
+        values = series.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
         return values, _any(np.isnan(values))
     return _labels(series, name, kind)
+
+
+def _fits_int64(series: pd.Series) -> bool:
+    present = series.dropna()
+    return present.empty or max(int(present.max()), -1 - int(present.min())) < 2**63
 
 
 def _any(mask: Mask) -> Mask | None:
@@ -168,6 +178,8 @@ def _doubt(codes: Indices, levels: pd.Index, kind: str) -> str:
     first = list(levels[:1000])
     if not first:
         return ""
+    if kind in ("u", "integer"):
+        return "holds integers too large for 64 bits. Convert them to floats"
     if kind.startswith(("date", "time", "period")):
         return f"holds dates or times, such as {str(first[0])!r}. Turn them into numbers"
     numeric = np.array([not isinstance(v, str) or bool(_NUMBER_LIKE.fullmatch(v)) for v in first])
@@ -199,7 +211,7 @@ def as_numbers(values: Values, name: str) -> Array:
         return np.append(values.levels.to_numpy(dtype=np.float64), np.nan)[values.codes]
     check_meant(values, name)
     raise DataError(
-        f"Column {name!r} holds text, such as {values.levels[:1].tolist()}, where numbers are "
+        f"Column {name!r} holds text, such as {next(iter(values.levels), '')!r}, where numbers are "
         "needed. Convert it to numbers, or use it as a category."
     )
 
@@ -226,8 +238,8 @@ def aligned(value: Any, frame: pd.DataFrame, what: str) -> pd.Series:
             return value
         if not (value.index.is_unique and frame.index.is_unique):
             raise DataError(
-                f"{what} is a Series whose index differs from the data's, and labels repeat, so the "
-                "rows cannot be matched. Pass a column name, or an array in the data's order."
+                f"{what} is a Series whose index differs from the data's, and labels repeat, so "
+                "the rows cannot be matched. Pass a column name, or an array in the data's order."
             )
         return value.reindex(frame.index)
     shape = np.shape(value)

@@ -38,6 +38,25 @@ def _negative(value: Any) -> Any:
     return -_counted(value)
 
 
+def _logical(value: Any) -> Any:
+    """A dummy as True and False, since columns of integers arrive as floats."""
+    if np.asarray(value).dtype != bool and not np.isin(value, (0, 1)).all():
+        raise DataError("&, | and ~ take comparisons in parentheses, or columns of 0 and 1.")
+    return value != 0
+
+
+def _and(left: Any, right: Any) -> Any:
+    return _logical(left) & _logical(right)
+
+
+def _or(left: Any, right: Any) -> Any:
+    return _logical(left) | _logical(right)
+
+
+def _not(value: Any) -> Any:
+    return ~_logical(value)
+
+
 def _listed(*items: Any) -> list[Any]:
     return list(items)
 
@@ -56,9 +75,9 @@ _OPERATORS: dict[type, Any] = {
     ast.FloorDiv: operator.floordiv,
     ast.Mod: operator.mod,
     ast.Pow: operator.pow,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.Invert: operator.invert,
+    ast.BitAnd: _and,
+    ast.BitOr: _or,
+    ast.Invert: _not,
     ast.MatMult: operator.matmul,
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -50,11 +51,11 @@ def functional_rows(m: Callable[..., Any], pieces: Sequence[Piece], frame: pd.Da
 
     def replay(answer: Callable[[Array], Array]) -> Array:
         calls = iter(bases)
-        return run(lambda _: answer(next(calls)))
+        return run(lambda _: answer(next(calls)).copy())
 
     with np.errstate(all="ignore"):
         fresh(np.zeros(width), bases)
-        rows = np.array([replay(lambda basis, j=j: basis[j].copy()) for j in range(width)])  # type: ignore[misc]
+        rows = np.array([replay(itemgetter(j)) for j in range(width)])
         scale = np.sqrt(sum((np.nanmean(basis**2, axis=1) for basis in bases), np.zeros(width)))
         for size in (-30.0, 0.1, 3.0):
             coefficients = size * rng.normal(size=width) / np.where(scale > 0, scale, 1)
@@ -68,14 +69,14 @@ def functional_rows(m: Callable[..., Any], pieces: Sequence[Piece], frame: pd.Da
                 )
         if not np.isfinite(rows).all():
             raise DataError(
-                f"The functional {name} is missing or infinite on some rows, or is not linear in h. "
-                "Check the columns it reads and the values at which it calls h."
+                f"The functional {name} is missing or infinite on some rows, or is not linear in "
+                "h. Check the columns it reads and the values at which it calls h."
             )
         if all(basis.shape[1] == len(frame) for basis in bases):
             moved = replay(lambda _: (np.arange(len(frame)) == len(frame) // 2) * rng.normal())
             if np.count_nonzero(moved) > 1:
                 raise OptionError(
-                    f"The functional {name} mixes values of h from different rows, which would hide "
-                    "their sampling error. Give each row's own value; the package takes the mean."
+                    f"The functional {name} mixes values of h from different rows, which would "
+                    "hide their sampling error. Give each row's own value; the package takes the mean."
                 )
     return rows.T

@@ -107,6 +107,14 @@ class Transform(Call):
         """The arguments that are data."""
         return [node for node in self.children if node.columns]
 
+    @property
+    def asked_size(self) -> int:
+        """The number of columns that the call names, or 0."""
+        name = "degree" if self.function is SIEVES["poly"] else "df"
+        given = [self.keywords[name]] if name in self.keywords else self.arguments[1:2]
+        sizes = [node.value for node in given if isinstance(node, Constant)]
+        return sum(int(size) for size in sizes if isinstance(size, int | np.integer))
+
     def learn(self, data: Data, default_size: int) -> None:
         state = self.function()
         state.default_size = default_size

@@ -98,7 +98,7 @@ class Factor:
                 if transform.state is None:
                     for variable in transform.variables:
                         if not any(isinstance(node, Transform) for node in variable.walk()):
-                            _check_finite(variable.code, variable.evaluate(data))
+                            check_values(variable.code, variable.evaluate(data))
                     transform.learn(data, default_size)
             few = rows_of(data, spread_rows(row_count(data), 16))
             values = self.numbers(few).T if self.numeric else self.node.raw(few)
@@ -129,12 +129,14 @@ class Factor:
         if values.ndim != 1:
             raise FormulaError(f"{self.code} has several columns, and a category has one.")
         if values.dtype.kind == "f":
-            _check_finite(self.node.code, values)
+            check_values(self.node.code, values)
         return pd.Index(pd.unique(values))
 
     def set_levels(self, present: pd.Index, data: Data) -> None:
         """Put the categories in patsy's order, leaving out those that do not occur."""
-        check_columns(self.code, len(present), "For fixed effects, use absorb=.")
+        check_columns(
+            self.code, len(present), "Merge categories, or for fixed effects use absorb=."
+        )
         options = {name: node.raw(data) for name, node in self.options.items()}
         self.contrast, given = options.get("contrast"), options.get("levels")
         values = self.node.raw(rows_of(data, slice(0, 1)))
@@ -185,7 +187,7 @@ def _positions(levels: pd.Index, values: pd.Index) -> Indices:
     return levels.get_indexer(values)
 
 
-def _check_finite(code: str, values: Any) -> None:
+def check_values(code: str, values: Any) -> None:
     if not (finite := np.isfinite(values)).all():
         raise not_finite(code, np.asarray(values)[~finite].flat[0])
 

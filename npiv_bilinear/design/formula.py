@@ -184,7 +184,7 @@ class _Reader(Evaluator):
                 self.text,
                 span,
                 f"In a formula, {tree.type} combines terms, and here it would do nothing. For "
-                f"arithmetic, write I({written}).",
+                f"arithmetic, write I({written.replace(':', '*')}).",
             )
 
     def side(self, spans: list[Span]) -> Any:

@@ -19,6 +19,10 @@ from .factors import rows_of
 
 def basis_on(pieces: Sequence[Piece], frame: Any) -> tuple[Array, pd.Index]:
     """The columns of `pieces`, NaN on each row where a term is missing or not finite."""
+    if isinstance(frame, pd.Series) or (
+        isinstance(frame, dict) and all(map(np.isscalar, frame.values()))
+    ):
+        frame = pd.DataFrame([dict(frame)])  # One row, as statsmodels takes it.
     frame = as_frame(frame, "The frame")
     nodes = [node for piece in pieces for factor in piece.factors for node in factor.node.walk()]
     derived_nodes = derived_in(pieces)

@@ -1,4 +1,4 @@
-"""m(W; b) on a block of rows, for the bank's columns b. Only the terms that change are evaluated."""
+"""m(W; b) on a block of rows, for the bank's columns b that the functional can change."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from ..blocks import Array, Indices
 from .bank import Piece, check_finite, derived_in, places, product, stack
 from .columns import Data, as_numbers, filled
 from .derived import changed
-from .factors import row_count
+from .factors import check_values, row_count
 from .slopes import slope
 
 _WHERE = " once the target changes the data"
@@ -108,7 +108,9 @@ class Weighted:
         return self.inner.columns
 
     def __call__(self, data: Data) -> Array:
-        return self.inner(data) * as_numbers(data[self.name], self.name)
+        weights = as_numbers(data[self.name], self.name)
+        check_values(self.name, weights)
+        return self.inner(data) * weights
 
 
 @dataclass(frozen=True)

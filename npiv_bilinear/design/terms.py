@@ -16,6 +16,7 @@ from .compiler import Compiler
 from .expressions import Variable
 from .factors import Factor
 from .formula import Formula, Term, codes_in
+from .limits import check_columns
 from .splines import automatic_size
 
 
@@ -70,10 +71,13 @@ class Terms:
                 raise FormulaError(
                     f"{':'.join(term)} is listed as endogenous, but each of its variables also "
                     "occurs among the controls or the instruments, so it would instrument itself, "
-                    "as in OLS. Move every term with the endogenous variable to the left side of "
-                    f"the brackets.{formula.pointer(term[0])}"
+                    "as in OLS. If it is exogenous, list it among the controls alone, and write "
+                    "its interactions with : in place of *. If not, move every term with it to the "
+                    f"left side of the brackets.{formula.pointer(term[0])}"
                 )
-        if formula.outcome in codes_in(formula.controls, formula.endogenous, formula.instruments):
+        right = self._variables(formula.controls + formula.endogenous + formula.instruments)
+        left = self._variables([(formula.outcome,)] if formula.outcome else [])
+        if len(left) == 1 and left <= right:
             raise FormulaError(
                 f"The outcome {formula.outcome} is also on the right. Remove it there."
             )
@@ -91,6 +95,8 @@ class Terms:
     def learn(self, data: Data, nobs: int) -> None:
         """Learn every factor that has not been, those of the linear model too."""
         formula, extra = self.formula, self.residuals
+        asked = sum(s.asked_size for factor in self.factors.values() for s in factor.sieves)
+        check_columns(f"The sieves of {formula.text}", asked, "A few columns are usually enough.")
         for code in codes_in(formula.endogenous, formula.instruments):
             for part in self.factors[code].linear_parts():
                 self.factors.setdefault(part.code, part)

@@ -117,6 +117,9 @@ def design_effects(
     def inside(block: Block) -> Any:
         return 1 if rows is None else np.isin(rows[0][block.rows], rows[1])
 
+    def entries(products: Products) -> Request:
+        return Request(lambda block: products(block) * inside(block), "diagonal")
+
     def squares(block: Block) -> Array:
         weights = block.weighted(np.ones(block.size)) * inside(block)
         u, v = block.values(left) ** 2, block.values(right) ** 2
@@ -126,8 +129,7 @@ def design_effects(
     if covariance.dependent:
         # A few rows of T at a time, since there is a sum for each entry and cluster.
         for first in range(0, len(summed), step := max(1, 512 // left.shape[1])):
-            entries = Products(left, right[:, first : first + step])
-            request = Request(lambda b, entries=entries: entries(b) * inside(b), "diagonal")  # type: ignore[misc]
+            request = entries(Products(left, right[:, first : first + step]))
             meat = resolve(Pending([request], lambda meats: meats[0]), source, covariance)
             summed[first : first + step] = meat.plain * source.nobs
     plain *= system.moments.weight / system.moments.nobs

@@ -89,8 +89,8 @@ class Solution:
             )
             if cut or (covariance.maxlags and np.any(split.labels[1:] < split.labels[:-1])):
                 raise OptionError(
-                    f"The folds of this fit do not respect cov_type={covariance.kind!r}. Pass it to "
-                    "fit(), so that they are drawn for it."
+                    f"The folds of this fit do not respect cov_type={covariance.kind!r}. Pass it "
+                    "to fit(), so that they are drawn for it."
                 )
 
 

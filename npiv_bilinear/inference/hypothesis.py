@@ -63,12 +63,17 @@ class HypothesisTest:
 SINGULAR = "the covariance of its moments is singular"
 
 
-def quadratic_form(vector: Array, covariance: Array) -> float:
-    """v'S⁻¹v for entries on one scale; NaN unless S is positive definite."""
+def quadratic_form(vector: Array, covariance: Array, skip_zeros: bool = False) -> float:
+    """v'S⁻¹v for entries on one scale; NaN unless S is positive definite.
+
+    With `skip_zeros`, directions in which both v and S vanish are left out.
+    """
     values, vectors = np.linalg.eigh(covariance)
-    if not values[0] > 1e-12 * abs(values[-1]):
+    squares, floor = (vectors.T @ vector) ** 2, 1e-12 * abs(values[-1])
+    used = ~(skip_zeros & (np.abs(values) < floor) & (squares <= 1e-16 * squares.max()))
+    if not np.all(values[used] > floor):
         return math.nan
-    return float(np.sum((vectors.T @ vector) ** 2 / values))
+    return float(np.sum(squares[used] / values[used]))
 
 
 def too_few_clusters(meat: Meat, df: int) -> str:

@@ -90,7 +90,7 @@ def _sizes(system: System, functionals: Array) -> tuple[Array, Array]:
 
 
 def needs_instruments(system: System, functionals: Array) -> Mask:
-    """Whether each functional leans on the endogenous terms more than an unrelated control would."""
+    """Whether each functional leans on the endogenous terms more than chance explains."""
     net, whole = _sizes(system, functionals)
     return net * system.free_rows > special.chdtri(system.operator.right.size, 0.01) * whole
 

@@ -83,12 +83,12 @@ def first_stage(
     def finish(meats: list[Meat]) -> FirstStage:
         meat = meats[0]
         clusters = min(meat.clusters, default=math.inf)
+        # Given x:a, what is left of x is exactly zero where a is 1, and so are its moments there.
+        wald = quadratic_form(tested, covariance.corrected_moment(meat, nobs, free), True)
         if clusters < len(tested) + 2:
             reason = f"{clusters} clusters are too few for {len(tested)} instrument(s)"
             test = HypothesisTest.undefined(df, reason)
-        elif np.isnan(
-            wald := quadratic_form(tested, covariance.corrected_moment(meat, nobs, free))
-        ):
+        elif np.isnan(wald):
             test = HypothesisTest.undefined(df, SINGULAR)
         else:
             test = HypothesisTest.f(nobs * wald / df, df, int(min(free, clusters - 1)))

@@ -152,7 +152,8 @@ def implied_weights(
     slopes = slopes or [t.name for t in problem.targets if name in t.variables]
     if (target is None and len(slopes) != 1) or target not in (None, *problem.names):
         raise OptionError(
-            f"Say whose weights on {name!r} are wanted: target= one of {listing(slopes or problem.names)}."
+            f"Say whose weights on {name!r} are wanted: target= one of "
+            f"{listing(slopes or problem.names)}."
         )
     target = target or slopes[0]
     dual = analysis.estimator.dual(analysis.targets.means[:, [problem.names.index(target)]])[:, 0]

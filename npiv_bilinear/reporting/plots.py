@@ -127,7 +127,7 @@ class Plots:
                 x, means.T @ least_squares(system).fitted, color=_GREY, linestyle=":", label="OLS"
             )
         outcome = self._problem.outcome_name
-        title = "Not identified: the instruments reach only part of this curve" if partial else ""
+        title = "Not identified: partly out of reach" if partial else ""
         return _finish(ax, name, f"slope of {outcome}" if derivative else outcome, title)
 
     def plot_compare(
@@ -147,11 +147,8 @@ class Plots:
             ax.plot(row["estimate"], height, "o", color=colour)
         ax.set_yticks(range(len(table)), [name.replace("_", " ") for name in table.index])
         ax.set_ylim(len(table) - 0.5, -0.5)
-        return _finish(
-            ax,
-            f"{target}{' (partial)' * int(self._analysis.partial[place])}, with {1 - alpha:.0%} intervals",
-            "",
-        )
+        mark = " (partial)" if self._analysis.partial[place] else ""
+        return _finish(ax, f"{target}{mark}, with {1 - alpha:.0%} intervals", "")
 
     def plot_singular_values(self, *, ax: Axes | None = None) -> Axes:
         """The canonical correlations, with the level of noise and the cut."""
@@ -261,7 +258,7 @@ class Plots:
     def plot_secondary_residual(
         self, variable: str | None = None, target: str | None = None, *, ax: Axes | None = None
     ) -> Axes:
-        """a⊥ on the sample's rows, against a regressor: the part of a target that is out of reach."""
+        """a⊥ on the sample's rows, against a regressor: what is out of a target's reach."""
         self._problem.require_levels("plot_secondary_residual")
         target, values = self._target(target)[0], self._whole_sample_nuisances().secondary_residual
         label = f"secondary residual of {target}"

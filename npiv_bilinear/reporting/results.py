@@ -367,7 +367,7 @@ class NPIVResults(Plots, ResultsWrapper):
         """The weights w(t) = E[g(Z)·1{x > t}] that an estimate puts on the slopes h₀'(t).
 
         An average derivative asks for the ``density`` of x. ``attrs["total"]`` is E[g(Z)·x], what
-        a true slope of 1 would be estimated as. For linear IV these are Angrist and Imbens' weights.
+        a true slope of 1 would be estimated as. For linear IV the weights are Angrist-Imbens'.
         """
         return curve.implied_weights(self._problem, self._analysis, variable, target, grid)
 

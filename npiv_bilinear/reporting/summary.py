@@ -1,4 +1,4 @@
-"""The summary of one fit."""
+"""The summary of one fit: its three tables, and which notes go beneath them."""
 
 from __future__ import annotations
 
@@ -6,15 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..design.bank import places
 from ..estimation.splitting import CrossFit
 from ..inference.analysis import Analysis, Measured
-from ..inference.intervals import Reference, breakdown
+from ..inference.intervals import Reference
 from ..problem import Problem
 from . import wording
 from .tables import Summary, Table, number
 
-_COMPARED = 3
 _LABELS = {
     "ols": "OLS",
     "linear_2sls": "linear 2SLS",
@@ -24,216 +22,102 @@ _LABELS = {
     "debiased": "debiased",
     "linear_completion": "linear completion",
 }
-
-
-def featured(problem: Problem, analysis: Analysis) -> list[int]:
-    """The targets on which the summary needs the other estimators."""
-    return [i for i, target in enumerate(problem.targets) if target.headline or analysis.partial[i]]
+_LINEAR_LABELS = _LABELS | {"linear_2sls": "2SLS", "sieve_2sls": "textbook 2SLS"}
 
 
 def summarise(problem: Problem, analysis: Analysis, reference: Reference, alpha: float) -> Summary:
-    which = featured(problem, analysis)
-    rivals = analysis.comparison(np.array(which, dtype=int))
-    own, biased = analysis.main, np.zeros(len(problem.targets), dtype=bool)
-    if "bias_corrected" in rivals:
-        biased[which] = (
-            np.abs(rivals["bias_corrected"].values - own.values[which]) > own.errors[which] / 2
-        )
+    featured = wording.featured(problem, analysis)
+    rivals, own = analysis.comparison(np.array(featured, dtype=int)), analysis.main
+    beneath: dict[int, list[str]] = {target: [] for target in range(len(problem.targets))}
+    for place, target in enumerate(featured):
+        completes = "linear_completion" in rivals and not analysis.solution.settings.baseline
+        if completes and analysis.partial[target]:
+            beneath[target].append("linear_completion")
+        if corrected := rivals.get("bias_corrected"):
+            bias = abs(corrected.values[place] - own.values[target])
+            beneath[target] += ["bias_corrected"] * bool(bias > own.errors[target] / 2)
 
-    def cells(found: Measured) -> list[list[str]]:
-        values, errors = found.values, found.errors
-        columns = (
-            values,
-            errors,
-            *reference.test(values, errors),
-            *reference.interval(values, errors, alpha),
-        )
-        return [
-            [
-                number(value),
-                number(error),
-                f"{t:.3f}" if abs(t) < 1e6 else f"{t:.3g}",
-                f"{p:.3f}",
-                number(low),
-                number(high),
-            ]
-            for value, error, t, p, low, high in zip(*columns, strict=True)
-        ]
+    def cells(found: Measured, place: int) -> list[str]:
+        value, error = found.values[place], found.errors[place]
+        ratio, pvalue = reference.test(value, error)
+        shown = f"{ratio:.3f}" if abs(ratio) < 1e6 else f"{ratio:.3g}"
+        bounds = map(number, map(float, reference.interval(value, error, alpha)))
+        return [number(value), number(error), shown, f"{pvalue:.3f}", *bounds]
 
-    rows, place = [], {target: i for i, target in enumerate(which)}
-    completes = "linear_completion" in rivals and not analysis.solution.settings.baseline
-    for i, (name, row) in enumerate(zip(problem.names, cells(own), strict=True)):
-        marks = " [partial]" * int(analysis.partial[i]) + " [biased]" * int(biased[i])
-        rows.append([name + marks, *row, f"{analysis.reach[i]:.2f}"])
-        if analysis.partial[i] and completes:
-            rows.append(["  linear completion", *cells(rivals["linear_completion"])[place[i]], ""])
-        if biased[i]:
-            rows.append(["  bias-corrected", *cells(rivals["bias_corrected"])[place[i]], ""])
+    rows = []
+    for target, name in enumerate(problem.names):
+        marks = " [partial]" * bool(analysis.partial[target])
+        marks += " [biased]" * ("bias_corrected" in beneath[target])
+        rows.append([name + marks, *cells(own, target), f"{analysis.reach[target]:.2f}"])
+        for rival in beneath[target]:
+            label = _LABELS.get(rival, "bias-corrected")
+            rows.append([f"  {label}", *cells(rivals[rival], featured.index(target)), ""])
     letter = "z" if reference.df is None else "t"
-    header = [
-        "",
-        "coef",
-        "std err",
-        letter,
-        f"P>|{letter}|",
-        f"[{alpha / 2:g}",
-        f"{1 - alpha / 2:g}]",
-        "reach",
+    header = ["", "coef", "std err", letter, f"P>|{letter}|"]
+    header += [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]", "reach"]
+    tables = [
+        Table(list(_facts(problem, analysis)), align="l"),
+        Table(rows, header),
+        _comparison(problem, analysis, rivals, featured),
     ]
-    comparison, coincidences = _comparison(problem, analysis, rivals, which)
+    biased = any("bias_corrected" in names for names in beneath.values())
     notes = [
-        *_partial_notes(problem, analysis, reference, alpha),
-        *[_BIASED + _MANY * analysis.linear_regressors] * bool(biased.any()),
+        wording.partial(problem, analysis, reference.interval(own.values, own.errors, alpha)),
+        wording.biased(analysis) if biased else "",
         wording.first_stage(problem, analysis),
         wording.primary(analysis),
         wording.secondary(problem, analysis),
-        *coincidences,
-        *_data_notes(problem, analysis),
+        wording.coincidences(analysis),
+        *wording.about_the_data(problem, analysis),
     ]
-    tables = [Table(list(_facts(problem, analysis)), align="l"), Table(rows, header), comparison]
     kind = "Nonparametric" if analysis.system.structure.has_sieve else "Linear"
-    return Summary(f"{kind} IV regression results", tables, notes)
-
-
-_BIASED = (
-    "[biased] With this many instruments, the estimate's second-order bias exceeds half a "
-    "standard error. The row beneath has it removed."
-)
-_MANY = " compare() adds the estimators for many instruments."
+    return Summary(f"{kind} IV regression results", tables, list(filter(None, notes)))
 
 
 def _facts(problem: Problem, analysis: Analysis) -> Iterator[list[str]]:
-    settings, design = analysis.solution.settings, problem.design
+    settings, design, system = analysis.solution.settings, problem.design, analysis.system
     causes = {"missing": "with missing values", "weightless": "with zero weight"}
-    dropped = [f"{n:,} {causes[cause]}" for cause, n in problem.dropped_rows.items() if n]
-    rows = f"{analysis.system.moments.nobs:,}" + ", weighted" * problem.weighted
+    dropped = " and ".join(f"{n:,} {causes[why]}" for why, n in problem.dropped_rows.items() if n)
+    rows = f"{system.moments.nobs:,}" + ", weighted" * problem.weighted
     yield ["Dep. Variable:", problem.outcome_name]
-    yield ["No. Observations:", rows + f" (dropped {' and '.join(dropped)})" * bool(dropped)]
-    factors = dict.fromkeys(
-        f for p in design.ordered + design.instruments for f in p.factors if f.sieves
-    )
-    for i, factor in enumerate(factors):
+    yield ["No. Observations:", f"{rows} (dropped {dropped})" if dropped else rows]
+    pieces = design.ordered + design.instruments
+    for i, factor in enumerate(dict.fromkeys(f for p in pieces for f in p.factors if f.sieves)):
         yield ["" if i else "Sieves:", f"{factor.code}, {factor.width} columns"]
-    if problem.absorbed:
-        yield [
-            "Absorbed:",
-            f"{', '.join(problem.absorbed)} ({analysis.system.structure.absorbed:,} effects)",
-        ]
+    if names := ", ".join(problem.absorbed):
+        yield ["Absorbed:", f"{names} ({system.structure.absorbed:,} effects)"]
     yield ["Method:", wording.method(analysis)]
     if settings.baseline:
         yield ["Baseline:", "linear completion: linear IV fills in what is out of reach"]
     if (plan := settings.crossfit) is not None:
-        kind = (
-            f"{plan.folds} folds"
-            if isinstance(plan, CrossFit)
-            else "four-way" + ", rotated" * plan.rotate
-        )
-        yield [
-            "Sample splitting:",
-            kind + f", {plan.repeats} repeats" * (plan.repeats > 1) + f", seed {plan.seed}",
-        ]
+        if isinstance(plan, CrossFit):
+            kind = f"{plan.folds} folds"
+        else:
+            kind = "four-way, rotated" if plan.rotate else "four-way"
+        repeats = f", {plan.repeats} repeats" * (plan.repeats > 1)
+        yield ["Sample splitting:", f"{kind}{repeats}, seed {plan.seed}"]
     yield ["Covariance:", wording.covariance(analysis)]
 
 
 def _comparison(
-    problem: Problem, analysis: Analysis, rivals: dict[str, Measured], which: list[int]
-) -> tuple[Table, list[str]]:
-    """The estimators side by side, with those that coincide on one row, and why they do."""
-    shown = sorted(range(len(which)), key=lambda i: not problem.targets[which[i]].headline)[
-        :_COMPARED
-    ]
-    has_sieve = analysis.system.structure.has_sieve
-    labels = (
-        _LABELS if has_sieve else _LABELS | {"linear_2sls": "2SLS", "sieve_2sls": "textbook 2SLS"}
-    )
-    merged: list[tuple[list[str], Measured]] = []
-    for name in sorted(
-        set(labels) & set(rivals), key=lambda name: (name == "plugin", list(labels).index(name))
-    ):
-        found = rivals[name]
-        for names, first in reversed(merged):
-            same = np.isclose(first.errors, found.errors, 1e-6, 0) | np.isnan(found.errors)
-            if np.all((same & np.isclose(first.values, found.values, 1e-8, 0))[shown]):
-                names.append(name)
-                break
-        else:
-            merged.append(([name], found))
+    problem: Problem, analysis: Analysis, rivals: dict[str, Measured], featured: list[int]
+) -> Table:
+    """The estimators side by side on the first few targets; those that coincide share a row."""
+    shown = slice(wording.MOST_TARGETS)
+    labels = _LABELS if analysis.system.structure.has_sieve else _LINEAR_LABELS
+
+    def coincide(one: Measured, other: Measured) -> bool:
+        errors = np.isclose(one.errors, other.errors, 1e-6, 0) | np.isnan(one.errors)
+        return bool(np.all((errors & np.isclose(one.values, other.values, 1e-8, 0))[shown]))
+
+    # The plug-in may have no error, and then joins the last row with its estimate.
+    groups: dict[str, list[str]] = {}
+    for name in sorted(filter(rivals.get, labels), key=lambda name: name == "plugin"):
+        same = (first for first in reversed(groups) if coincide(rivals[name], rivals[first]))
+        groups.setdefault(next(same, name), []).append(name)
     rows = []
-    for names, found in merged:
-        pairs = zip(found.values[shown], found.errors[shown], strict=True)
-        row = [
-            number(value) + f" ({number(error)})" * (not np.isnan(error)) for value, error in pairs
-        ]
-        rows.append([" = ".join(labels[name] for name in labels if name in names), *row])
-    table = Table(rows, ["", *(problem.names[which[i]] for i in shown)])
-    return table, _coincidences(analysis)
-
-
-def _coincidences(analysis: Analysis) -> list[str]:
-    solution, operator = analysis.solution, analysis.system.operator
-    if solution.splits:
-        return ["In the comparison, only this fit's own row uses sample splitting."]
-    if solution.filter.penalty is not None:
-        return []
-    if solution.rank < operator.rank:
-        return [
-            "Under a cutoff the plug-in, doubly robust and debiased estimates coincide; their errors differ."
-        ]
-    same = operator.left.size == operator.right.size == solution.rank
-    errors = (
-        "with no instrument to spare, so do the robust errors" if same else "their errors differ"
-    )
-    return [
-        f"Nothing is regularized, so 2SLS and the plug-in, doubly robust and debiased estimates coincide; {errors}."
-    ]
-
-
-def _partial_notes(
-    problem: Problem, analysis: Analysis, reference: Reference, alpha: float
-) -> Iterator[str]:
-    marked = np.flatnonzero(analysis.partial).tolist()
-    if not marked:
-        return
-    if analysis.solution.settings.baseline:
-        text = (
-            "[partial] The instruments reach only part of this target; the rest is assumed linear."
-        )
-    else:
-        text = "[partial] Not the structural value: it counts as zero what the instruments do not reach."
-        if analysis.system.structure.has_sieve and analysis.system.structure.outcome is not None:
-            text += " The linear completion takes that part from linear IV instead."
-    values = breakdown(
-        *reference.interval(analysis.main.values, analysis.main.errors, alpha), analysis.unreached
-    )
-    for i in sorted(marked, key=lambda i: not problem.targets[i].headline)[:_COMPARED]:
-        target = problem.targets[i]
-        text += f" {target.name}: breakdown value {number(values[i])}"
-        if (column := problem.design.variables.get(target.slope_of or "")) is not None:
-            dual, moments = (
-                analysis.estimator.dual(analysis.targets.means[:, [i]]),
-                analysis.system.moments,
-            )
-            text += f", total weight {moments.inner(dual, moments.column(column))[0]:.2f}"
-        text += "."
-    yield text + (
-        " (An unseen part of h of that root mean square lets the interval reach zero"
-        + "; a true slope of 1 would be estimated as the total weight" * ("total weight" in text)
-        + ".)"
-    )
-
-
-def _data_notes(problem: Problem, analysis: Analysis) -> Iterator[str]:
-    operator, design = analysis.system.operator, problem.design
-    pieces = design.ordered + design.instruments
-    plain = places(piece for piece in pieces if not any(factor.sieves for factor in piece.factors))
-    for what, space in (("", analysis.system.regressors), (" instruments", operator.left)):
-        if names := problem.column_names(np.intersect1d(space.dropped, plain)):
-            more = f" and {len(names) - 8} more" * (len(names) > 8)
-            yield f"Collinear{what or ' columns'}, dropped: {', '.join(names[:8])}{more}."
-    outside = {
-        t.name.partition("[")[0]: t.extrapolated for t in problem.targets if t.extrapolated >= 0.01
-    }
-    for name, share in outside.items():
-        yield f"{name} extrapolates the sieve past the sample's range on {share:.1%} of rows."
-    if np.isnan(analysis.main.errors).any():
-        yield "An error is NaN where the two-way clustered variance is negative."
+    for first in filter(groups.get, labels):
+        pairs = zip(rivals[first].values[shown], rivals[first].errors[shown], strict=True)
+        cells = [number(value) + f" ({number(error)})" * bool(error >= 0) for value, error in pairs]
+        rows.append([" = ".join(labels[name] for name in labels if name in groups[first]), *cells])
+    return Table(rows, ["", *(problem.names[target] for target in featured[shown])])

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ..blocks import Array
+from ..design.bank import places
 from ..errors import (
     CovarianceWarning,
     NPIVWarning,
@@ -15,11 +17,23 @@ from ..errors import (
 )
 from ..inference.analysis import Analysis
 from ..inference.anderson_rubin import Intervals
+from ..inference.intervals import breakdown
 from ..inference.strength import WEAK
 from ..problem import Problem
 from .tables import number
 
 _LEVEL = 0.05
+# The comparison and the notes speak of no more targets than this.
+MOST_TARGETS = 3
+
+
+def featured(problem: Problem, analysis: Analysis) -> list[int]:
+    """The targets that a reader must hear about: the headline ones, then any other partial one."""
+    headline = np.array([target.headline for target in problem.targets])
+    return [
+        *np.flatnonzero(headline).tolist(),
+        *np.flatnonzero(analysis.partial & ~headline).tolist(),
+    ]
 
 
 def _joined(names: list[str], most: int = 4) -> str:
@@ -67,8 +81,7 @@ def primary(analysis: Analysis) -> str:
     assumes = analysis.covariance.textbook or analysis.solution.settings.assumed.primary
     effect = "The errors above assume that one does." if assumes else "The errors allow for that."
     cut = analysis.solution.rank < analysis.system.operator.rank
-    causes = "effects differ, an instrument is invalid" + ", or a real direction was cut" * cut
-    causes = causes if cut else causes.replace(", ", " or ")
+    causes = "effects differ, or an instrument is invalid" + ", or a real direction was cut" * cut
     return f"{start} Evidence against: {test}. Perhaps {causes}. {effect}"
 
 
@@ -76,14 +89,16 @@ def secondary(problem: Problem, analysis: Analysis) -> str:
     start = "Do the instruments identify the targets (secondary equation)?"
     if not analysis.secondary[0].df:
         return f"{start} Yes: they reach every direction of the model."
-    shown = [i for i, t in enumerate(problem.targets) if t.headline or analysis.partial[i]]
+    shown = featured(problem, analysis)
     verdicts = []
-    for i in sorted(shown, key=lambda i: not analysis.partial[i])[:3]:
+    for i in shown[:MOST_TARGETS]:
         test = analysis.secondary[i]
         verdict = "evidence against" if test.pvalue < _LEVEL else "no evidence against"
         found = f"not testable, {test.reason}" if test.reason else f"{verdict}, {test}"
         verdicts.append(f"{problem.names[i]}: {found}.")
-    return " ".join([start, *verdicts]) + " More in diagnostics.secondary." * (len(shown) > 3)
+    return " ".join([start, *verdicts]) + " More in diagnostics.secondary." * (
+        len(shown) > MOST_TARGETS
+    )
 
 
 def first_stage(problem: Problem, analysis: Analysis) -> str:
@@ -100,7 +115,7 @@ def first_stage(problem: Problem, analysis: Analysis) -> str:
             )
         else:
             parts = [
-                f"{name} {(test.reason and 'undefined') or f'{test.distribution} = {test.statistic:.2f}'}"
+                f"{name} {test.distribution}" + f" = {test.statistic:.2f}" * (not test.reason)
                 for name, test in zip(names, strength.conditional, strict=True)
             ]
             text = (
@@ -130,7 +145,8 @@ def method(analysis: Analysis) -> str:
     spectral, choice = solution.filter, solution.settings.regularization
     if spectral.penalty is not None:
         iterated = f", iterated {spectral.iterations} times" * (spectral.iterations > 1)
-        return f"Tikhonov, penalty {spectral.penalty:.3g}{iterated}; tests at rank {solution.rank} of {size}"
+        how = f"Tikhonov, penalty {spectral.penalty:.3g}{iterated}"
+        return f"{how}; tests at rank {solution.rank} of {size}"
     tested = choice == "auto" or getattr(choice, "rank", None) == "auto"
     how = "cutoff by rank test" if tested else "cutoff as given"
     if choice is None or (choice == "auto" and not analysis.system.structure.has_sieve):
@@ -153,3 +169,70 @@ def covariance(analysis: Analysis) -> str:
     if assumed:
         return f"{kind}, assumes that the {assumed} equation has a solution"
     return f"{kind}, valid under misspecification"
+
+
+def partial(problem: Problem, analysis: Analysis, bounds: tuple[Array, Array]) -> str:
+    marked = [target for target in featured(problem, analysis) if analysis.partial[target]]
+    if not marked:
+        return ""
+    system, values = analysis.system, breakdown(*bounds, analysis.unreached)
+    parts = [
+        "[partial] Not the structural value: what the instruments do not reach counts as zero."
+    ]
+    if analysis.solution.settings.baseline:
+        parts = ["[partial] The instruments reach only part of it; the rest is assumed linear."]
+    elif system.structure.has_sieve and system.structure.outcome is not None:
+        parts.append("The linear completion takes that part from linear IV instead.")
+    if analysis.solution.cut_in_noise:
+        parts.append(
+            "The last direction kept is no stronger than noise, so the reach is uncertain."
+        )
+    meanings = ["An unseen part of h as large as the breakdown value lets the interval reach zero"]
+    for i in marked[:MOST_TARGETS]:
+        target = problem.targets[i]
+        text = f"{target.name}: breakdown value {number(values[i]) if values[i] else 0}"
+        if (column := problem.design.variables.get(target.slope_of or "")) is not None:
+            dual = analysis.estimator.dual(analysis.targets.means[:, i : i + 1])
+            total = system.moments.inner(dual, system.moments.column(column))[0]
+            text += f", total weight {total:.2f}"
+            meanings[1:] = ["a true slope of 1 would be estimated as the total weight"]
+        parts.append(f"{text}.")
+    return f"{' '.join(parts)} ({'; '.join(meanings)}.)"
+
+
+def biased(analysis: Analysis) -> str:
+    return (
+        "[biased] With this many instruments, the second-order bias exceeds half a standard "
+        "error. The row beneath has it removed."
+        + " compare() adds the estimators for many instruments."
+        * analysis.linear_regressors
+    )
+
+
+def coincidences(analysis: Analysis) -> str:
+    """Why rows of the comparison agree."""
+    solution, operator = analysis.solution, analysis.system.operator
+    three = "the plug-in, doubly robust and debiased estimates"
+    if solution.splits:
+        return "In the comparison, only this fit's own row uses sample splitting."
+    if solution.filter.penalty is not None:
+        return ""
+    if solution.rank < operator.rank:
+        return f"Under a cutoff {three} coincide; their errors differ."
+    if operator.left.size == operator.right.size == solution.rank:
+        return f"Both equations are solved exactly, so {three} coincide with 2SLS."
+    return f"Nothing is regularized, so {three} coincide with 2SLS; their errors differ."
+
+
+def about_the_data(problem: Problem, analysis: Analysis) -> Iterator[str]:
+    system, pieces = analysis.system, problem.design.ordered + problem.design.instruments
+    plain = places(piece for piece in pieces if not any(factor.sieves for factor in piece.factors))
+    for what, space in (("columns", system.regressors), ("instruments", system.operator.left)):
+        if names := problem.column_names(np.intersect1d(space.dropped, plain)):
+            yield f"Collinear {what}, dropped: {_joined(names, 8)}."
+    shares = {target.name.partition("[")[0]: target.extrapolated for target in problem.targets}
+    for name, share in shares.items():
+        if share >= 0.01:
+            yield f"{name} extrapolates the sieve past the sample's range on {share:.1%} of rows."
+    if np.isnan(analysis.main.errors).any():
+        yield "An error is NaN where the two-way clustered variance is negative."
