@@ -46,6 +46,7 @@ def test_least_squares_equals_statsmodels(data, cov_type, options, use_t):
     assert res.t_test("x = w").pvalue == approx(expected.t_test("x = w").pvalue)
     ours, theirs = res.wald_test("x = 1, w = 1"), expected.wald_test("x = 1, w = 1", scalar=True)
     assert (ours.statistic, ours.pvalue) == approx((theirs.statistic, theirs.pvalue))
+    assert res.f_test(np.eye(3)[1:]).pvalue == approx(expected.f_test(np.eye(3)[1:]).pvalue)
     assert_allclose(res.get_prediction(data).se_mean, expected.get_prediction(data).se_mean)
 
 

@@ -108,7 +108,10 @@ def test_partitions_whose_types_differ(rows):
     first, second = rows.iloc[500:1500], rows.iloc[1500:].astype({"firm": float, "s": float})
     second = second.assign(s=second.s.mask(second.index == 2000))
     frame = dd.from_map(
-        lambda part: part, [first, second], meta=second.head(0), enforce_metadata=False
+        lambda part: part,
+        [first, second.head(0), second],
+        meta=second.head(0),
+        enforce_metadata=False,
     )
     formula = "y ~ C(s) + [x ~ z]"
     assert_same(

@@ -194,6 +194,17 @@ def test_warnings_are_named_and_point_at_the_caller(data):
         ).summary()
 
 
+def test_a_very_wide_model_keeps_its_reach_and_skips_its_secondary_tests():
+    y, *columns = np.random.default_rng(0).normal(size=(401, 1000))
+    x, z = np.hsplit(np.transpose(columns), 2)
+    wide, one = (
+        nb.NPIV(y, x, z, targets=t).fit(regularization=nb.Cutoff(5)) for t in (None, np.eye(200)[0])
+    )
+    assert "too many targets" in wide.diagnostics.secondary["reason"].iloc[0]
+    assert wide.diagnostics.reach.iloc[0] == approx(one.diagnostics.reach.iloc[0])
+    assert one.diagnostics.secondary["pvalue"].iloc[0] < 0.01
+
+
 def test_a_cut_inside_the_noise_marks_the_target():
     """Unmarked, a quarter of these samples would miss the truth."""
     missed = []

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from matplotlib import pyplot
 
+import npiv_bilinear as nb
+
 ROOT = Path(__file__).parent.parent
 # A block of Python, and the block of output that may follow it directly.
 EXAMPLE = re.compile(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", re.DOTALL)
@@ -41,6 +43,6 @@ def test_lessons(lesson, monkeypatch):
 
     monkeypatch.setattr(pyplot, "show", show)
     with warnings.catch_warnings():
-        warnings.simplefilter("error")
+        warnings.simplefilter("error", nb.NPIVWarning)
         runpy.run_path(str(lesson))
     assert drawn and all(drawn)

@@ -96,6 +96,14 @@ def test_what_is_not_a_number_is_refused_with_a_value(data, values, shown, formu
         fit(formula, data.assign(w=values(data.w)))
 
 
+@pytest.mark.parametrize("other", ["É", "é.", "e\u0301"])
+def test_two_spellings_of_a_label(data, other):
+    data = data.assign(g=data.g.replace({"a": "é", "b": other}))
+    with pytest.raises(nb.DataError, match="look like one label"):
+        fit("y ~ g + [x ~ z]", data)
+    assert len(fit("y ~ C(g) + [x ~ z]", data).params) == 4
+
+
 def test_categories_on_purpose(data):
     expected = fit("y ~ C(s) + [x ~ z]", data)
     for values in (

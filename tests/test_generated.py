@@ -120,6 +120,9 @@ scraps = st.lists(st.sampled_from(PIECES), max_size=8).map("".join) | st.text(ma
 @settings(max_examples=400)
 @given(scraps, st.integers(0, 19), st.integers(0, 4))
 @example("", 0, 19)
+@example("**²", 5, 0)
+@example(",None", 1, 0)
+@example("'''f'", 12, 4)
 def test_any_text_gives_a_fit_or_our_error(scrap, start, length):
     formula = "y ~ w + [x ~ z + q]"
     with contextlib.suppress(nb.NPIVError):

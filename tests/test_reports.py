@@ -91,6 +91,7 @@ def test_names_stay_text(data):
         assert (
             r"a\_b\textasciicircum{}\{2\}" in latex and r"\textbackslash{}input\{x\}\&\%" in latex
         )
+        assert latex.count(r"\begin{tabular}") == len(table.tables)
         cells = [cell for row in csv.reader(io.StringIO(table.as_csv())) for cell in row]
         assert "'=1+1" in cells and not any(cell.startswith(("=", "@", "+")) for cell in cells)
     assert "&lt;b&gt;" in arrays.summary().tables[1].as_html()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -174,7 +175,7 @@ def _labels(series: pd.Series, name: str, kind: str) -> tuple[Labels, Mask | Non
 
 
 def _doubt(codes: Indices, levels: pd.Index, kind: str) -> str:
-    """Say so if the labels look like numbers or dates that were not read as such."""
+    """Say so if the labels look like numbers or dates, or like two spellings of one label."""
     first = list(levels[:1000])
     if not first:
         return ""
@@ -194,13 +195,22 @@ def _doubt(codes: Indices, levels: pd.Index, kind: str) -> str:
         )
     if np.mean([bool(_DATE_LIKE.fullmatch(str(value))) for value in first]) >= 0.5:
         return f"holds dates, such as {first[0]!r}. Turn them into numbers"
+    seen: dict[str, Any] = {}
+    for label in first:
+        plain = unicodedata.normalize("NFKC", str(label)).casefold().rstrip(".")
+        if seen.setdefault(plain, label) != label:
+            return (
+                f"holds both {seen[plain]!a} and {label!a}, which look like one label. Unify them"
+            )
     return ""
 
 
 def check_meant(labels: Labels, name: str) -> None:
-    """Refuse labels that may be numbers or dates, unless the user has asked for categories."""
+    """Refuse doubtful labels, unless the user has asked for categories."""
     if labels.doubt:
-        raise DataError(f"Column {name!r} {labels.doubt}. For categories, write C({name}).")
+        raise DataError(
+            f"Column {name!r} {labels.doubt}. To take its values as categories, write C({name})."
+        )
 
 
 def as_numbers(values: Values, name: str) -> Array:

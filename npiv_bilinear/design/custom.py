@@ -77,6 +77,6 @@ def functional_rows(m: Callable[..., Any], pieces: Sequence[Piece], frame: pd.Da
             if np.count_nonzero(moved) > 1:
                 raise OptionError(
                     f"The functional {name} mixes values of h from different rows, which would "
-                    "hide their sampling error. Give each row's own value; the package takes the mean."
+                    "hide their sampling error. Give each row's own value, and do not average."
                 )
     return rows.T

@@ -23,10 +23,11 @@ def answer(node: Derived, series: Mapping[str, pd.Series]) -> tuple[Any, bool]:
     """The code's answer, and whether it has one value for each row."""
     with evaluating(node.code):
         found = node.run(series)
+        shape = np.shape(found)
     index = next(iter(series.values())).index
     if isinstance(found, pd.Series | pd.DataFrame) and len(found) == len(index):
         return found if found.index.equals(index) else found.reindex(index), True
-    return found, np.shape(found)[:1] == (len(index),)
+    return found, shape[:1] == (len(index),)
 
 
 def stored(node: Derived, found: Any) -> tuple[Values, Mask | None]:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from tokenize import TokenError
 from typing import Any
 
 from patsy import PatsyError
@@ -170,7 +171,10 @@ class _Reader(Evaluator):
         if tree.type == "**":
             idle = len(left) == 1
             power = tree.args[1].token.extra if tree.args[1].token else ""
-            if str(power).isdigit() and len(left) ** min(int(power), len(left)) > MOST_COLUMNS**1.5:
+            if (
+                str(power).isdecimal()
+                and len(left) ** min(int(power), len(left)) > MOST_COLUMNS**1.5
+            ):
                 check_columns(written, len(left) ** min(int(power), len(left)), "Lower the power.")
         elif tree.type == "-":
             removed = self.eval(tree.args[1]).terms
@@ -201,9 +205,7 @@ class _Reader(Evaluator):
             span = self._span(error.origin) if error.origin else spans[0]
             message = f"The formula cannot be read: {error.message}. Arithmetic goes inside I(...)."
             raise _error(self.text, span, message) from None
-        except FormulaError:
-            raise
-        except (SyntaxError, AssertionError, RecursionError) as error:
+        except (SyntaxError, AssertionError, LookupError, RecursionError, TokenError) as error:
             raise _error(self.text, spans[0], f"The formula cannot be read: {error}.") from None
         for term in found.terms:
             for factor in term.factors:

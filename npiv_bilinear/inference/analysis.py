@@ -33,7 +33,7 @@ from .hypothesis import HypothesisTest
 from .linearity import linearity_test
 from .many import BiasCorrected, Liml, Ujive, bias_corrected
 from .strength import WEAK, Strength, cragg_donald, strength
-from .sums import Meat, Request, Shape
+from .sums import MOST_ENTRIES, Meat, Request, Shape
 
 # A target is partial below this reach, or below this p-value of its secondary test.
 LEAST_REACH = 0.9
@@ -219,7 +219,9 @@ class Analysis:
         solution = self.solution
         if self.system.structure.outcome is None or solution.filter.penalty is not None:
             return Pending.ready(None)
-        if solution.splits or solution.settings.baseline:
+        entries = 2 * solution.rank * (self.system.operator.left.size - solution.rank)
+        too_wide = self.covariance.dependent and entries > MOST_ENTRIES
+        if solution.splits or solution.settings.baseline or too_wide:
             return Pending.ready(None)
         return bias_corrected(self.system, solution.rank, self.system.outcome)
 

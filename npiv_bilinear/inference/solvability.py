@@ -13,7 +13,7 @@ from ..estimation.spaces import Load
 from ..estimation.system import System, Targets
 from .covariance import Pending
 from .hypothesis import SINGULAR, HypothesisTest, quadratic_form, too_few_clusters
-from .sums import Meat, Products, Request
+from .sums import MOST_ENTRIES, Meat, Products, Request
 
 
 def _test(mean: Array, moment: Array, meat: Meat, nobs: int) -> HypothesisTest:
@@ -55,6 +55,10 @@ def secondary_tests(system: System, rank: int, targets: Targets) -> Pending[list
         reason = "the instruments reach every direction"
         return Pending.ready([HypothesisTest.undefined(0, reason, 0.0)] * len(targets))
     means = targets.means.T @ beyond
+    if means.size > MOST_ENTRIES:
+        reason = "there are too many targets to test at once; name fewer"
+        norms = np.linalg.norm(means, axis=1)
+        return Pending.ready([HypothesisTest.undefined(means.shape[1], reason, n) for n in norms])
     dual = Spectral(operator, Filter(rank), system.outcome).dual(targets.means)
     products = Products(beyond, -dual)
 

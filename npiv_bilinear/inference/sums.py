@@ -16,6 +16,8 @@ from ..estimation.moments import ROUNDING, Moments
 # Which products of an (m, d, rows) score to keep: all; each entry with itself; the d by d matrix
 # of each of the m; or the m by m matrix summed over d.
 Shape = Literal["full", "diagonal", "blocks", "trace"]
+# A block of a score with this many entries for each row takes a gigabyte.
+MOST_ENTRIES = 30_000
 
 
 @dataclass(frozen=True)

@@ -232,6 +232,10 @@ class NPIVResults(Plots, ResultsWrapper):
             statistic=statistic, df_denom=count, distribution="chi2", dist_args=(count,)
         )
 
+    def f_test(self, r_matrix: Any) -> ContrastResults:
+        """`wald_test` against F."""
+        return self.wald_test(r_matrix, use_f=True)
+
     def get_robustcov_results(
         self,
         cov_type: str = "robust",

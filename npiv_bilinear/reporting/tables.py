@@ -74,14 +74,18 @@ class Table(SimpleTable):
             "stubs": [row[0] for row in cells],
             "data_aligns": self._align,
             "txt_fmt": {"table_dec_below": "", "colsep": "  ", "header_align": self._align},
-            "ltx_fmt": {"replacements": {}, "stub": "%s", "header": "%s"},
         }
 
     def as_html(self, **options: Any) -> str:
         return SimpleTable(**self._arguments(_html)).as_html(**options)
 
     def as_latex_tabular(self, center: bool = True, **options: Any) -> str:
-        return SimpleTable(**self._arguments(_latex)).as_latex_tabular(center, **options)
+        rows = [*([self._header] if self._header else []), *self._text]
+        lines = [" & ".join(map(_latex, row)) + r" \\" for row in rows]
+        lines[1:1] = [r"\midrule"] * bool(self._header)
+        start = rf"\begin{{tabular}}{{l{self._align * (len(rows[0]) - 1)}}}"
+        tabular = "\n".join([start, r"\toprule", *lines, r"\bottomrule", r"\end{tabular}"])
+        return f"\\begin{{center}}\n{tabular}\n\\end{{center}}" if center else tabular
 
     def as_csv(self, **options: Any) -> str:
         return _csv([*([self._header] if self._header else []), *self._text])

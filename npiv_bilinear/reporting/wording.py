@@ -125,17 +125,18 @@ def first_stage(problem: Problem, analysis: Analysis) -> str:
         return text
     text += " The instruments are weak, so the interval above may be too short."
     if _has_one_regressor(analysis):
-        text += f" {_anderson_rubin(analysis.default_anderson_rubin)}"
+        (name,) = problem.column_names(analysis.system.operator.right.kept)
+        text += f" {_anderson_rubin(name, analysis.default_anderson_rubin)}"
     return text
 
 
-def _anderson_rubin(found: Intervals | str) -> str:
+def _anderson_rubin(name: str, found: Intervals | str) -> str:
     if isinstance(found, str):
         return f"The Anderson-Rubin set is undefined: {found}."
     shown = " and ".join(f"[{number(low)}, {number(high)}]" for low, high in found) or "empty"
     return (
-        f"The 95% Anderson-Rubin set is {shown}. It allows weak instruments, but assumes valid "
-        "instruments."
+        f"The 95% Anderson-Rubin set for {name} is {shown}. It allows weak instruments, but "
+        "assumes valid instruments."
     )
 
 
