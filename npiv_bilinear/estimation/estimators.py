@@ -137,9 +137,9 @@ class Spectral:
         """(qᵢ − qⱼ)/(σᵢ − σⱼ) and (qᵢ + qⱼ)/(σᵢ + σⱼ), for j below `width`."""
         positive = np.maximum(sigma, 1e-12)
         share, slope = self.filter.debiased(positive, self.assumed.residual_terms)
-        derivative = np.where(sigma > 0, slope / positive - share / positive**2, 0)
-        if self.filter.penalty:
-            derivative = slope / positive - share / positive**2
+        derivative = slope / positive - share / positive**2
+        if not self.filter.penalty:
+            derivative[sigma == 0] = 0  # Such a direction stays cut.
         gap, total = sigma[:, None] - sigma[:width], sigma[:, None] + sigma[:width]
         tied = np.abs(gap) <= 1e-7 * total
         even = (q[:, None] - q[:width]) / np.where(tied, 1, gap)

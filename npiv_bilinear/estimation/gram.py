@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import lapack
 
 from ..blocks import Array, Indices
 
@@ -71,7 +71,8 @@ class Preconditioner:
         if not len(unsafe):
             return root, None
         regressors, columns = pivots[:safe], pivots[unsafe]
-        coefficients = solve_triangular(upper[:safe, :safe], upper[:safe, unsafe])
+        # SciPy's triangular solve would wake a second pool of BLAS threads, which slows NumPy's.
+        coefficients = np.linalg.solve(upper[:safe, :safe], upper[:safe, unsafe])
         coefficients *= scale[columns] / scale[regressors, None]
         return root, self._then(regressors, columns, coefficients)
 

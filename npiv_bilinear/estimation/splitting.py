@@ -125,7 +125,6 @@ class Fold:
     """
 
     nuisances: Nuisances
-    filter: Filter
     baseline: Array
     linear: Nuisances | None = None
 
@@ -226,7 +225,7 @@ def _learn_fold(
     pairs = list(zip(systems, means, strict=True))
     if not completed:
         stages = [Stage.of(system, a, system.outcome) for system, a in pairs]
-        return Fold(Nuisances.learn(stages, spectral, assumed), spectral, 0 * first.moments.noise)
+        return Fold(Nuisances.learn(stages, spectral, assumed), np.zeros_like(first.moments.noise))
     baseline = Spectral.unfiltered(first.linear, first.outcome).fitted
     stages = [Stage.of(system, a, system.outcome.less(baseline)) for system, a in pairs]
     rest = Nuisances.learn(stages, spectral, assumed)
@@ -235,7 +234,7 @@ def _learn_fold(
     spaces = linear.controls.plus(linear.left), linear.controls.plus(linear.right)
     stage = Stage(linear, first.outcome, unreached, spaces)
     own = Nuisances.learn([stage] * 3, Filter(linear.rank), Assumed())
-    return Fold(rest, spectral, baseline, own)
+    return Fold(rest, baseline, own)
 
 
 def median_rule(values: Array, covariances: Array) -> tuple[Array, Array]:

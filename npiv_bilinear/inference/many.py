@@ -99,6 +99,7 @@ class Ujive:
         )
 
     def dual(self, targets: Array) -> Array:
+        """The controls' part alone: the jackknifed instruments are not functions of Z."""
         return self.system.operator.controls.project(Load(targets))
 
     def correction(self, targets: Array) -> Score:
