@@ -77,7 +77,7 @@ class Block:
     def values(self, functions: Array) -> Array:
         """Evaluate one function, or one for each column of `functions`."""
         if self.sparse is None:
-            return functions.T @ self.dense
+            return np.ascontiguousarray(functions.T) @ self.dense
         split = len(self.dense)
         values = self.sparse @ functions[split:]
         values += self.dense.T @ functions[:split]

@@ -93,7 +93,10 @@ def stack(pieces: Sequence[Piece], data: Data, seen: dict[str, Any] | None = Non
     count, seen = row_count(data), {} if seen is None else seen
     values, start = np.empty((sum(len(piece.names) for piece in pieces), count)), 0
     for piece in pieces:
-        values[start : start + len(piece.names)] = product(piece.parts(data, seen), count)
+        if len(piece.factors) == 1 and piece.contrasts[0] is None:
+            values[start : start + len(piece.names)] = _values(piece.factors[0], data, seen)
+        else:
+            values[start : start + len(piece.names)] = product(piece.parts(data, seen), count)
         start += len(piece.names)
     return values
 
@@ -221,11 +224,12 @@ class Bank:
     def width(self) -> int:
         return len(self.names)
 
-    def evaluate(self, data: Data) -> tuple[Array, Any]:
-        """The dense and the sparse columns on some rows."""
+    def evaluate(self, data: Data, checked: bool = False) -> tuple[Array, Any]:
+        """The dense and the sparse columns on some rows, which may be `checked` to be finite."""
         seen: dict[str, Any] = {}
         dense = stack(self.dense, data, seen)
-        check_finite(self.dense, dense)
+        if not checked:
+            check_finite(self.dense, dense)
         if not self.sparse:
             return dense, None
         split, count = dense.shape

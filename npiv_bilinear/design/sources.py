@@ -57,11 +57,18 @@ class Recipe:
         return int(np.clip(2**17 // self.dense_width, 4096, 8192))
 
     def block(
-        self, data: Data, weights: Array | None, rows: slice | Indices, within: Array | None = None
+        self,
+        data: Data,
+        weights: Array | None,
+        rows: slice | Indices,
+        within: Array | None = None,
+        checked: bool = False,
     ) -> Block:
         """`within`, if given, holds the bank's columns net of fixed effects."""
         data = rows_of(data, rows)
-        dense, sparse = self.bank.evaluate(data) if within is None else (within[:, rows], None)
+        dense, sparse = (
+            self.bank.evaluate(data, checked) if within is None else (within[:, rows], None)
+        )
         seen: dict[Any, Any] = {}
         functionals = []
         for operation, subgroup in self.functionals:
@@ -109,6 +116,7 @@ class MemorySource:
     ) -> None:
         self.recipe, self.sample, self.within = recipe, sample, within
         self.clusters: Sequence[Grouping] = ()
+        self._checked = False  # True once a whole pass has found every value finite.
         self.nobs, self.weighted = sample.nobs, sample.weights is not None
         self.weights = sample.weights
         if sample.weights is not None:
@@ -125,7 +133,7 @@ class MemorySource:
         return other
 
     def _block(self, rows: slice | Indices) -> Block:
-        return self.recipe.block(self.sample.data, self.weights, rows, self.within)
+        return self.recipe.block(self.sample.data, self.weights, rows, self.within, self._checked)
 
     def blocks(self) -> Iterator[Block]:
         size, kept = self.recipe.block_rows, self._kept
@@ -136,6 +144,7 @@ class MemorySource:
             if start not in kept.blocks:
                 kept.add(start, self._block(slice(start, start + size)))
             yield kept.blocks[start]
+        self._checked = True
 
     def pilot(self) -> Block | None:
         if self.nobs <= 4 * self.recipe.block_rows:

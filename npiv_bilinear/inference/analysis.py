@@ -275,12 +275,18 @@ class Analysis:
         chosen = np.arange(len(self.targets)) if which is None else which
         targets, rivals = self.targets[chosen], self._rivals(which is None)
         own = Measured(self.main.values[chosen], np.diag(self.main.covariance)[chosen])
-        completed = self.solution.settings.baseline and "linear_completion" in rivals
+        solution, settings = self.solution, self.solution.settings
+        completed = settings.baseline and "linear_completion" in rivals
+        # The rows that are this very fit need no second pass.
+        aliases = {"linear_completion" if completed else "debiased"}
+        plain = not (self.system.structure.has_sieve or solution.splits or settings.assume_solvable)
+        if plain and solution.filter == Filter(self.system.operator.rank) and not settings.baseline:
+            aliases.add("linear_2sls")
         pending: dict[str, Pending[Any]] = {}
         for name, rival in rivals.items():
             if name == "doubly_robust":
                 pending["plugin"] = self._plugin(targets)
-            if name == ("linear_completion" if completed else "debiased"):
+            if name in aliases:
                 pending[name] = Pending.ready(own)
             elif name == "sieve_2sls" and self.covariance.textbook:
                 pending[name] = self._uncorrected(estimate(rival, targets))
