@@ -219,6 +219,7 @@ def test_a_strong_spline_does_not_crowd_out_a_weak_treatment():
     sample = nb.datasets.simulate("weak_treatment", 500)
     assert sample.fit(regularization=nb.Cutoff()).diagnostics.reach.iloc[0] < 0.2
     assert sample.fit().diagnostics.reach.iloc[0] > 0.9
+    assert sample.fit(regularization=nb.Tikhonov()).diagnostics.reach.iloc[0] > 0.9
 
 
 def assert_rate(outcomes, rate):

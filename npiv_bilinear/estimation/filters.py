@@ -39,7 +39,7 @@ class Tikhonov:
     ----------
     penalty : float or "auto"
         λ, on the scale of a squared canonical correlation. ``"auto"`` is (√J + √K)²/n, and
-        leaves as many directions unpenalised as the linear model has endogenous columns.
+        leaves unpenalised the leading directions that the linear model's coefficients need.
     iterations : int
         t, for the iterated form of Remark 10.
     riesz_penalty : float, optional

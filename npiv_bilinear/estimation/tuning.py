@@ -24,7 +24,7 @@ def choose_filter(system: System, choice: Regularization, effects: DesignEffects
     if isinstance(choice, Tikhonov):
         whole, penalty = 0, choice.penalty
         if penalty == "auto":
-            whole = min(system.linear.right.size, operator.rank)
+            whole = _half_reaching(system, min(system.linear.right.size, operator.rank))
             root = np.sqrt(operator.right.size) + np.sqrt(operator.left.size)
             penalty = float(root**2 / system.free_rows)
         riesz = penalty if choice.riesz_penalty is None else choice.riesz_penalty
@@ -50,8 +50,12 @@ def choose_filter(system: System, choice: Regularization, effects: DesignEffects
 
 def default_rank(system: System, effects: DesignEffects) -> int:
     """The rank test, raised until the linear model's coefficients are half reached."""
+    return _half_reaching(system, _tested_rank(system, max(system.linear.right.size, 1), effects))
+
+
+def _half_reaching(system: System, rank: int) -> int:
+    """The first rank from `rank` up that holds half of each linear coefficient's representer."""
     operator, linear = system.operator, system.linear.right
-    rank = _tested_rank(system, max(linear.size, 1), effects)
     if rank == operator.rank:
         return rank
     representers = operator.right.images.T @ linear.images @ linear.functions[linear.kept].T
