@@ -130,7 +130,8 @@ def normalise(series: pd.Series, name: str) -> tuple[Values, Mask | None]:
     kind = dtype.kind if dtype.kind in "biuf" else pd.api.types.infer_dtype(series)
     if isinstance(dtype, np.dtype) and kind in ("b", "i", "f"):
         values = series.to_numpy(dtype=_WIDEST[kind], copy=True)
-        return values, _any(np.isnan(values)) if kind == "f" else None
+        # The minimum is NaN if any value is, and finding it allocates nothing.
+        return values, np.isnan(values) if np.isnan(values.min(initial=0)) else None
     if kind in ("b", "boolean") or (kind in ("i", "u", "integer") and _fits_int64(series)):
         missing = series.isna().to_numpy()
         values = np.zeros(len(series), dtype=_WIDEST.get(kind[0], np.int64))

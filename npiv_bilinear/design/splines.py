@@ -103,8 +103,10 @@ class Piecewise(Basis):
 
     def _evaluate(self, x: Any, table: Array) -> Array:
         x, order = vector(x), table.shape[1]
-        pieces = np.searchsorted(self._breaks, x, side="right")
-        offsets = (x - self._origins[pieces]) / self._unit
+        # Counting is several times faster than a binary search, whose branches are mispredicted.
+        passed = np.ascontiguousarray(x) >= self._breaks[:, None]
+        pieces = passed.sum(axis=0, dtype=np.min_scalar_type(len(passed))).astype(np.int32)
+        offsets = (x - self._origins.take(pieces)) / self._unit
         powers, places = np.ones((len(x), order)), np.empty((len(x), order), dtype=np.int32)
         places[:, 0] = pieces * order
         for k in range(1, order):

@@ -104,9 +104,9 @@ class Spectral:
         mix = np.hstack([mix[:, :count], mix])
 
         def score(block: Block) -> Array:
+            scores = outcome_scores(block, residual, dual)
             values, half = block.values(functions), mix.shape[1]
             products = np.multiply(values[:half], values[half:], out=values[:half])
-            scores = outcome_scores(block, residual, dual)
             scores += mix @ products
             return scores
 

@@ -87,7 +87,8 @@ class Targets:
         for target in np.flatnonzero(~fixed):
             rows = block.functionals[self.rows[target]]
             inside = 1 if rows.mask is None else rows.mask
-            scores[target] += (rows.apply(function) - centre[target] * inside) / self.shares[target]
+            scores[target] += rows.apply(function / self.shares[target])
+            scores[target] -= centre[target] / self.shares[target] * inside
 
 
 @dataclass(frozen=True)

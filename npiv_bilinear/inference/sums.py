@@ -37,7 +37,8 @@ class Products:
         return cls(orthonormal, multipliers.reshape(len(multipliers), -1), bool(gross.max() < 300))
 
     def __call__(self, block: Block) -> Array:
-        return block.values(self.multipliers)[:, None] * block.values(self.functions)
+        multipliers, values = block.values(self.multipliers), block.values(self.functions)[None]
+        return np.multiply(multipliers[:, None], values, values if len(multipliers) == 1 else None)
 
     @cached_property
     def _kernel(self) -> Array:
@@ -47,7 +48,8 @@ class Products:
         """The sum of the squares of `functions`, on each row."""
         if self.well_scaled and block.sparse is not None:
             return block.quadratic(self._kernel)
-        return _contract(block.values(self.functions).T, "diagonal")
+        values = block.values(self.functions)
+        return np.einsum("ij,ij->j", values, values)
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Meat:
 
 def _contract(scores: Array, shape: Shape) -> Array:
     if shape == "diagonal":
-        return np.einsum("...i,...i->...", scores, scores)
+        return (scores[..., None, :] @ scores[..., None])[..., 0, 0]
     if shape == "blocks":
         return np.array([part @ part.T for part in scores])
     flat = scores.reshape((len(scores), -1) if shape == "trace" else (-1, scores.shape[-1]))
