@@ -203,9 +203,10 @@ class NPIV:
         """Fit the sieve whose size suits the curve of one variable.
 
         The size of that variable's sieve, and of the instruments' sieves with it, is chosen by
-        Lepski's rule, after Chen, Christensen and Kankanala, and then raised while that costs
-        little. Its ``spline`` becomes ``bs``. The fit is not regularized, and the uniform bands
-        of its `curve` are widened for the choice and for bias.
+        Lepski's rule, after Chen, Christensen and Kankanala, and then raised. Its ``spline``
+        becomes ``bs``. The fit is not regularized, and the uniform bands of its `curve` are
+        widened for the choice and for bias. They can still miss a bend that is too sharp for the
+        instruments to show.
 
         Parameters
         ----------

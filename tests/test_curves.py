@@ -8,6 +8,7 @@ from pytest import approx
 from scipy import stats
 
 import npiv_bilinear as nb
+from npiv_bilinear.inference.bands import choose_size
 
 GRID = [-1.0, 0.2, 1.5]
 
@@ -96,6 +97,17 @@ def test_bands_hold_the_whole_curve(design):
             truth = sample.design.curve(table.index.to_numpy())
             outcomes.append(np.all((table["band_lower"] < truth) & (truth < table["band_upper"])))
     assert np.mean(held[0.05]) >= 0.85 and 0.5 <= np.mean(held[0.5]) < 1
+
+
+@pytest.mark.parametrize(
+    ("levels", "size", "allowance"),
+    [([0, 0, 0, 0], 4, 1), ([90, 0, 0, 0], 6, 1), ([0, 90, 180, 270], 6, 180 / 8)],
+    ids=["the smallest will do", "it will not", "no size settles"],
+)
+def test_choice_of_size(levels, size, allowance):
+    covariance = np.diag(np.array([1, 1.5, 4, 8]) ** 2)
+    found = choose_size([3, 4, 5, 6], np.array(levels)[:, None], covariance, np.full(4, 20))
+    assert (found.size, found.allowance) == (size, approx(allowance))
 
 
 def test_selection_needs_one_sieve(data):

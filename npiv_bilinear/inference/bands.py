@@ -11,8 +11,8 @@ from scipy import special
 
 from ..blocks import Array
 
-# A sieve beyond Lepski's may have errors this many times as large; more, if it is strongly
-# identified. These and the allowance, in standard errors, were set by simulation.
+# Where the smallest sieve will do, a larger one may have errors this many times as large; more, if
+# it is strongly identified. These and the allowance, in standard errors, were set by simulation.
 _COST, _COST_IF_STRONG, _STRONG = 1.6, 3.5, 100
 _ALLOWANCE = 1.0
 
@@ -65,10 +65,10 @@ class Selection:
 
 
 def choose_size(sizes: list[int], curves: Array, covariance: Array, strengths: Array) -> Selection:
-    """Lepski's rule, and then larger sieves for as long as they cost little.
+    """A sieve at least as large as that of Lepski's rule, which cannot see a bias within the noise.
 
-    Lepski's rule takes the smallest sieve whose curve agrees with every larger one's. It cannot
-    see a bias that is within the larger sieves' noise, hence the further steps and the allowance.
+    A curve that the smallest sieve fails to fit gets the largest. Any other gets larger sieves for
+    as long as they cost little.
 
     Parameters
     ----------
@@ -78,23 +78,32 @@ def choose_size(sizes: list[int], curves: Array, covariance: Array, strengths: A
         The concentration parameter of each sieve's weakest direction.
     """
     factors = _factor(covariance).reshape(*curves.shape, -1)
-    chosen = 0
-    if pairs := list(itertools.combinations(range(len(sizes)), 2)):
-        gaps = np.array([factors[i] - factors[j] for i, j in pairs])
-        level = 1 - min(0.5, math.sqrt(math.log(sizes[-1]) / sizes[-1]))
-        bounds = (
-            1.1
-            * _supremum_quantile(np.vstack(list(gaps)), level, 1000)
-            * np.linalg.norm(gaps, axis=2)
+    errors, last = np.linalg.norm(factors, axis=2), len(sizes) - 1
+    enough, chosen, allowance = _lepski(sizes, curves, factors), last, _ALLOWANCE
+    if enough == 0:
+        costs = np.where(strengths > _STRONG, _COST_IF_STRONG, _COST)
+        dear = errors.mean(axis=1) > errors[0].mean() * costs
+        chosen = int(np.argmax(dear)) - 1 if dear.any() else last
+    elif enough == last:
+        # The curve is still moving where the instruments give out, so allow it as much again.
+        # That is over two steps, since one may add only a shape of the wrong symmetry.
+        moved = np.abs(curves[last] - curves[max(last - 2, 0)])
+        allowance = max(
+            allowance, float(np.max(moved / np.where(errors[last], errors[last], np.inf)))
         )
-        rejected = {
-            i
-            for (i, j), bound in zip(pairs, bounds, strict=True)
-            if np.any(np.abs(curves[i] - curves[j]) > bound)
-        }
-        chosen = min(set(range(len(sizes))) - rejected)
-    errors = np.linalg.norm(factors, axis=2).mean(axis=1)
-    affordable = errors <= errors[chosen] * np.where(strengths > _STRONG, _COST_IF_STRONG, _COST)
-    while chosen + 1 < len(sizes) and affordable[chosen + 1]:
-        chosen += 1
-    return Selection(tuple(sizes), sizes[chosen], _ALLOWANCE)
+    return Selection(tuple(sizes), sizes[chosen], allowance)
+
+
+def _lepski(sizes: list[int], curves: Array, factors: Array) -> int:
+    """The place of the smallest sieve whose curve agrees with every larger one's."""
+    if not (pairs := list(itertools.combinations(range(len(sizes)), 2))):
+        return 0
+    gaps = np.array([factors[i] - factors[j] for i, j in pairs])
+    level = 1 - min(0.5, math.sqrt(math.log(sizes[-1]) / sizes[-1]))
+    critical = 1.1 * _supremum_quantile(np.vstack(list(gaps)), level, 1000)
+    rejected = {
+        i
+        for (i, j), error in zip(pairs, np.linalg.norm(gaps, axis=2), strict=True)
+        if np.any(np.abs(curves[i] - curves[j]) > critical * error)
+    }
+    return min(set(range(len(sizes))) - rejected)
