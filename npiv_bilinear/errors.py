@@ -54,7 +54,7 @@ class WeakInstrumentWarning(NPIVWarning):
 
 
 class CovarianceWarning(NPIVWarning):
-    """A standard error is undefined."""
+    """A standard error is undefined, or rests on very few clusters."""
 
 
 def warn(message: str, category: type[NPIVWarning]) -> None:

@@ -88,6 +88,13 @@ def test_two_clusters_give_no_tests(data):
         res.wald_test("x = 0, w = 0")
 
 
+@pytest.mark.parametrize(("count", "noted", "warned"), [(4, 1, 1), (5, 1, 0), (30, 0, 0)])
+def test_few_clusters_are_pointed_out(data, recwarn, count, noted, warned):
+    res = fit(LINEAR, data, cov_type="cluster", cov_kwds={"groups": np.arange(len(data)) % count})
+    assert str(res.summary()).count(f"only {count} clusters") == noted
+    assert [found.category for found in recwarn].count(nb.CovarianceWarning) == warned
+
+
 def test_negative_two_way_variance_is_nan(data):
     """The residual cancels within each row and column of a two by two table, but not in a cell."""
     cells = (

@@ -25,6 +25,8 @@ from .tables import number
 _LEVEL = 0.05
 # The comparison and the notes speak of no more targets than this.
 MOST_TARGETS = 3
+# With fewer clusters than these, the summary has a note, and the fit warns.
+_FEW_CLUSTERS, _VERY_FEW_CLUSTERS = 30, 5
 
 
 def featured(problem: Problem, analysis: Analysis) -> list[int]:
@@ -58,6 +60,8 @@ def cautions(problem: Problem, analysis: Analysis) -> Iterator[tuple[str, type[N
             f"biased and its interval too short. {remedy}",
             WeakInstrumentWarning,
         )
+    if text := _few_clusters(analysis, _VERY_FEW_CLUSTERS):
+        yield text, CovarianceWarning
     if undefined := [
         n for n, e in zip(problem.names, analysis.main.errors, strict=True) if np.isnan(e)
     ]:
@@ -66,6 +70,16 @@ def cautions(problem: Problem, analysis: Analysis) -> Iterator[tuple[str, type[N
             "with few clusters, so its error is NaN. Cluster one way.",
             CovarianceWarning,
         )
+
+
+def _few_clusters(analysis: Analysis, least: int) -> str:
+    count = min(analysis.main.clusters, default=least)
+    if count >= least:
+        return ""
+    return (
+        f"With only {count} clusters, the errors can be far too small. use_t=True widens the "
+        "intervals, but may not be enough."
+    )
 
 
 def _has_one_regressor(analysis: Analysis) -> bool:
@@ -235,5 +249,6 @@ def about_the_data(problem: Problem, analysis: Analysis) -> Iterator[str]:
     for name, share in shares.items():
         if share >= 0.01:
             yield f"{name} extrapolates the sieve past the sample's range on {share:.1%} of rows."
+    yield _few_clusters(analysis, _FEW_CLUSTERS)
     if np.isnan(analysis.main.errors).any():
         yield "An error is NaN where the two-way clustered variance is negative."
