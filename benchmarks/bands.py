@@ -47,7 +47,6 @@ def run(name: str, n: int, repeat: int, package: str) -> dict[str, Any]:
     if package == "pynpiv":
         from npiv import npiv
 
-        np.random.seed(repeat)  # noqa: NPY002  (pynpiv draws from the global generator)
         x, z = data[["x"]].to_numpy(), data[["z"]].to_numpy()
         found = npiv(
             data.y.to_numpy(), x, z, grid[:, None], grid[:, None], progress=False, ucb_deriv=False
