@@ -16,7 +16,7 @@ from .factors import Factor, rows_of, spread_rows
 from .operations import Operation
 from .sample import Sample
 
-# Blocks are kept between passes if they are this small, or this small and costly to make.
+# Blocks are kept between passes if they are this small in all; if costly to make, up to this size.
 _CHEAP_BYTES, _COSTLY_BYTES = 2**24, 2**31
 
 
@@ -89,6 +89,7 @@ class _Store:
 
     def __init__(self, width: int, nobs: int) -> None:
         self.blocks: dict[int, Block] = {}
+        self.nobs = nobs
         self._memory = np.empty((nobs, width))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -122,9 +123,9 @@ class MemorySource:
         if sample.weights is not None:
             self.weights = sample.weights / (mean_weight or sample.weights.mean())
         costly = any(factor.sieves for factor in recipe.bank.factors.values()) and within is None
-        small = 8 * recipe.dense_width * self.nobs <= (_COSTLY_BYTES if costly else _CHEAP_BYTES)
-        keep = small and mean_weight is None
-        self._kept = _Store(recipe.dense_width, self.nobs) if keep else None
+        room = (_COSTLY_BYTES if costly else _CHEAP_BYTES) // (8 * recipe.dense_width)
+        keep = (costly or self.nobs <= room) and mean_weight is None
+        self._kept = _Store(recipe.dense_width, min(self.nobs, room) if keep else 0)
 
     def grouped(self, groups: Any) -> MemorySource:
         """The same rows with clusters, or without if `groups` is None."""
@@ -138,7 +139,7 @@ class MemorySource:
     def blocks(self) -> Iterator[Block]:
         size, kept = self.recipe.block_rows, self._kept
         for start in range(0, self.nobs, size):
-            if kept is None:
+            if min(start + size, self.nobs) > kept.nobs:
                 yield self._block(slice(start, start + size))
                 continue
             if start not in kept.blocks:
