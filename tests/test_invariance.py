@@ -120,12 +120,12 @@ def test_whole_weights_repeat_rows(data):
     assert_allclose(weighted.params, repeated.params)
 
 
-@pytest.mark.parametrize("room", [0, 2_000_000])
-def test_a_basis_too_large_to_keep(monkeypatch, room):
+@pytest.mark.parametrize(("room", "kept"), [(0, 0), (2_000_000, 1)])
+def test_a_basis_too_large_to_keep(monkeypatch, room, kept):
     data = draw(30_000)
     whole = fit(SIEVE, data)
     monkeypatch.setattr("npiv_bilinear.design.sources._COSTLY_BYTES", room)
     partly = fit(SIEVE, data)
-    assert 0 < len(partly._analysis.source._kept.blocks) < 4 or not room
+    assert len(partly._analysis.source._kept.blocks) == kept
     assert_same(whole, partly, 1e-12)
     assert_allclose(partly.compare(), whole.compare(), rtol=1e-12)

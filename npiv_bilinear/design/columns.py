@@ -130,8 +130,7 @@ def normalise(series: pd.Series, name: str) -> tuple[Values, Mask | None]:
     kind = dtype.kind if dtype.kind in "biuf" else pd.api.types.infer_dtype(series)
     if isinstance(dtype, np.dtype) and kind in ("b", "i", "f"):
         values = series.to_numpy(dtype=_WIDEST[kind], copy=True)
-        # The minimum is NaN if any value is, and finding it allocates nothing.
-        return values, np.isnan(values) if np.isnan(values.min(initial=0)) else None
+        return values, _gaps(values) if kind == "f" else None
     if kind in ("b", "boolean") or (kind in ("i", "u", "integer") and _fits_int64(series)):
         missing = series.isna().to_numpy()
         values = np.zeros(len(series), dtype=_WIDEST.get(kind[0], np.int64))
@@ -142,7 +141,7 @@ def normalise(series: pd.Series, name: str) -> tuple[Values, Mask | None]:
         return _labels(series, name, kind)
     if kind == "f" or kind in _NUMBERS or (dtype.kind == "O" and _all_numbers(series, kind)):
         values = series.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
-        return values, _any(np.isnan(values))
+        return values, _gaps(values)
     return _labels(series, name, kind)
 
 
@@ -153,6 +152,11 @@ def _fits_int64(series: pd.Series) -> bool:
 
 def _any(mask: Mask) -> Mask | None:
     return mask if mask.any() else None
+
+
+def _gaps(values: np.ndarray) -> Mask | None:
+    # The minimum is NaN if any value is, and finding it allocates nothing.
+    return np.isnan(values) if np.isnan(values.min(initial=0)) else None
 
 
 def _all_numbers(series: pd.Series, kind: str) -> bool:

@@ -89,8 +89,12 @@ class _Store:
 
     def __init__(self, width: int, nobs: int) -> None:
         self.blocks: dict[int, Block] = {}
-        self.nobs = nobs
         self._memory = np.empty((nobs, width))
+
+    @property
+    def capacity(self) -> int:
+        """How many of the first rows it can hold."""
+        return len(self._memory)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Store, self._memory.shape[::-1]
@@ -139,7 +143,7 @@ class MemorySource:
     def blocks(self) -> Iterator[Block]:
         size, kept = self.recipe.block_rows, self._kept
         for start in range(0, self.nobs, size):
-            if min(start + size, self.nobs) > kept.nobs:
+            if min(start + size, self.nobs) > kept.capacity:
                 yield self._block(slice(start, start + size))
                 continue
             if start not in kept.blocks:

@@ -38,7 +38,9 @@ class Products:
 
     def __call__(self, block: Block) -> Array:
         multipliers, values = block.values(self.multipliers), block.values(self.functions)[None]
-        return np.multiply(multipliers[:, None], values, values if len(multipliers) == 1 else None)
+        # With one multiplier the product has the shape of the values, and can overwrite them.
+        out = values if len(multipliers) == 1 else None
+        return np.multiply(multipliers[:, None], values, out=out)
 
     @cached_property
     def _kernel(self) -> Array:
