@@ -5,6 +5,7 @@ import patsy
 from numpy.testing import assert_allclose
 
 import npiv_bilinear as nb
+from npiv_bilinear import poly  # noqa: F401 (formulas name it)
 
 LINEAR = "y ~ w + [x ~ z + q]"
 SIEVE = "y ~ w + [spline(x, df=4) ~ spline(z, df=5) + q]"

@@ -126,6 +126,34 @@ def test_ujive_leaves_each_row_out(data):
     assert "ujive" not in clustered.loc["x"].index
 
 
+def test_ujives_error_allows_for_effects_that_differ(data):
+    """The estimate solves x'G'e = 0, so a row counts through both Gx and G'e."""
+    data = data.assign(y=data.y + 3 * data.q)
+    x, y = net(["x", "y"], data).T
+
+    def left_out(terms):
+        hat = matrix(terms, data) @ np.linalg.pinv(matrix(terms, data))
+        return (hat - np.diag(np.diag(hat))) / (1 - np.diag(hat))[:, None], hat
+
+    (wide, hat), (narrow, _) = left_out("w + z + q + C(s)"), left_out("w")
+    g = wide - narrow
+    e = y - x * (g @ x @ y) / (g @ x @ x)
+    influence = (g @ x * e + (x - hat @ x) * (g.T @ e)) / (g @ x @ x)
+    table = fit("y ~ w + [x ~ z + q + C(s)]", data).compare()
+    assert table.loc[("x", "ujive"), "se"] == approx(np.linalg.norm(influence))
+
+
+def test_the_bias_corrected_error_matches_its_spread():
+    rows = [
+        nb.datasets.simulate("many_instruments", 300, seed).fit().compare().loc["slope(x)"]
+        for seed in range(300)
+    ]
+    corrected = pd.DataFrame([table.loc["bias_corrected"] for table in rows])
+    assert corrected["se"].mean() == approx(corrected["estimate"].std(), rel=0.12)
+    inflation = corrected["se"] / [table.loc["debiased", "se"] for table in rows]
+    assert 1.2 < inflation.median() < 1.5
+
+
 def test_comparison_rows_equal_their_own_fits(data):
     slope = [nb.AverageDerivative("x")]
     res = fit(SIEVE, data, targets=slope, regularization=nb.Tikhonov(0.05))

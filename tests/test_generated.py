@@ -1,7 +1,5 @@
 """Generated formulas and frames give a result that a dense computation confirms, or our error."""
 
-import contextlib
-
 import numpy as np
 import patsy
 from conftest import draw
@@ -79,6 +77,9 @@ def test_formulas_and_frames(
         )
     except nb.NPIVError as refusal:
         assert not isinstance(refusal, nb.OptionError)
+        # These terms have a role on both sides, or are undefined; and five rows fit little.
+        doubtful = {"x:a", "w", "np.log(x)"} & {*controls, *endogenous, *instruments}
+        assert doubtful or n == 5 or isinstance(refusal, nb.IdentificationError)
         return
     assert str(res.summary()) and len(res.compare())
     used = data.dropna(
@@ -120,12 +121,14 @@ scraps = st.lists(st.sampled_from(PIECES), max_size=8).map("".join) | st.text(ma
 @settings(max_examples=400)
 @given(scraps, st.integers(0, 19), st.integers(0, 4))
 @example("", 0, 19)
+@example(" ", 5, 0)
 @example("**²", 5, 0)
 @example(",None", 1, 0)
 @example("'''f'", 12, 4)
 def test_any_text_gives_a_fit_or_our_error(scrap, start, length):
     formula = "y ~ w + [x ~ z + q]"
-    with contextlib.suppress(nb.NPIVError):
-        assert np.isfinite(
-            fit(formula[:start] + scrap + formula[start + length :], draw(60)).params
-        ).all()
+    text = formula[:start] + scrap + formula[start + length :]
+    try:
+        assert np.isfinite(fit(text, draw(60)).params).all()
+    except nb.NPIVError:
+        assert text.split() != formula.split()

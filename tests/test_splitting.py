@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from conftest import draw
-from literal import SIEVE, assert_same, fit, learn, polynomial_problem, score
+from literal import SIEVE, assert_same, fit, learn, matrix, polynomial_problem, score
 from numpy.testing import assert_allclose
 from pytest import approx
 
@@ -60,6 +60,40 @@ def test_a_held_out_row_does_not_move_its_nuisances(data, plan, baseline):
     assert not np.allclose(
         before.nuisances[other].primary(data), after.nuisances[other].primary(data)
     )
+
+
+def test_the_completion_against_a_literal_split(data):
+    """Its score is that of y − ℓ(X), plus linear IV's for the part of the target left over."""
+    model = nb.NPIV.from_formula(
+        "y ~ 0 + [poly(x, 3) ~ poly(z, 4)]", data, targets=[nb.AverageDerivative("x")]
+    )
+    res = model.fit(crossfit=nb.CrossFit(3), regularization=nb.Tikhonov(0.3), baseline="linear")
+    x, z, y = (data[name].to_numpy() for name in "xzy")
+    phi, psi = matrix("0 + poly(x, 3)", data), matrix("0 + poly(z, 4)", data)
+    m = np.column_stack([np.polyval(np.polyder(np.polyfit(x, column, 3)), x) for column in phi.T])
+    scores = np.empty(len(data))
+    for held in range(3):
+        out = res.folds[0].to_numpy() == held
+        slope = z[~out] @ y[~out] / (z[~out] @ x[~out])
+        columns = phi, psi, m, psi * (y - slope * x)[:, None]
+        nuisances = learn([[c[~out] for c in columns]] * 3, 0.3, 0.3)
+        left_over = 1 - np.mean((psi @ nuisances[1] * x)[~out])
+        linear = left_over * z * (y - slope * x) / np.mean((z * x)[~out])
+        scores[out] = slope + score([c[out] for c in columns], nuisances) + linear[out]
+    assert res.params.iloc[0] == approx(scores.mean())
+    assert_allclose(res.influence.iloc[:, 0], scores - scores.mean(), atol=1e-8)
+
+
+@pytest.mark.parametrize("regularization", ["auto", nb.Tikhonov()])
+def test_each_fold_is_tuned_on_its_training_rows(data, regularization):
+    formula = "y ~ w + [poly(x, 5) ~ poly(z, 6)]"
+    res = fit(formula, data, crossfit=nb.FourWaySplit(), regularization=regularization)
+    ranks = {res.diagnostics.rank}
+    for held, nuisances in res.nuisances.items():
+        alone = fit(formula, data[res.folds[0] == (held + 1) % 4], regularization=regularization)
+        assert_allclose(nuisances.primary(data), alone.nuisances.primary(data), atol=1e-7)
+        ranks.add(alone.diagnostics.rank)
+    assert len(ranks) > 1
 
 
 def test_seeds_and_the_median_rule(data):
