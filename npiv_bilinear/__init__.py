@@ -1,8 +1,6 @@
 """Instrumental variables, with inference that stays valid when the equations have no solution."""
 
 from . import datasets
-from .design.splines import spline
-from .design.transforms import poly, rbf
 from .errors import (
     CovarianceWarning,
     DataError,
@@ -18,6 +16,8 @@ from .errors import (
 )
 from .estimation.filters import Cutoff, Tikhonov
 from .estimation.splitting import CrossFit, FourWaySplit
+from .formula.splines import spline
+from .formula.transforms import poly, rbf
 from .functionals import AverageDerivative, Coefficient, Contrast, Functional, Mean, Shift
 from .model import NPIV
 from .proximal import proximal

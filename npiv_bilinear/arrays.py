@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .blocks import Array, Layout
-from .design.bank import Bank, Piece, places
-from .design.columns import as_numbers, normalise
-from .design.expressions import Variable
-from .design.factors import Factor
-from .design.limits import check_columns
-from .design.operations import Stored
-from .design.sample import WEIGHTS, Reader
-from .design.sources import MemorySource, Recipe, Subgroup
-from .design.terms import Design
+from .blocks import Array, Roles
+from .data.memory import BlockBuilder, MemorySource, Subgroup
 from .errors import DataError, OptionError
+from .formula.columns import as_numbers, normalise
+from .formula.expressions import Variable
+from .formula.factors import Factor
+from .formula.limits import check_columns
+from .formula.matrix import ModelMatrix, Subterm, places
+from .formula.operations import Stored
+from .formula.sample import WEIGHTS, Reader
+from .formula.terms import Design
 from .functionals import Coefficient, LinearFunctional
 from .problem import Problem, prepare
 from .targets import Target, coefficient, named
@@ -87,33 +87,37 @@ def array_problem(
     rows = slice(None) if sample.positions is None else sample.positions
     sample.data |= {role: _numbers(frame, role)[rows] for role, frame in frames.items()}
 
-    bank, pieces = Bank({}), dict[str, list[Piece]](controls=[])
+    matrix, subterms = ModelMatrix({}), dict[str, list[Subterm]](controls=[])
     for role, frame in frames.items():
         factor = Factor(role, Variable(role, role), width=frame.shape[1])
-        pieces[role] = [Piece((role,), (factor,), (None,), list(frame.columns))]
-    regressors = pieces["controls"] + pieces["endogenous"]
-    conditioning = pieces["controls"] + pieces["instruments"]
+        subterms[role] = [Subterm((role,), (factor,), (None,), list(frame.columns))]
+    regressors = subterms["controls"] + subterms["endogenous"]
+    conditioning = subterms["controls"] + subterms["instruments"]
     is_vector = frames["outcome"].shape[1] == 1
-    bank.pieces += [*regressors, *pieces["instruments"], *pieces["outcome"] * is_vector]
-    bank.close()
-    layout = Layout(*(places(pieces[role]) for role in ("controls", "endogenous", "instruments")))
-    column = pieces["outcome"][0].start if is_vector else None
+    matrix.subterms += [*regressors, *subterms["instruments"], *subterms["outcome"] * is_vector]
+    matrix.close()
+    layout = Roles(*(places(subterms[role]) for role in ("controls", "endogenous", "instruments")))
+    column = subterms["outcome"][0].start if is_vector else None
     design = Design(
-        bank,
+        matrix,
         layout,
         layout,
         column,
         regressors,
-        pieces["endogenous"],
-        pieces["instruments"],
+        subterms["endogenous"],
+        subterms["instruments"],
         regressors,
         conditioning,
+        from_arrays=True,
     )
-    names, recipe = [name for piece in regressors for name in piece.names], Recipe(bank)
+    names, builder = (
+        [name for subterm in regressors for name in subterm.names],
+        BlockBuilder(matrix),
+    )
     if len(set(names)) < len(names):
         raise DataError("Two columns of the controls and endogenous have one name. Rename one.")
     if not is_vector:
-        recipe.outcome = Stored(places(conditioning), "outcome")
+        builder.outcome = Stored(places(conditioning), "outcome")
         _check_shape(
             "outcome", frames["outcome"].shape, len(index), len(places(conditioning)), "instruments"
         )
@@ -134,10 +138,10 @@ def array_problem(
         _check_shape(name, values.shape, len(index), len(names), "endogenous")
         _index(given | {name: target})
         sample.data[key := f"<{name}>"] = values[rows]
-        bound.append(Target(name, len(recipe.functionals)))
-        recipe.functionals.append((Stored(layout.regressors, key), Subgroup()))
+        bound.append(Target(name, len(builder.functionals)))
+        builder.functionals.append((Stored(layout.regressors, key), Subgroup()))
     name = str(frames["outcome"].columns[0]) if is_vector else "functional"
-    source = MemorySource(recipe, sample)
+    source = MemorySource(builder, sample)
     return prepare(
         design, source, bound, targets is None, outcome_name=name, dropped_rows=sample.dropped
     )

@@ -1,9 +1,8 @@
-"""Blocks of rows: what the design layer hands to the numerical layers.
+"""Blocks of rows: what the data layer hands to the numerical layers.
 
-Every column that any part of a model uses stands once in one wide matrix, the *bank*. Column 0
-is the constant. A function of a row is a coefficient vector over the bank, and a linear
-functional is the vector of its values on the bank's columns. Per-row arrays have the rows on
-their last axis.
+Every column that any part of a model uses stands once in one wide *model matrix*. Column 0 is the
+constant. A function of a row is a coefficient vector over those columns, and a linear functional
+is the vector of its values on them. Per-row arrays have the rows on their last axis.
 """
 
 from __future__ import annotations
@@ -23,7 +22,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class FunctionalRows:
-    """m(W; b) for the bank's columns b on which it is not zero; `mask` picks a subgroup."""
+    """m(W; b) for the model's columns b on which it is not zero; `mask` picks a subgroup."""
 
     columns: Indices
     values: Array
@@ -41,7 +40,7 @@ class FunctionalRows:
 
 @dataclass(frozen=True)
 class Block:
-    """Some rows of the bank.
+    """Some rows of the model matrix.
 
     Attributes
     ----------
@@ -59,7 +58,7 @@ class Block:
     rows : slice or ndarray
         The positions of these rows in their part.
     data : object
-        The variables behind the rows. Only the design layer reads them.
+        The variables behind the rows. Only the formula layer reads them.
     """
 
     dense: Array
@@ -84,7 +83,7 @@ class Block:
         return values.T
 
     def quadratic(self, matrix: Array) -> Array:
-        """b'Mb for each row b of a bank with dummies, and a symmetric M."""
+        """b'Mb for each row b of a model matrix with dummies, and a symmetric M."""
         split = len(self.dense)
         values = (
             self.values(matrix[:, :split]) + (self.sparse @ matrix[split:, :split]).T
@@ -98,7 +97,7 @@ class Block:
         return values if self.weights is None else values * self.weights
 
     def gram(self, extra: Array | None = None) -> Array:
-        """Weighted sums of products of the bank's columns, then of the functions `extra`."""
+        """Weighted sums of products of the model's columns, then of the functions `extra`."""
         split, dense = len(self.dense), self.weighted(self.dense)
         width = split + (0 if self.sparse is None else self.sparse.shape[1])
         gram = np.empty((width + (0 if extra is None else extra.shape[1]),) * 2)
@@ -147,12 +146,20 @@ class Grouping:
 
 
 class Part(Protocol):
-    """Rows that one process holds. Two-way clusters have a third grouping, their intersection."""
+    """Rows that one process holds."""
+
+    def blocks(self, rows: Indices | None = None) -> Iterator[Block]:
+        """All the rows in their order, or only those at the positions `rows`."""
+
+
+class Clusters(Protocol):
+    """One grouping of the rows; or two, and then their intersection."""
 
     @property
-    def clusters(self) -> Sequence[Grouping]: ...
+    def columns(self) -> Sequence[str]:
+        """The columns of the data that a pass must read for them."""
 
-    def blocks(self) -> Iterator[Block]: ...
+    def of(self, part: Part) -> Sequence[Grouping]: ...
 
 
 class Source(Protocol):
@@ -164,16 +171,25 @@ class Source(Protocol):
     @property
     def weighted(self) -> bool: ...
 
+    @property
+    def whole(self) -> Part | None:
+        """The one part that holds every row, or None if they are spread over many."""
+
     def pilot(self) -> Block | None:
         """A few rows from all over the sample, or None if the sample is small anyway."""
 
-    def reduce(self, task: Callable[[Part], T], merge: Callable[[T, T], T]) -> T:
-        """Run `task` on every part and merge the answers."""
+    def clusters(self, groups: Any) -> Clusters:
+        """The clusters that the option ``groups`` names."""
+
+    def reduce(
+        self, task: Callable[[Part], T], merge: Callable[[T, T], T], columns: Sequence[str] = ()
+    ) -> T:
+        """Run `task` on every part, with these further `columns` read, and merge the answers."""
 
 
 @dataclass(frozen=True)
-class Layout:
-    """The bank's columns in one model: X is controls and endogenous, Z controls and instruments."""
+class Roles:
+    """Columns by role: X is `controls` and `endogenous`, and Z is `controls` and `instruments`."""
 
     controls: Indices
     endogenous: Indices

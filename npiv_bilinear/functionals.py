@@ -10,31 +10,33 @@ from typing import Any
 
 import numpy as np
 
-from .design.bank import Piece, places
-from .design.columns import as_numbers
-from .design.custom import functional_rows
-from .design.factors import check_values
-from .design.operations import Derivative, Evaluation, Operation, Scenario, Stored, Weighted
-from .design.sample import Sample
-from .design.slopes import check_continuous
 from .errors import IdentificationError, OptionError, suggestion
+from .formula.columns import as_numbers
+from .formula.custom import functional_rows
+from .formula.factors import check_values
+from .formula.matrix import Subterm, places
+from .formula.operations import Derivative, Evaluation, Operation, Scenario, Stored, Weighted
+from .formula.sample import Sample
+from .formula.slopes import check_continuous
 
 
-def pieces_reading(pieces: Sequence[Piece], names: Sequence[str]) -> list[Piece]:
-    """The pieces that change with some variables, each of which must occur in one."""
-    known = dict.fromkeys(n for piece in pieces for factor in piece.factors for n in factor.columns)
+def subterms_reading(subterms: Sequence[Subterm], names: Sequence[str]) -> list[Subterm]:
+    """The subterms that change with some variables, each of which must occur in one."""
+    known = dict.fromkeys(
+        n for subterm in subterms for factor in subterm.factors for n in factor.columns
+    )
     for name in names:
         if name not in known:
             raise IdentificationError(
                 f"{name!r} is in none of the terms that the functional acts on, so changing it "
                 f"does nothing. {suggestion(name, known)}"
             )
-    return [piece for piece in pieces if piece.reads(names)]
+    return [subterm for subterm in subterms if subterm.reads(names)]
 
 
-def derivative_scale(pieces: Sequence[Piece], sample: Sample, name: str) -> float:
+def derivative_scale(subterms: Sequence[Subterm], sample: Sample, name: str) -> float:
     """The spread of a variable, once its terms are known to have a derivative."""
-    for factor in dict.fromkeys(factor for piece in pieces for factor in piece.factors):
+    for factor in dict.fromkeys(factor for subterm in subterms for factor in subterm.factors):
         if name in factor.columns:
             check_continuous(factor, sample.data, name)
     values = as_numbers(sample.data[name], name)
@@ -93,12 +95,12 @@ class LinearFunctional:
         """The columns that the functional moves."""
         return list(dict.fromkeys(name for scenario in self.scenarios for name in scenario.names))
 
-    def _operation(self, pieces: Sequence[Piece], sample: Sample) -> Operation:
-        return Evaluation(pieces_reading(pieces, self.variables), *self.scenarios)
+    def _operation(self, subterms: Sequence[Subterm], sample: Sample) -> Operation:
+        return Evaluation(subterms_reading(subterms, self.variables), *self.scenarios)
 
-    def operation(self, pieces: Sequence[Piece], sample: Sample) -> Operation:
-        """m(W; b) for the columns b of `pieces`."""
-        inner = self._operation(pieces, sample)
+    def operation(self, subterms: Sequence[Subterm], sample: Sample) -> Operation:
+        """m(W; b) for the columns b of `subterms`."""
+        inner = self._operation(subterms, sample)
         return inner if self.multiplier is None else Weighted(inner, self.multiplier)
 
 
@@ -140,8 +142,8 @@ class AverageDerivative(LinearFunctional):
     def variables(self) -> list[str]:
         return [self.variable]
 
-    def _operation(self, pieces: Sequence[Piece], sample: Sample) -> Operation:
-        moved = pieces_reading(pieces, self.variables)
+    def _operation(self, subterms: Sequence[Subterm], sample: Sample) -> Operation:
+        moved = subterms_reading(subterms, self.variables)
         return Derivative(moved, self.variable, derivative_scale(moved, sample, self.variable))
 
 
@@ -240,9 +242,9 @@ class Mean(LinearFunctional):
     def scenarios(self) -> list[Scenario]:
         return [Scenario(dict(self.at or {}))]
 
-    def _operation(self, pieces: Sequence[Piece], sample: Sample) -> Operation:
-        pieces_reading(pieces, self.variables)
-        return Evaluation(pieces, *self.scenarios)
+    def _operation(self, subterms: Sequence[Subterm], sample: Sample) -> Operation:
+        subterms_reading(subterms, self.variables)
+        return Evaluation(subterms, *self.scenarios)
 
 
 @dataclass(frozen=True, eq=False)
@@ -267,10 +269,10 @@ class Functional(LinearFunctional):
     def label(self) -> str:
         return getattr(self.m, "__name__", "<lambda>").replace("<lambda>", "functional")
 
-    def _operation(self, pieces: Sequence[Piece], sample: Sample) -> Operation:
+    def _operation(self, subterms: Sequence[Subterm], sample: Sample) -> Operation:
         key = f"<functional {len(sample.data)}>"
-        sample.data[key] = functional_rows(self.m, pieces, sample.rows())
-        return Stored(places(pieces), key)
+        sample.data[key] = functional_rows(self.m, subterms, sample.rows())
+        return Stored(places(subterms), key)
 
 
 def _settings(values: Mapping[str, Any]) -> str:

@@ -189,7 +189,9 @@ class NPIV:
             Settings(regularization, baseline, crossfit, assume_solvable),
         )
         source, covariance = summed_rows(problem, cov_type, cov_kwds, split=crossfit is not None)
-        clusters = list(getattr(source, "clusters", ()))
+        clusters = list(
+            covariance.clusters.of(source.whole) if covariance.clusters and source.whole else ()
+        )
         solution = solve(problem.system, problem.arrays, settings, source, covariance, clusters)
         return NPIVResults(self, problem, solution, source, covariance, use_t)
 

@@ -10,17 +10,18 @@ import numpy as np
 import pandas as pd
 
 from .blocks import Array
-from .design.bank import Piece, places
-from .design.new_rows import basis_on, matrix_on
-from .design.partitions import PartitionSource, unsupported
-from .design.sample import Sample
-from .design.sources import MemorySource
-from .design.terms import Design
-from .errors import IdentificationError, UnavailableError
-from .estimation.moments import gather
-from .estimation.spaces import whiten
+from .data.effects import Effects, rank_of
+from .data.memory import MemorySource
+from .data.partitions import PartitionSource, unsupported
+from .errors import DataError, IdentificationError, UnavailableError, listing
 from .estimation.system import Structure, System, Targets
-from .targets import Target, target_arrays
+from .formula.matrix import Subterm, places
+from .formula.new_rows import on_new_rows
+from .formula.sample import Sample
+from .formula.terms import Design
+from .linalg.moments import gather
+from .linalg.spaces import RightHandSide, whiten
+from .targets import Target, same_for_all
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Problem:
         return [target.name for target in self.targets]
 
     def column_names(self, columns: Any) -> list[str]:
-        return [self.design.bank.names[column] for column in columns]
+        return [self.design.matrix.names[column] for column in columns]
 
     def rows(self) -> MemorySource | PartitionSource:
         if self.source is None:
@@ -76,30 +77,27 @@ class Problem:
                 "as C(...) controls instead."
             )
 
-    def basis(self, pieces: Sequence[Piece], frame: Any) -> tuple[Array, pd.Index]:
-        """The columns of `pieces` on new rows, one in each row of the array."""
-        if self.formula is None:
-            return matrix_on([name for piece in pieces for name in piece.names], frame)
-        return basis_on(pieces, frame)
-
     def evaluate(
-        self, pieces: Sequence[Piece], functions: Array, frame: Any
+        self, subterms: Sequence[Subterm], functions: Array, frame: Any
     ) -> tuple[Array, pd.Index]:
-        values, index = self.basis(pieces, frame)
-        return values.T @ functions[places(pieces)], index
+        own = functions[places(subterms)]
+        return on_new_rows(self.design, subterms, frame, lambda values: values.T @ own)
 
     def predictions(self, functions: Array, frame: Any) -> tuple[Array, pd.Index]:
         """Functions of X on new rows; NaN on a row that the sample does not determine.
 
         Such a row breaks a collinearity of the sample, as one in an empty cell does.
         """
-        pieces, null = self.design.regressor_side, self.system.regressors.null
-        values, index = self.basis(pieces, frame)
-        rows = np.zeros((len(functions), values.shape[1] if null.size else 0))
-        if null.size:
-            rows[places(pieces)] = np.nan_to_num(values)
-            values = np.where(self.system.undetermined(rows), np.nan, values)
-        return values.T @ functions[places(pieces)], index
+        subterms, null = self.design.regressor_side, self.system.regressors.null
+
+        def predicted(values: Array) -> Array:
+            if null.size:
+                rows = np.zeros((len(functions), values.shape[1]))
+                rows[places(subterms)] = np.nan_to_num(values)
+                values = np.where(self.system.undetermined(rows), np.nan, values)
+            return values.T @ functions[places(subterms)]
+
+        return on_new_rows(self.design, subterms, frame, predicted)
 
 
 def prepare(
@@ -107,18 +105,17 @@ def prepare(
     source: MemorySource | PartitionSource,
     targets: Sequence[Target],
     by_default: bool,
-    absorbed: tuple[Array, int] | None = None,
+    effects: Effects | None = None,
     **facts: Any,
 ) -> Problem:
     """Take the moments, and check that the model and its targets are determined by the data.
 
-    Default targets leave out the coefficients of collinear columns. `absorbed` has the error that
-    demeaning left in each column, and the rank of the effects.
+    Default targets leave out the coefficients of collinear columns.
     """
-    (moments,) = gather(source, design.bank.width)
-    if absorbed is not None:
-        moments = replace(moments, noise=absorbed[0])
-    rank = 0 if absorbed is None else absorbed[1]
+    (moments,) = gather(source, design.matrix.width)
+    if effects is not None:
+        moments = replace(moments, noise=effects.noise)
+    rank = 0 if effects is None else rank_of(effects.codes)
     structure = Structure(design.model, design.linear, design.outcome, design.residual, rank)
     system = System(structure, moments)
     _check_determined(design, system)
@@ -134,7 +131,7 @@ def prepare(
 
 
 def _moves_endogenous(target: Target, design: Design) -> bool:
-    return any(piece.reads(target.variables) for piece in design.endogenous)
+    return any(subterm.reads(target.variables) for subterm in design.endogenous)
 
 
 def _check_determined(design: Design, system: System) -> None:
@@ -146,8 +143,8 @@ def _check_determined(design: Design, system: System) -> None:
             f"{system.moments.nobs:,} rows, and needs more rows than columns. Use fewer terms."
         )
     among = "the controls and absorbed effects" if system.structure.absorbed else "the controls"
-    for term in dict.fromkeys(piece.term for piece in design.endogenous):
-        columns = places(piece for piece in design.endogenous if piece.term == term)
+    for term in dict.fromkeys(subterm.term for subterm in design.endogenous):
+        columns = places(subterm for subterm in design.endogenous if subterm.term == term)
         if np.isin(columns, operator.right.kept).any():
             continue
         if not whiten(system.moments, columns, operator.controls).size:
@@ -158,9 +155,59 @@ def _check_determined(design: Design, system: System) -> None:
     if not operator.right.size:
         raise IdentificationError("The endogenous terms are constant in the sample. Use others.")
     if not operator.rank:
-        terms = ", ".join(dict.fromkeys(":".join(piece.term) for piece in design.instruments))
+        terms = ", ".join(dict.fromkeys(":".join(subterm.term) for subterm in design.instruments))
         raise IdentificationError(
             f"The instruments ({terms or 'all of them'}) say nothing about the endogenous terms: "
             f"they are constant, a combination of {among}, or exactly uncorrelated. Use other "
             "instruments."
         )
+
+
+def target_arrays(targets: Sequence[Target], design: Design, system: System) -> Targets:
+    """The targets as functionals of the model's columns, checked against the moments."""
+    moments = system.moments
+    fixed = np.zeros((len(moments.noise), len(targets)))
+    for i, target in enumerate(targets):
+        if target.vector is not None:
+            fixed[design.model.regressors, i] = target.vector
+        elif target.column is not None:
+            if target.column in system.regressors.dropped:
+                raise IdentificationError(
+                    f"{target.name} is collinear with the columns before it, and has no "
+                    "coefficient of its own. Remove one of them from the model."
+                )
+            fixed[target.column, i] = 1
+    _extend_coefficients(fixed, design, system)
+    arrays = Targets(fixed, np.array([t.place for t in targets]), np.ones(len(targets))).on(moments)
+    if empty := [t.name for t, share in zip(targets, arrays.shares, strict=True) if share == 0]:
+        raise DataError(f"The subgroup of {listing(empty)} has no rows in the sample.")
+    for target, share, lost in zip(
+        targets, arrays.shares, system.undetermined(arrays.means), strict=True
+    ):
+        if share < 1 - 1e-12 and not moments.varies[target.place]:
+            raise same_for_all(target.name, target.by, target.variables, design)
+        if lost and target.column is None:
+            dropped = [design.matrix.names[column] for column in system.regressors.dropped]
+            raise IdentificationError(
+                f"The data cannot determine {target.name}: it needs a combination of values that "
+                f"never occurs, such as an empty cell, or it separates collinear columns (see "
+                f"{listing(dropped)}). Merge categories, simplify the terms, or restrict the "
+                "target with where=."
+            )
+    return arrays
+
+
+def _extend_coefficients(fixed: Array, design: Design, system: System) -> None:
+    """Say what a coefficient of h is for the columns beside X: that of their projection on X.
+
+    A linear column outside the span of X is its own regressor in the completion, and gets none.
+    """
+    layouts = filter(None, (design.linear, design.residual))
+    extra = np.setdiff1d(np.concatenate([m.endogenous for m in layouts]), design.model.regressors)
+    if len(extra) and fixed.any():
+        columns = system.moments.column(extra)
+        projected = system.regressors.project(RightHandSide(function=columns))
+        apart = np.isin(extra, design.linear.endogenous) & ~system.moments.vanishes(
+            columns - projected
+        )
+        fixed[extra] = (projected * ~apart).T @ fixed

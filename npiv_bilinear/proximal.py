@@ -8,8 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from .design.columns import Labels, aligned, as_frame, normalise
 from .errors import DataError, OptionError, check_choice, listing
+from .formula.columns import Labels, aligned, as_frame, normalise
 from .functionals import Contrast
 from .model import NPIV
 from .reporting.results import NPIVResults

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 
 from .blocks import Source
-from .design.columns import as_numbers
-from .design.expressions import Transform
-from .design.factors import Factor
-from .design.formula import Formula, codes_in
-from .design.profile import Profile
-from .design.sample import Sample
-from .design.terms import Terms
-from .design.transforms import Tensor
 from .errors import IdentificationError, NPIVError, OptionError, listing
 from .estimation.estimators import Estimate, Spectral
 from .estimation.system import System
 from .estimation.tuning import looks_like_noise
+from .formula.columns import as_numbers
+from .formula.expressions import Transform
+from .formula.factors import Factor
+from .formula.parsing import Formula, codes_in
+from .formula.profile import Profile
+from .formula.sample import Sample
+from .formula.terms import Terms
+from .formula.transforms import Tensor
 from .inference.bands import Selection, choose_size
 from .inference.covariance import Covariance, Pending, design_effects, resolve
 from .inference.sums import Request

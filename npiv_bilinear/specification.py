@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .design.absorb import absorb
-from .design.columns import Names, as_frame
-from .design.compiler import Compiler
-from .design.factors import Factor
-from .design.formula import Formula, parse, parse_residuals
-from .design.partitions import Partitions, PartitionSource, is_partitioned, unsupported
-from .design.sample import WEIGHTS, Reader, Sample
-from .design.sources import MemorySource, Recipe
-from .design.terms import Terms, build
+from .data.absorb import absorb
+from .data.memory import BlockBuilder, MemorySource
+from .data.partitions import Partitions, PartitionSource, is_partitioned, unsupported
 from .errors import FormulaError, OptionError, check_choice
+from .formula.columns import Names, as_frame
+from .formula.compiler import Compiler
+from .formula.factors import Factor
+from .formula.parsing import Formula, parse, parse_residuals
+from .formula.sample import WEIGHTS, Reader, Sample
+from .formula.terms import Terms, build
 from .functionals import Coefficient, Functional, LinearFunctional, Mean
 from .problem import Problem, prepare
 from .targets import bind, check_functional, default_functionals, group_factor, named, where_key
@@ -37,36 +37,40 @@ class Specification:
     partitions: Partitions | None = None
 
     def problem(self, others: Sequence[Formula] = ()) -> Problem:
-        """Code the terms, bind the targets and take the moments. `others` share the bank."""
+        """Code the terms, bind the targets and take the moments. `others` share the columns."""
         sample, formula = replace(self.sample, data=dict(self.sample.data)), self.terms.formula
         design = build(self.terms, sample.data, self.outcome is None, bool(self.absorb), others)
-        recipe, functionals = (
-            Recipe(design.bank),
+        builder, functionals = (
+            BlockBuilder(design.matrix),
             self.targets or default_functionals(design, sample),
         )
         targets = []
         for name, functional in functionals.items():
             if self.absorb:
                 _check_absorbable(name, functional, self.absorb)
-            targets += bind(name, functional, design, sample, recipe, self.groups)
+            targets += bind(name, functional, design, sample, builder, self.groups)
         if self.outcome is not None:
-            recipe.outcome = self.outcome.operation(design.instrument_side, sample)
+            builder.outcome = self.outcome.operation(design.instrument_side, sample)
 
         source: MemorySource | PartitionSource
-        absorbed = None
+        effects = None
         if self.partitions is not None:
-            source = PartitionSource(recipe, self.partitions)
+            source = PartitionSource(builder, self.partitions)
         elif self.absorb:
-            within, noise, rank = absorb(design.bank, sample, self.absorb)
-            source, absorbed = MemorySource(recipe, sample, within), (noise, rank)
+            within, effects = absorb(design.matrix, sample, self.absorb)
+            source = MemorySource(builder, sample, within)
         else:
-            source = MemorySource(recipe, sample)
+            source = MemorySource(builder, sample)
         name = str(formula.outcome) if self.outcome is None else self.outcome.label
-        problem = prepare(
-            design, source, targets, self.targets is None, absorbed, outcome_name=name
-        )
+        problem = prepare(design, source, targets, self.targets is None, effects, outcome_name=name)
         dropped = (self.partitions or sample).dropped
         return replace(problem, formula=formula.text, dropped_rows=dropped, absorbed=self.absorb)
+
+    def coarsened(self) -> Specification:
+        """The same model with a single bend in each variable of the brackets' sieves."""
+        terms = self.terms.coarsened()
+        terms.learn(self.sample.data, (self.partitions or self.sample).nobs)
+        return replace(self, terms=terms)
 
 
 def specify(

@@ -1,4 +1,4 @@
-"""Name a model's targets, choose the default ones, and check that the data can answer them."""
+"""Name a model's targets, choose the default ones, and bind them to the design."""
 
 from __future__ import annotations
 
@@ -10,15 +10,13 @@ from typing import Any
 import numpy as np
 
 from .blocks import Array
-from .design.columns import Labels, as_mask
-from .design.expressions import Variable
-from .design.factors import Factor
-from .design.sample import Sample
-from .design.sources import Recipe, Subgroup
-from .design.terms import Design
-from .errors import DataError, IdentificationError, OptionError, listing, suggestion
-from .estimation.spaces import Load
-from .estimation.system import System, Targets
+from .data.memory import BlockBuilder, Subgroup
+from .errors import IdentificationError, OptionError, suggestion
+from .formula.columns import Labels, as_mask
+from .formula.expressions import Variable
+from .formula.factors import Factor
+from .formula.sample import Sample
+from .formula.terms import Design
 from .functionals import AverageDerivative, Coefficient, Contrast, LinearFunctional
 
 
@@ -31,7 +29,7 @@ class Target:
     place : int
         Its place among a block's functionals, or −1 if it is the same on every row.
     column : int or None
-        For a coefficient, its column of the bank.
+        For a coefficient, its column of the model matrix.
     vector : ndarray or None
         For any other target that is the same on every row, its values on the columns of X.
     variables : tuple of str
@@ -95,17 +93,21 @@ def group_factor(name: str) -> Factor:
 
 def sieve_variables(design: Design) -> list[str]:
     """The variables of every term of X that has a sieve in it."""
-    pieces = (piece for piece in design.ordered if any(factor.sieves for factor in piece.factors))
-    return list(dict.fromkeys(n for piece in pieces for f in piece.factors for n in f.columns))
+    subterms = (
+        subterm for subterm in design.ordered if any(factor.sieves for factor in subterm.factors)
+    )
+    return list(
+        dict.fromkeys(n for subterm in subterms for f in subterm.factors for n in f.columns)
+    )
 
 
 def default_functionals(design: Design, sample: Sample) -> dict[str, LinearFunctional]:
     """A slope or an effect for each variable of a sieve term, and a coefficient for the rest."""
     variables, found = sieve_variables(design), dict[str, LinearFunctional]()
-    for piece in design.ordered:
-        own = [name for name in variables if piece.reads([name])]
-        if not own and (piece.factors or not variables):
-            found |= {name: Coefficient(name) for name in piece.names}
+    for subterm in design.ordered:
+        own = [name for name in variables if subterm.reads([name])]
+        if not own and (subterm.factors or not variables):
+            found |= {name: Coefficient(name) for name in subterm.names}
         for name in own:
             if f"effect({name})" not in found and f"slope({name})" not in found:
                 found |= _default_for(name, design, sample)
@@ -124,7 +126,7 @@ def _default_for(name: str, design: Design, sample: Sample) -> dict[str, LinearF
         levels = [low, high] if np.all((values == low) | (values == high)) else []
     if len(levels) == 2 and levels[0] != levels[1]:
         return {f"effect({name})": Contrast({name: levels[1]}, {name: levels[0]})}
-    factors = (factor for piece in design.ordered for factor in piece.factors)
+    factors = (factor for subterm in design.ordered for factor in subterm.factors)
     if all(factor.levels is not None for factor in factors if name in factor.columns):
         return {}
     return {f"slope({name})": AverageDerivative(name)}
@@ -135,13 +137,13 @@ def bind(
     functional: LinearFunctional,
     design: Design,
     sample: Sample,
-    recipe: Recipe,
+    builder: BlockBuilder,
     groups: Mapping[str, Factor],
 ) -> list[Target]:
-    """One target, or one for each group. What varies by row is added to `recipe`."""
+    """One target, or one for each group. What varies by row is added to `builder`."""
     if isinstance(functional, Coefficient):
         if functional.where is not None or functional.by is not None:
-            raise _same_for_all(name, functional.by, [functional.name], design)
+            raise same_for_all(name, functional.by, [functional.name], design)
         return [coefficient(name, functional.name, design)]
     operation = functional.operation(design.regressor_side, sample)
     where = None if functional.where is None else where_key(name)
@@ -163,25 +165,27 @@ def bind(
         by=functional.groups,
         extrapolated=_extrapolated(functional, design, sample),
     )
-    first = len(recipe.functionals)
-    recipe.functionals += [(operation, subgroup) for subgroup in subgroups.values()]
+    first = len(builder.functionals)
+    builder.functionals += [(operation, subgroup) for subgroup in subgroups.values()]
     return [replace(target, name=label, place=i) for i, label in enumerate(subgroups, first)]
 
 
 def coefficient(name: str, column: str, design: Design) -> Target:
-    for piece in design.ordered:
-        if column in piece.names:
-            plain = len(piece.factors) == 1 and type(piece.factors[0].node) is Variable
+    for subterm in design.ordered:
+        if column in subterm.names:
+            plain = len(subterm.factors) == 1 and type(subterm.factors[0].node) is Variable
             variable = (
-                piece.factors[0].columns[0] if plain and piece.factors[0].width == 1 else None
+                subterm.factors[0].columns[0] if plain and subterm.factors[0].width == 1 else None
             )
-            return Target(name, column=piece.start + piece.names.index(column), slope_of=variable)
-    known = [label for piece in design.ordered for label in piece.names]
+            return Target(
+                name, column=subterm.start + subterm.names.index(column), slope_of=variable
+            )
+    known = [label for subterm in design.ordered for label in subterm.names]
     raise OptionError(f"The model has no column {column!r}. {suggestion(column, known)}")
 
 
 def _extrapolated(functional: LinearFunctional, design: Design, sample: Sample) -> float:
-    sieves = [sieve for piece in design.ordered for f in piece.factors for sieve in f.sieves]
+    sieves = [sieve for subterm in design.ordered for f in subterm.factors for sieve in f.sieves]
     outside = np.zeros(sample.nobs, dtype=bool)
     for scenario in functional.scenarios:
         for name, new in scenario.changes(sample.data).items():
@@ -190,13 +194,13 @@ def _extrapolated(functional: LinearFunctional, design: Design, sample: Sample) 
     return float(outside.mean())
 
 
-def _same_for_all(name: str, by: str | None, variables: Sequence[str], design: Design) -> Exception:
-    def side(pieces: Any) -> str:
-        terms = dict.fromkeys(":".join(piece.term) for piece in pieces)
+def same_for_all(name: str, by: str | None, variables: Sequence[str], design: Design) -> Exception:
+    def side(subterms: Any) -> str:
+        terms = dict.fromkeys(":".join(subterm.term) for subterm in subterms)
         return f"({' + '.join(terms)})"
 
     group = f"C({by or 'group'})"
-    controls = [piece for piece in design.ordered if piece not in design.endogenous]
+    controls = [subterm for subterm in design.ordered if subterm not in design.endogenous]
     moved = [p for p in controls if p.reads(variables) or set(variables) & set(p.names)]
     x, z = side(design.endogenous), side(design.instruments)
     example = f"{group} + [{x} + {x}:{group} ~ {z} + {z}:{group}]"
@@ -207,53 +211,3 @@ def _same_for_all(name: str, by: str | None, variables: Sequence[str], design: D
         f"assumption and not a finding. Let it vary: y ~ ... + {example}, with a slope or a "
         "contrast as the target."
     )
-
-
-def target_arrays(targets: Sequence[Target], design: Design, system: System) -> Targets:
-    """The targets as functionals of the bank's columns, checked against the moments."""
-    moments = system.moments
-    fixed = np.zeros((len(moments.noise), len(targets)))
-    for i, target in enumerate(targets):
-        if target.vector is not None:
-            fixed[design.model.regressors, i] = target.vector
-        elif target.column is not None:
-            if target.column in system.regressors.dropped:
-                raise IdentificationError(
-                    f"{target.name} is collinear with the columns before it, and has no "
-                    "coefficient of its own. Remove one of them from the model."
-                )
-            fixed[target.column, i] = 1
-    _extend_coefficients(fixed, design, system)
-    arrays = Targets(fixed, np.array([t.place for t in targets]), np.ones(len(targets))).on(moments)
-    if empty := [t.name for t, share in zip(targets, arrays.shares, strict=True) if share == 0]:
-        raise DataError(f"The subgroup of {listing(empty)} has no rows in the sample.")
-    for target, share, lost in zip(
-        targets, arrays.shares, system.undetermined(arrays.means), strict=True
-    ):
-        if share < 1 - 1e-12 and not moments.varies[target.place]:
-            raise _same_for_all(target.name, target.by, target.variables, design)
-        if lost and target.column is None:
-            dropped = [design.bank.names[column] for column in system.regressors.dropped]
-            raise IdentificationError(
-                f"The data cannot determine {target.name}: it needs a combination of values that "
-                f"never occurs, such as an empty cell, or it separates collinear columns (see "
-                f"{listing(dropped)}). Merge categories, simplify the terms, or restrict the "
-                "target with where=."
-            )
-    return arrays
-
-
-def _extend_coefficients(fixed: Array, design: Design, system: System) -> None:
-    """Say what a coefficient of h is for the columns beside X: that of their projection on X.
-
-    A linear column outside the span of X is its own regressor in the completion, and gets none.
-    """
-    layouts = filter(None, (design.linear, design.residual))
-    extra = np.setdiff1d(np.concatenate([m.endogenous for m in layouts]), design.model.regressors)
-    if len(extra) and fixed.any():
-        columns = system.moments.column(extra)
-        projected = system.regressors.project(Load(function=columns))
-        apart = np.isin(extra, design.linear.endogenous) & ~system.moments.vanishes(
-            columns - projected
-        )
-        fixed[extra] = (projected * ~apart).T @ fixed

@@ -124,7 +124,7 @@ def test_whole_weights_repeat_rows(data):
 def test_a_basis_too_large_to_keep(monkeypatch, room, kept):
     data = draw(30_000)
     whole = fit(SIEVE, data)
-    monkeypatch.setattr("npiv_bilinear.design.sources._COSTLY_BYTES", room)
+    monkeypatch.setattr("npiv_bilinear.data.memory._COSTLY_BYTES", room)
     partly = fit(SIEVE, data)
     assert len(partly._analysis.source._kept.blocks) == kept
     assert_same(whole, partly, 1e-12)

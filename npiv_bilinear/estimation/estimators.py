@@ -13,10 +13,10 @@ from typing import Protocol
 import numpy as np
 
 from ..blocks import Array, Block, Score
+from ..linalg.operator import Operator
+from ..linalg.spaces import RightHandSide
 from .filters import Filter
 from .nuisances import Assumed, Nuisances, Stage, outcome_scores
-from .operator import Operator
-from .spaces import Load
 from .system import System, Targets
 
 
@@ -66,11 +66,11 @@ class Spectral:
 
     operator: Operator
     filter: Filter
-    outcome: Load
+    outcome: RightHandSide
     assumed: Assumed = field(default_factory=Assumed)
 
     @classmethod
-    def unfiltered(cls, operator: Operator, outcome: Load) -> Spectral:
+    def unfiltered(cls, operator: Operator, outcome: RightHandSide) -> Spectral:
         """Two-stage least squares, of least norm where it is not unique."""
         return cls(operator, Filter(operator.rank), outcome)
 
@@ -89,7 +89,7 @@ class Spectral:
         return self.fitted
 
     def dual(self, targets: Array) -> Array:
-        return self.operator.adjoint.solve(Load(targets), self.gains)
+        return self.operator.adjoint.solve(RightHandSide(targets), self.gains)
 
     def correction(self, targets: Array) -> Score:
         operator, count = self.operator, len(self.gains)
@@ -98,7 +98,7 @@ class Spectral:
             # Both equations are solved exactly, and the doubly robust term is all there is.
             return lambda block: outcome_scores(block, residual, dual)
         with_left, with_right = self._multipliers
-        mix = operator.right.coordinates(Load(targets)).T
+        mix = operator.right.coordinates(RightHandSide(targets)).T
         left, right = operator.left.functions[:, :count], operator.right.functions
         functions = np.hstack([left, right, with_left, with_right])
         mix = np.hstack([mix[:, :count], mix])
@@ -163,7 +163,7 @@ class Scored(Spectral):
     def nuisances(self, targets: Array) -> Nuisances:
         operator = self.operator
         spaces = operator.controls.plus(operator.left), operator.controls.plus(operator.right)
-        stage = Stage(operator, self.outcome, Load(targets), spaces)
+        stage = Stage(operator, self.outcome, RightHandSide(targets), spaces)
         return Nuisances.learn([stage] * 3, self.filter, self.assumed)
 
     @cached_property
@@ -180,7 +180,7 @@ class Textbook:
     """An estimator with the error of two-stage least squares, which assumes both solutions."""
 
     inner: Estimator
-    outcome: Load
+    outcome: RightHandSide
 
     @property
     def fitted(self) -> Array:

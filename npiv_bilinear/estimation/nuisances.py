@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..blocks import Array, Block, Score
+from ..linalg.moments import Moments
+from ..linalg.operator import Operator
+from ..linalg.spaces import RightHandSide, Space
 from .filters import Filter
-from .moments import Moments
-from .operator import Operator
-from .spaces import Load, Space
 from .system import System
 
 
@@ -36,16 +36,16 @@ class Stage:
     """What one set of rows contributes to learning the nuisances."""
 
     operator: Operator
-    outcome: Load
-    targets: Load
+    outcome: RightHandSide
+    targets: RightHandSide
     residual_spaces: tuple[Space, Space]
 
     @classmethod
-    def of(cls, system: System, targets: Array, outcome: Load) -> Stage:
-        return cls(system.operator, outcome, Load(targets), system.residual_spaces())
+    def of(cls, system: System, targets: Array, outcome: RightHandSide) -> Stage:
+        return cls(system.operator, outcome, RightHandSide(targets), system.residual_spaces())
 
 
-def outcome_scores(block: Block, outcome: Load, functions: Array) -> Array:
+def outcome_scores(block: Block, outcome: RightHandSide, functions: Array) -> Array:
     """The per-row values whose mean is `outcome` applied to each function."""
     parts = []
     if outcome.function is not None:
@@ -91,8 +91,8 @@ class Nuisances:
         return cls(
             h,
             g,
-            operator.solve(Load(function=g), gains),
-            operator.adjoint.solve(Load(function=h), gains),
+            operator.solve(RightHandSide(function=g), gains),
+            operator.adjoint.solve(RightHandSide(function=h), gains),
             instruments.project(third.outcome.less(h)) * (not assumed.primary),
             regressors.project(third.targets.less(g)) * (not assumed.secondary),
         )
@@ -105,7 +105,7 @@ class Nuisances:
         ]
         return [(left, right) for left, right in terms if left.any() and right.any()]
 
-    def correction(self, outcome: Load) -> Score:
+    def correction(self, outcome: RightHandSide) -> Score:
         """χ(W; η) − m(W; h), for the score χ of (11)."""
         residual, products = outcome.less(self.primary), self._products()
 
@@ -117,7 +117,7 @@ class Nuisances:
 
         return score
 
-    def mean_correction(self, moments: Moments, outcome: Load) -> Array:
+    def mean_correction(self, moments: Moments, outcome: RightHandSide) -> Array:
         """The mean of `correction` over the rows behind `moments`."""
         residual = outcome.less(self.primary)
         assert residual.function is not None

@@ -11,11 +11,11 @@ from scipy.sparse.csgraph import connected_components
 
 from ..blocks import Array, Block, Grouping, Indices
 from ..errors import IdentificationError, OptionError, check_count
+from ..linalg.moments import Moments, by_fold, pool
+from ..linalg.spaces import RightHandSide
 from .estimators import Estimate, Spectral
 from .filters import Filter
-from .moments import Moments, by_fold, pool
 from .nuisances import Assumed, Nuisances, Stage
-from .spaces import Load
 from .system import System, Targets
 
 # The fold that is scored, and the folds behind each of the three stages of learning.
@@ -128,7 +128,7 @@ class Fold:
     baseline: Array
     linear: Nuisances | None = None
 
-    def terms(self, outcome: Load) -> list[tuple[Nuisances, Load]]:
+    def terms(self, outcome: RightHandSide) -> list[tuple[Nuisances, RightHandSide]]:
         if self.linear is None:
             return [(self.nuisances, outcome)]
         return [(self.nuisances, outcome.less(self.baseline)), (self.linear, outcome)]
@@ -230,7 +230,7 @@ def _learn_fold(
     stages = [Stage.of(system, a, system.outcome.less(baseline)) for system, a in pairs]
     rest = Nuisances.learn(stages, spectral, assumed)
     linear, root = first.linear, first.moments.root
-    unreached = Load(means[0] - root.T @ (root @ rest.secondary))
+    unreached = RightHandSide(means[0] - root.T @ (root @ rest.secondary))
     spaces = linear.controls.plus(linear.left), linear.controls.plus(linear.right)
     stage = Stage(linear, first.outcome, unreached, spaces)
     own = Nuisances.learn([stage] * 3, Filter(linear.rank), Assumed())

@@ -7,33 +7,33 @@ from functools import cached_property
 
 import numpy as np
 
-from ..blocks import Array, Block, Indices, Layout, Mask
-from .moments import Moments
-from .operator import Operator
-from .spaces import Load, Space, whiten
+from ..blocks import Array, Block, Indices, Mask, Roles
+from ..linalg.moments import Moments
+from ..linalg.operator import Operator
+from ..linalg.spaces import RightHandSide, Space, whiten
 
 
 @dataclass(frozen=True)
 class Structure:
-    """Which columns of the bank play which part.
+    """Which columns of the model matrix play which part.
 
     Attributes
     ----------
-    model, linear : Layout
+    model, linear : Roles
         The model, and the same with its sieves replaced by their variables. They are one
         object if the brackets hold no sieve.
     outcome : int or None
         The column of y; None if the outcome is a functional.
-    residual : Layout or None
+    residual : Roles or None
         Further columns for a⊥ (`endogenous`) and for r⊥ (`instruments`).
     absorbed : int
         The rank of the fixed effects that were taken out beforehand.
     """
 
-    model: Layout
-    linear: Layout
+    model: Roles
+    linear: Roles
     outcome: int | None
-    residual: Layout | None = None
+    residual: Roles | None = None
     absorbed: int = 0
 
     @property
@@ -131,11 +131,11 @@ class System:
         return self.regressors.plus(extra)
 
     @property
-    def outcome(self) -> Load:
+    def outcome(self) -> RightHandSide:
         """g ↦ Eₙ[m̃(W; g)]."""
         if self.structure.outcome is None:
-            return Load(raw=self.moments.functionals[:, -1])
-        return Load(function=self.moments.column(self.structure.outcome))
+            return RightHandSide(raw=self.moments.functionals[:, -1])
+        return RightHandSide(function=self.moments.column(self.structure.outcome))
 
     @property
     def free_rows(self) -> int:

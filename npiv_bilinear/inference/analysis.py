@@ -98,6 +98,7 @@ class Analysis:
             if name != "linearity" or self.system.structure.outcome is not None:
                 getattr(self, name)
         splits = [(replace(s, labels=s.labels[:0].copy()), f) for s, f in self.solution.splits]
+        self.covariance = replace(self.covariance, clusters=None)
         self.solution, self._source = replace(self.solution, splits=splits), None
 
     def run(self, pending: Pending[T]) -> T:

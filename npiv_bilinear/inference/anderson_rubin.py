@@ -10,8 +10,8 @@ from scipy import special
 
 from ..blocks import Array
 from ..estimation.estimators import least_squares
-from ..estimation.spaces import Load
 from ..estimation.system import System
+from ..linalg.spaces import RightHandSide
 from .covariance import Covariance, Pending
 from .hypothesis import SINGULAR, too_few_clusters
 from .sums import Meat, Products, Request
@@ -37,7 +37,7 @@ def anderson_rubin(
     spread = moments.norm(residual)
     pair = np.column_stack([residual / spread, operator.right.functions[:, 0]])
     unit = float(spread * operator.right.functions[column, 0])
-    slopes = left.coordinates(Load(function=pair))
+    slopes = left.coordinates(RightHandSide(function=pair))
     errors = pair - left.functions @ slopes
     nobs, free = moments.nobs, system.free_rows - left.size
     critical = special.chdtri(left.size, alpha) / nobs

@@ -8,7 +8,7 @@ from typing import Any, Generic
 
 import numpy as np
 
-from ..blocks import Array, Block, Indices, Source, T, total
+from ..blocks import Array, Block, Clusters, Indices, Source, T, total
 from ..errors import DataError, OptionError, check_choice, check_count, listing
 from ..estimation.system import System
 from .sums import Meat, Products, Request, second_moments
@@ -25,11 +25,12 @@ _OPTIONS = {
 
 @dataclass(frozen=True)
 class Covariance:
-    """How scores are summed. The clusters themselves travel with the source of rows."""
+    """How scores are summed."""
 
     kind: str = "robust"
     maxlags: int = 0
     corrected: bool = False
+    clusters: Clusters | None = None
 
     @classmethod
     def parse(cls, cov_type: str, options: Mapping[str, Any]) -> Covariance:
@@ -90,7 +91,7 @@ def resolve(pending: Pending[T], source: Source, covariance: Covariance) -> T:
     """Take the pass over the rows that `pending` waits for."""
     if covariance.maxlags >= source.nobs:
         raise OptionError(f"maxlags must be less than the {source.nobs} rows of the sample.")
-    meats = second_moments(source, pending.requests, covariance.maxlags)
+    meats = second_moments(source, pending.requests, covariance.maxlags, covariance.clusters)
     if meats and min(meats[0].clusters, default=2) < 2:
         raise DataError(
             "The groups put every row in one cluster, and a clustered error needs several. "

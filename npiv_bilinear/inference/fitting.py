@@ -12,11 +12,11 @@ from ..blocks import Grouping, Source
 from ..errors import OptionError, check_choice
 from ..estimation.estimators import Completion, Estimator, Scored, Spectral
 from ..estimation.filters import Filter, Regularization
-from ..estimation.moments import gather
 from ..estimation.nuisances import Assumed
 from ..estimation.splitting import CrossFit, Fold, FourWaySplit, Split, Splitting, draw_folds
 from ..estimation.system import System, Targets
 from ..estimation.tuning import choose_filter, default_rank, looks_like_noise
+from ..linalg.moments import gather
 from .covariance import Covariance, design_effects
 
 

@@ -7,8 +7,8 @@ from scipy.linalg import null_space
 
 from ..estimation.estimators import Spectral
 from ..estimation.filters import Filter
-from ..estimation.spaces import Load
 from ..estimation.system import System
+from ..linalg.spaces import RightHandSide
 from .covariance import Covariance, Pending
 from .hypothesis import SINGULAR, HypothesisTest, quadratic_form, too_few_clusters
 from .sums import Meat, Request
@@ -30,7 +30,7 @@ def linearity_test(system: System, covariance: Covariance, rank: int) -> Pending
     if system.moments.vanishes(outcome.function):
         return Pending.ready(HypothesisTest.undefined(df, "the linear model fits exactly"))
     estimator = Spectral(operator, Filter(rank), outcome)
-    moved = operator.left.coordinates(Load(function=linear.right.functions))[:rank]
+    moved = operator.left.coordinates(RightHandSide(function=linear.right.functions))[:rank]
     contrasts = null_space(moved.T)[:, :df] / estimator.gains[:rank, None]
     targets = operator.right.root.T @ (operator.right.images[:, :rank] @ contrasts)
     values, nobs = targets.T @ estimator.fitted, system.moments.nobs

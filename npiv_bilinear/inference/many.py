@@ -10,8 +10,8 @@ from ..blocks import Array, Block, Score, Source, total
 from ..estimation.estimators import Spectral, least_squares
 from ..estimation.filters import Filter
 from ..estimation.nuisances import outcome_scores
-from ..estimation.spaces import Load
 from ..estimation.system import System
+from ..linalg.spaces import RightHandSide
 from .covariance import Pending
 from .sums import Meat, Products, Request
 
@@ -36,7 +36,10 @@ class Liml:
         assert residual is not None
         if moments.vanishes(residual):
             return None
-        sigma, slopes = operator.singular_values, operator.left.coordinates(Load(function=residual))
+        sigma, slopes = (
+            operator.singular_values,
+            operator.left.coordinates(RightHandSide(function=residual)),
+        )
         joint = np.column_stack([np.eye(len(slopes), len(sigma)) * sigma, slopes])
         joint[:, -1] /= moments.norm(residual)
         # The least squared canonical correlation of (X, y) with Z is 1 − 1/κ.
@@ -48,7 +51,7 @@ class Liml:
         return cls(system, fitted, gains * (1 - least))
 
     def dual(self, targets: Array) -> Array:
-        return self.system.operator.adjoint.solve(Load(targets), self.gains)
+        return self.system.operator.adjoint.solve(RightHandSide(targets), self.gains)
 
     def correction(self, targets: Array) -> Score:
         dual, residual = self.dual(targets), self.system.outcome.less(self.fitted)
@@ -100,7 +103,7 @@ class Ujive:
 
     def dual(self, targets: Array) -> Array:
         """The controls' part alone: the jackknifed instruments are not functions of Z."""
-        return self.system.operator.controls.project(Load(targets))
+        return self.system.operator.controls.project(RightHandSide(targets))
 
     def correction(self, targets: Array) -> Score:
         """The estimate solves x'G'e = 0, so a row counts through both Gx and G'e."""
@@ -108,7 +111,7 @@ class Ujive:
         controls, residual = operator.controls.size, system.outcome.less(self.fitted).function
         assert residual is not None
         basis, dual = operator.controls.plus(operator.left).functions, self.dual(targets)
-        mix = operator.right.coordinates(Load(targets)).T @ self.inverse
+        mix = operator.right.coordinates(RightHandSide(targets)).T @ self.inverse
         errors = _first_stage_errors(system)
         projected = basis @ self.projections[controls:]
         projected -= operator.controls.functions @ self.projections[:controls]
@@ -126,7 +129,9 @@ class Ujive:
 
 def _first_stage_errors(system: System) -> Array:
     operator = system.operator
-    return operator.right.functions - operator.left.project(Load(function=operator.right.functions))
+    return operator.right.functions - operator.left.project(
+        RightHandSide(function=operator.right.functions)
+    )
 
 
 def _jackknife(system: System, block: Block, functions: Array) -> tuple[Array, Array, Array]:
@@ -163,7 +168,9 @@ class BiasCorrected:
 
     def _inflated(self, targets: Array) -> Array:
         right, rank = self.inner.operator.right, len(self.inflation)
-        change = (self.inflation.T - np.eye(rank)) @ right.coordinates(Load(targets))[:rank]
+        change = (self.inflation.T - np.eye(rank)) @ right.coordinates(RightHandSide(targets))[
+            :rank
+        ]
         return targets + right.root.T @ (right.images[:, :rank] @ change)
 
     def dual(self, targets: Array) -> Array:
@@ -179,7 +186,9 @@ class BiasCorrected:
         )
 
 
-def bias_corrected(system: System, rank: int, outcome: Load) -> Pending[BiasCorrected | None]:
+def bias_corrected(
+    system: System, rank: int, outcome: RightHandSide
+) -> Pending[BiasCorrected | None]:
     """The corrected fit; None if no instrument is left over, or the bias is past correcting."""
     operator, nobs = system.operator, system.moments.nobs
     inner = Spectral(operator, Filter(rank), outcome)

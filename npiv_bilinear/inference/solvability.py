@@ -9,8 +9,8 @@ from ..blocks import Array, Block, Mask
 from ..estimation.estimators import Spectral
 from ..estimation.filters import Filter
 from ..estimation.nuisances import outcome_scores
-from ..estimation.spaces import Load
 from ..estimation.system import System, Targets
+from ..linalg.spaces import RightHandSide
 from .covariance import Pending
 from .hypothesis import SINGULAR, HypothesisTest, quadratic_form, too_few_clusters
 from .sums import MOST_ENTRIES, Meat, Products, Request
@@ -26,7 +26,7 @@ def _test(mean: Array, moment: Array, meat: Meat, nobs: int) -> HypothesisTest:
     return HypothesisTest.chi2(statistic, df, norm)
 
 
-def primary_test(system: System, rank: int, outcome: Load) -> Pending[HypothesisTest]:
+def primary_test(system: System, rank: int, outcome: RightHandSide) -> Pending[HypothesisTest]:
     """Is r⊥ = 0? Hansen's J in the linear case."""
     operator = system.operator
     beyond = operator.left.functions[:, rank:]
@@ -80,7 +80,7 @@ def secondary_tests(system: System, rank: int, targets: Targets) -> Pending[list
 
 def unreached(system: System, spectral: Filter, functionals: Array) -> Array:
     """‖a⊥‖ for each functional."""
-    coordinates = system.operator.right.coordinates(Load(functionals))
+    coordinates = system.operator.right.coordinates(RightHandSide(functionals))
     shares = spectral.shares(system.operator.singular_values)[0]
     coordinates[: len(shares)] *= 1 - shares[:, None]
     return np.linalg.norm(coordinates, axis=0)
@@ -88,7 +88,7 @@ def unreached(system: System, spectral: Filter, functionals: Array) -> Array:
 
 def _sizes(system: System, functionals: Array) -> tuple[Array, Array]:
     """‖a‖² net of the controls, and whole."""
-    operator, load = system.operator, Load(functionals)
+    operator, load = system.operator, RightHandSide(functionals)
     net = np.sum(operator.right.coordinates(load) ** 2, axis=0)
     return net, net + np.sum(operator.controls.coordinates(load) ** 2, axis=0)
 

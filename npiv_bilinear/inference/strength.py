@@ -9,8 +9,8 @@ import numpy as np
 
 from ..blocks import Array
 from ..estimation.estimators import Spectral, least_squares
-from ..estimation.spaces import Load
 from ..estimation.system import System
+from ..linalg.spaces import RightHandSide
 from .covariance import Covariance, Pending
 from .hypothesis import SINGULAR, HypothesisTest, quadratic_form
 from .sums import Meat, Products, Request
@@ -60,7 +60,7 @@ class Strength:
 def net_columns(system: System) -> Array:
     """The linear model's endogenous columns net of the controls, as functions."""
     stage = system.first_stage
-    return stage.right.project(Load(function=system.moments.column(stage.right.kept)))
+    return stage.right.project(RightHandSide(function=system.moments.column(stage.right.kept)))
 
 
 def first_stage(
@@ -68,7 +68,7 @@ def first_stage(
 ) -> Pending[FirstStage]:
     """Test all but the first `skip` canonical instruments in the regression of `function`."""
     moments, left = system.moments, system.first_stage.left
-    slopes = left.coordinates(Load(function=function))
+    slopes = left.coordinates(RightHandSide(function=function))
     residual = function - left.functions @ slopes
     explained = float(slopes @ slopes / moments.norm(function) ** 2)
     tested, nobs, free = slopes[skip:], moments.nobs, system.free_rows - left.size
@@ -107,7 +107,7 @@ def strength(system: System, covariance: Covariance) -> Pending[Strength]:
     own = [first_stage(system, covariance, column, instruments) for column in columns.T]
     if count == 1:
         return Pending.all(own, lambda found: Strength(found, [found[0].test], found[0].test))
-    fitted = stage.left.coordinates(Load(function=columns))
+    fitted = stage.left.coordinates(RightHandSide(function=columns))
     fitted /= (scale := system.moments.norm(columns))
     given, df = [], instruments - count + 1
     for j in range(count):
@@ -146,7 +146,7 @@ def first_stage_table(
     """The coefficients of the instruments in one column's first stage, and their covariance."""
     left, moments = system.first_stage.left, system.moments
     function = net_columns(system)[:, column]
-    fitted = left.project(Load(function=function))
+    fitted = left.project(RightHandSide(function=function))
     residual, rows = function - fitted, left.functions[left.kept]
     values, nobs, free = fitted[left.kept], moments.nobs, system.free_rows - left.size
     if covariance.kind == "nonrobust":
@@ -171,7 +171,7 @@ def sargan(system: System) -> HypothesisTest:
         return HypothesisTest.undefined(0, "no instrument is left over to test with")
     if moments.vanishes(residual):
         return HypothesisTest.undefined(df, "the model fits the outcome exactly")
-    explained = np.sum(operator.left.coordinates(Load(function=residual)) ** 2)
+    explained = np.sum(operator.left.coordinates(RightHandSide(function=residual)) ** 2)
     return HypothesisTest.chi2(moments.nobs * explained / moments.norm(residual) ** 2, df)
 
 
@@ -184,7 +184,7 @@ def wu_hausman(system: System) -> HypothesisTest:
     if not len(usable) or moments.vanishes(residual):
         return HypothesisTest.undefined(len(usable), "a regression in it fits exactly")
     # Net of the regressors, the canonical instruments are orthogonal, with norms 1 − σ².
-    slopes = operator.left.coordinates(Load(function=residual))[usable]
+    slopes = operator.left.coordinates(RightHandSide(function=residual))[usable]
     explained = float(np.sum(slopes**2 / (1 - sigma[usable] ** 2)))
     free, left = system.df_resid - len(usable), moments.norm(residual) ** 2 - explained
     return HypothesisTest.f(explained / len(usable) / (left / free), len(usable), free)

@@ -10,8 +10,8 @@ from typing import Literal
 
 import numpy as np
 
-from ..blocks import Array, Block, Grouping, Indices, Part, Score, Source
-from ..estimation.moments import ROUNDING, Moments
+from ..blocks import Array, Block, Clusters, Grouping, Indices, Part, Score, Source
+from ..linalg.moments import ROUNDING, Moments
 
 # Which products of an (m, d, rows) score to keep: all; each entry with itself; the d by d matrix
 # of each of the m; or the m by m matrix summed over d.
@@ -190,18 +190,23 @@ class _ClusterTotals:
         return Meat(np.tensordot(signs, moments, 1), adjusted, tuple(counts[:2].tolist()))
 
 
-def second_moments(source: Source, requests: Sequence[Request], maxlags: int = 0) -> list[Meat]:
+def second_moments(
+    source: Source, requests: Sequence[Request], maxlags: int, clusters: Clusters | None
+) -> list[Meat]:
     """Answer all `requests` in one pass: by cluster if the source has clusters, else by lag."""
     if not requests:
         return []
 
-    def start(request: Request, part: Part) -> _Independent | _Bartlett | _Clustered:
-        if part.clusters:
-            return _Clustered(request, part.clusters)
+    def start(
+        request: Request, groupings: Sequence[Grouping]
+    ) -> _Independent | _Bartlett | _Clustered:
+        if groupings:
+            return _Clustered(request, groupings)
         return _Bartlett(request, maxlags) if maxlags else _Independent(request)
 
     def task(part: Part) -> list:
-        accumulators = [start(request, part) for request in requests]
+        groupings = clusters.of(part) if clusters else ()
+        accumulators = [start(request, groupings) for request in requests]
         for block in part.blocks():
             for accumulator in accumulators:
                 accumulator.add(block)
@@ -210,5 +215,5 @@ def second_moments(source: Source, requests: Sequence[Request], maxlags: int = 0
     def merge(left: list, right: list) -> list:
         return [one.merged(other) for one, other in zip(left, right, strict=True)]
 
-    totals = source.reduce(task, merge)
+    totals = source.reduce(task, merge, clusters.columns if clusters else ())
     return [t.meat(r.shape, source.nobs) for t, r in zip(totals, requests, strict=True)]

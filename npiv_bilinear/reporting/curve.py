@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ..blocks import Array, Block, total
-from ..design.columns import as_numbers
-from ..design.profile import Profile
 from ..errors import IdentificationError, OptionError, PartialReachWarning, listing, warn
 from ..estimation.estimators import Estimate, Estimator, Textbook
 from ..estimation.system import Targets
-from ..functionals import derivative_scale, pieces_reading
+from ..formula.columns import as_numbers
+from ..formula.profile import Profile
+from ..functionals import derivative_scale, subterms_reading
 from ..inference import solvability
 from ..inference.analysis import LEAST_REACH, Analysis, Measured
 from ..inference.bands import uniform_critical_value
@@ -33,7 +33,7 @@ def _variable(problem: Problem, name: str, purpose: str) -> Array:
     if problem.formula is None:
         raise OptionError(f"{purpose} needs a model made by from_formula.")
     sample = problem.sample(purpose)
-    pieces_reading(problem.design.ordered, [name])
+    subterms_reading(problem.design.ordered, [name])
     return as_numbers(sample.data[name], name)
 
 
@@ -75,12 +75,12 @@ def profile_estimate(estimator: Estimator, profile: Profile, means: Array) -> Es
 def curve_means(problem: Problem, name: str, grid: Any) -> tuple[Profile, Array]:
     """The functionals of the curve and of its derivative."""
     problem.require_levels("A curve")
-    points, pieces = (
+    points, subterms = (
         _grid(_variable(problem, name, "curve"), grid, 0.05),
         problem.design.regressor_side,
     )
-    scale = derivative_scale(pieces_reading(pieces, [name]), problem.sample("curve"), name)
-    profile = Profile(pieces, name, points, scale)
+    scale = derivative_scale(subterms_reading(subterms, [name]), problem.sample("curve"), name)
+    profile = Profile(subterms, name, points, scale)
     return profile, profile_means(problem, profile)
 
 

@@ -25,8 +25,8 @@ class NuisanceFunctions:
 
     def _on(self, frame: Any, name: str, of_instruments: bool) -> Any:
         design = self._problem.design
-        pieces = design.instrument_side if of_instruments else design.regressor_side
-        values, index = self._problem.evaluate(pieces, getattr(self._functions, name), frame)
+        subterms = design.instrument_side if of_instruments else design.regressor_side
+        values, index = self._problem.evaluate(subterms, getattr(self._functions, name), frame)
         if values.ndim == 1:
             return pd.Series(values, index, name=name)
         return pd.DataFrame(values, index, self._problem.names)

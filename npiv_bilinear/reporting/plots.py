@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..design.columns import Labels
 from ..errors import OptionError, PartialReachWarning, suggestion
 from ..estimation.estimators import Spectral, least_squares
 from ..estimation.filters import Filter
+from ..formula.columns import Labels
 from ..inference.covariance import Pending
 from .curve import curve_means
 
@@ -73,9 +73,9 @@ class Plots:
             if instrument
             else (design.endogenous, design.instrument_side)
         )
-        names = [n for piece in own for factor in piece.factors for n in factor.columns]
+        names = [n for subterm in own for factor in subterm.factors for n in factor.columns]
         return name or next(
-            (n for n in names if not any(piece.reads([n]) for piece in other)), names[0]
+            (n for n in names if not any(subterm.reads([n]) for subterm in other)), names[0]
         )
 
     def plot_curve(

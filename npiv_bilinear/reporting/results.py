@@ -14,11 +14,11 @@ from statsmodels.base.wrapper import ResultsWrapper
 from statsmodels.stats.contrast import ContrastResults
 
 from ..blocks import Array
-from ..design.constraints import restrictions
-from ..design.partitions import PartitionSource
-from ..design.sources import MemorySource
+from ..data.memory import MemorySource
+from ..data.partitions import PartitionSource
 from ..errors import IdentificationError, OptionError, UnavailableError, check_alpha, warn
 from ..estimation.estimators import Completion, Scored
+from ..formula.constraints import restrictions
 from ..inference.analysis import Analysis
 from ..inference.anderson_rubin import anderson_rubin
 from ..inference.bands import Selection
@@ -246,7 +246,12 @@ class NPIVResults(Plots, ResultsWrapper):
         """The same estimates with another covariance; its options are given as keywords."""
         solution = self._analysis.solution
         source, covariance = summed_rows(self._problem, cov_type, {**(cov_kwds or {}), **options})
-        solution.check_covariance(covariance, list(getattr(source, "clusters", ())))
+        solution.check_covariance(
+            covariance,
+            list(
+                covariance.clusters.of(source.whole) if covariance.clusters and source.whole else ()
+            ),
+        )
         results = NPIVResults(self.model, self._problem, solution, source, covariance, use_t)
         results.selection = self.selection
         return results
@@ -268,7 +273,7 @@ class NPIVResults(Plots, ResultsWrapper):
         """h(X) on the sample, with any absorbed effects."""
         if not self._problem.absorbed:
             return self._by_row(self._analysis.estimator.fitted, "fittedvalues")
-        outcome = self._problem.design.bank.factors[self._problem.outcome_name]
+        outcome = self._problem.design.matrix.factors[self._problem.outcome_name]
         return outcome.numbers(self._problem.sample("fittedvalues").data)[0] - self.resid
 
     @property

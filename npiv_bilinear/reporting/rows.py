@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from ..design.partitions import PartitionSource, unsupported
-from ..design.sources import MemorySource
+from ..data.memory import MemorySource
+from ..data.partitions import PartitionSource, unsupported
 from ..inference.covariance import Covariance
 from ..problem import Problem
 
@@ -20,4 +21,6 @@ def summed_rows(
     source, covariance = problem.rows(), Covariance.parse(cov_type, options)
     if isinstance(source, PartitionSource) and (split or covariance.kind == "HAC"):
         raise unsupported("crossfit" if split else "cov_type='HAC'")
-    return source.grouped(options.get("groups")), covariance
+    if "groups" in options:
+        covariance = replace(covariance, clusters=source.clusters(options["groups"]))
+    return source, covariance

@@ -81,8 +81,8 @@ def _facts(problem: Problem, analysis: Analysis) -> Iterator[list[str]]:
     rows = f"{system.moments.nobs:,}" + ", weighted" * problem.weighted
     yield ["Dep. Variable:", problem.outcome_name]
     yield ["No. Observations:", f"{rows} (dropped {dropped})" if dropped else rows]
-    pieces = design.ordered + design.instruments
-    for i, factor in enumerate(dict.fromkeys(f for p in pieces for f in p.factors if f.sieves)):
+    subterms = design.ordered + design.instruments
+    for i, factor in enumerate(dict.fromkeys(f for p in subterms for f in p.factors if f.sieves)):
         yield ["" if i else "Sieves:", f"{factor.code}, {factor.width} columns"]
     if names := ", ".join(problem.absorbed):
         yield ["Absorbed:", f"{names} ({system.structure.absorbed:,} effects)"]

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..blocks import Array
-from ..design.bank import places
 from ..errors import (
     CovarianceWarning,
     NPIVWarning,
@@ -15,6 +14,7 @@ from ..errors import (
     WeakInstrumentWarning,
     listing,
 )
+from ..formula.matrix import places
 from ..inference.analysis import Analysis
 from ..inference.anderson_rubin import Intervals
 from ..inference.intervals import breakdown
@@ -240,8 +240,10 @@ def coincidences(analysis: Analysis) -> str:
 
 
 def about_the_data(problem: Problem, analysis: Analysis) -> Iterator[str]:
-    system, pieces = analysis.system, problem.design.ordered + problem.design.instruments
-    plain = places(piece for piece in pieces if not any(factor.sieves for factor in piece.factors))
+    system, subterms = analysis.system, problem.design.ordered + problem.design.instruments
+    plain = places(
+        subterm for subterm in subterms if not any(factor.sieves for factor in subterm.factors)
+    )
     for what, space in (("columns", system.regressors), ("instruments", system.operator.left)):
         if names := problem.column_names(np.intersect1d(space.dropped, plain)):
             yield f"Collinear {what}, dropped: {_joined(names, 8)}."

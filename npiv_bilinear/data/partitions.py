@@ -15,12 +15,12 @@ import pandas as pd
 
 from ..blocks import Block, Grouping, Part, T
 from ..errors import DataError, OptionError
-from .columns import Names
-from .expressions import Transform
-from .factors import Factor, evaluating
-from .sample import Reader, Sample, ways
-from .sources import MemorySource, Recipe
-from .transforms import Standardize
+from ..formula.columns import Names
+from ..formula.expressions import Transform
+from ..formula.factors import Factor, evaluating
+from ..formula.sample import Reader, Sample, ways
+from ..formula.transforms import Standardize
+from .memory import BlockBuilder, MemorySource
 
 # Knots are learnt from this many distinct rows, which is all of them in a small frame.
 _PILOT_ROWS = 200_000
@@ -222,29 +222,32 @@ class Partitions:
             node.state = state
 
 
-def _clusters(sample: Sample, names: Sequence[str]) -> list[Grouping]:
-    """Clusters named by a hash of their labels, so that partitions agree without talking."""
-    found = []
-    for name in names:
-        codes, labels = sample.labels(name, "groups")
-        if labels.dtype.kind == "f" and (labels == np.floor(labels)).all():
-            labels = labels.astype(np.int64)
-        found.append(Grouping(codes, pd.util.hash_array(labels.to_numpy())))
-    if len(found) == 2:
-        pairs = pd.DataFrame({i: way.ids[way.codes] for i, way in enumerate(found)})
-        found.append(
-            Grouping(*pd.factorize(pd.util.hash_pandas_object(pairs, index=False).to_numpy()))
-        )
-    return found
+@dataclass(frozen=True)
+class NamedClusters:
+    """Clusters known by a hash of their labels, so that partitions agree without talking."""
+
+    columns: Sequence[str]
+
+    def of(self, part: Any) -> list[Grouping]:
+        found = []
+        for name in self.columns:
+            codes, labels = part.sample.labels(name, "groups")
+            if labels.dtype.kind == "f" and (labels == np.floor(labels)).all():
+                labels = labels.astype(np.int64)
+            found.append(Grouping(codes, pd.util.hash_array(labels.to_numpy())))
+        if len(found) == 2:
+            pairs = pd.DataFrame({i: way.ids[way.codes] for i, way in enumerate(found)})
+            hashes = pd.util.hash_pandas_object(pairs, index=False).to_numpy()
+            found.append(Grouping(*pd.factorize(hashes)))
+        return found
 
 
 @dataclass(frozen=True)
 class PartitionSource:
     """Each partition is a part."""
 
-    recipe: Recipe
+    builder: BlockBuilder
     partitions: Partitions
-    groups: Sequence[str] = ()
 
     @property
     def nobs(self) -> int:
@@ -254,21 +257,25 @@ class PartitionSource:
     def weighted(self) -> bool:
         return self.partitions.pilot.weights is not None
 
-    def grouped(self, groups: Any) -> PartitionSource:
-        names = [] if groups is None else ways(groups)
+    @property
+    def whole(self) -> None:
+        return None
+
+    def clusters(self, groups: Any) -> NamedClusters:
+        names = ways(groups)
         if not all(isinstance(name, str) for name in names):
             raise unsupported("groups as an array", "Make it a column, and name it.")
-        return replace(self, groups=names)
+        return NamedClusters(names)
 
     def pilot(self) -> Block:
-        return next(MemorySource(self.recipe, self.partitions.pilot, mean_weight=1).blocks())
+        return next(MemorySource(self.builder, self.partitions.pilot, mean_weight=1).blocks())
 
-    def reduce(self, task: Callable[[Part], T], merge: Callable[[T, T], T]) -> T:
-        recipe, groups, mean_weight = self.recipe, self.groups, self.partitions.mean_weight
+    def reduce(
+        self, task: Callable[[Part], T], merge: Callable[[T, T], T], columns: Sequence[str] = ()
+    ) -> T:
+        builder, mean_weight = self.builder, self.partitions.mean_weight
 
         def run(sample: Sample) -> T:
-            part = MemorySource(recipe, sample, mean_weight=mean_weight)
-            part.clusters = _clusters(sample, groups)
-            return task(part)
+            return task(MemorySource(builder, sample, mean_weight=mean_weight))
 
-        return self.partitions.reduce(run, merge, groups)
+        return self.partitions.reduce(run, merge, columns)

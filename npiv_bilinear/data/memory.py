@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -10,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..blocks import Array, Block, FunctionalRows, Grouping, Indices, Mask, Part, T
-from .bank import Bank, places
-from .columns import Data
-from .factors import Factor, rows_of, spread_rows
-from .operations import Operation
-from .sample import Sample
+from ..formula.columns import Data
+from ..formula.factors import Factor, rows_of, spread_rows
+from ..formula.matrix import ModelMatrix, places
+from ..formula.operations import Operation
+from ..formula.sample import Sample
 
 # Blocks are kept between passes if they are this small in all; if costly to make, up to this size.
 _CHEAP_BYTES, _COSTLY_BYTES = 2**24, 2**31
@@ -38,10 +37,10 @@ class Subgroup:
 
 
 @dataclass
-class Recipe:
+class BlockBuilder:
     """How the variables of some rows become a block."""
 
-    bank: Bank
+    matrix: ModelMatrix
     functionals: list[tuple[Operation, Subgroup]] = field(default_factory=list)
     outcome: Operation | None = None
 
@@ -49,7 +48,7 @@ class Recipe:
     def dense_width(self) -> int:
         """The numbers that a block holds for each row, dummies aside."""
         operations = {id(operation): operation for operation, _ in self.functionals}.values()
-        return len(places(self.bank.dense)) + sum(len(op.columns) for op in operations)
+        return len(places(self.matrix.dense)) + sum(len(op.columns) for op in operations)
 
     @property
     def block_rows(self) -> int:
@@ -64,10 +63,10 @@ class Recipe:
         within: Array | None = None,
         checked: bool = False,
     ) -> Block:
-        """`within`, if given, holds the bank's columns net of fixed effects."""
+        """`within`, if given, holds the model's columns net of fixed effects."""
         data = rows_of(data, rows)
         dense, sparse = (
-            self.bank.evaluate(data, checked) if within is None else (within[:, rows], None)
+            self.matrix.evaluate(data, checked) if within is None else (within[:, rows], None)
         )
         seen: dict[Any, Any] = {}
         functionals = []
@@ -109,39 +108,53 @@ class _Store:
         self.blocks[start] = replace(block, dense=views[id(block.dense)], functionals=functionals)
 
 
+@dataclass(frozen=True)
+class KnownClusters:
+    """The clusters of a sample in memory."""
+
+    groupings: Sequence[Grouping]
+    columns: Sequence[str] = ()
+
+    def of(self, part: Part) -> Sequence[Grouping]:
+        return self.groupings
+
+
 class MemorySource:
     """A sample in memory: a source with one part, itself."""
 
     def __init__(
         self,
-        recipe: Recipe,
+        builder: BlockBuilder,
         sample: Sample,
         within: Array | None = None,
         mean_weight: float | None = None,
     ) -> None:
-        self.recipe, self.sample, self.within = recipe, sample, within
-        self.clusters: Sequence[Grouping] = ()
+        self.builder, self.sample, self.within = builder, sample, within
         self._checked = False  # True once a whole pass has found every value finite.
         self.nobs, self.weighted = sample.nobs, sample.weights is not None
         self.weights = sample.weights
         if sample.weights is not None:
             self.weights = sample.weights / (mean_weight or sample.weights.mean())
-        costly = any(factor.sieves for factor in recipe.bank.factors.values()) and within is None
-        room = (_COSTLY_BYTES if costly else _CHEAP_BYTES) // (8 * recipe.dense_width)
+        costly = any(factor.sieves for factor in builder.matrix.factors.values()) and within is None
+        room = (_COSTLY_BYTES if costly else _CHEAP_BYTES) // (8 * builder.dense_width)
         keep = (costly or self.nobs <= room) and mean_weight is None
-        self._kept = _Store(recipe.dense_width, min(self.nobs, room) if keep else 0)
+        self._kept = _Store(builder.dense_width, min(self.nobs, room) if keep else 0)
 
-    def grouped(self, groups: Any) -> MemorySource:
-        """The same rows with clusters, or without if `groups` is None."""
-        other = copy.copy(self)
-        other.clusters = () if groups is None else self.sample.clusters(groups)
-        return other
+    @property
+    def whole(self) -> MemorySource:
+        return self
+
+    def clusters(self, groups: Any) -> KnownClusters:
+        return KnownClusters(self.sample.clusters(groups))
 
     def _block(self, rows: slice | Indices) -> Block:
-        return self.recipe.block(self.sample.data, self.weights, rows, self.within, self._checked)
+        return self.builder.block(self.sample.data, self.weights, rows, self.within, self._checked)
 
-    def blocks(self) -> Iterator[Block]:
-        size, kept = self.recipe.block_rows, self._kept
+    def blocks(self, rows: Indices | None = None) -> Iterator[Block]:
+        size, kept = self.builder.block_rows, self._kept
+        if rows is not None:
+            yield from (self._block(rows[at : at + size]) for at in range(0, len(rows), size))
+            return
         for start in range(0, self.nobs, size):
             if min(start + size, self.nobs) > kept.capacity:
                 yield self._block(slice(start, start + size))
@@ -152,9 +165,11 @@ class MemorySource:
         self._checked = True
 
     def pilot(self) -> Block | None:
-        if self.nobs <= 4 * self.recipe.block_rows:
+        if self.nobs <= 4 * self.builder.block_rows:
             return None
-        return self._block(spread_rows(self.nobs, self.recipe.block_rows))
+        return self._block(spread_rows(self.nobs, self.builder.block_rows))
 
-    def reduce(self, task: Callable[[Part], T], merge: Callable[[T, T], T]) -> T:
+    def reduce(
+        self, task: Callable[[Part], T], merge: Callable[[T, T], T], columns: Sequence[str] = ()
+    ) -> T:
         return task(self)

@@ -23,7 +23,7 @@ class Moments:
     Attributes
     ----------
     root : ndarray
-        R with R'R = Eₙ[bb'] for the bank b. It stands in for the rows in every regression.
+        R with R'R = Eₙ[bb'] for the model matrix b. It stands in for the rows in every regression.
     noise : ndarray
         The size of the rounding error in each column.
     nobs, weight : int, float
@@ -46,7 +46,7 @@ class Moments:
     varies: Mask
 
     def inner(self, left: Array, right: Array) -> Array:
-        """Eₙ[f·g] for functions of the bank."""
+        """Eₙ[f·g] for functions of the model matrix."""
         return (self.root @ left).T @ (self.root @ right)
 
     def norm(self, functions: Array) -> Array:
@@ -58,7 +58,7 @@ class Moments:
         return self.norm(functions) <= 10 * self.noise @ np.abs(functions)
 
     def column(self, index: int | Indices) -> Array:
-        """The bank's own columns, as functions."""
+        """The model matrix's own columns, as functions."""
         return (np.arange(len(self.noise)) == np.asarray(index)[..., None]).T.astype(float)
 
 

@@ -11,12 +11,14 @@ import pandas as pd
 
 from ..blocks import Array
 from ..errors import DataError, NPIVError, OptionError
-from .bank import Piece
+from .matrix import Subterm
 from .new_rows import basis_on
 
 
-def functional_rows(m: Callable[..., Any], pieces: Sequence[Piece], frame: pd.DataFrame) -> Array:
-    """m(W; b) with a row for each row of `frame` and a column for each column b of `pieces`."""
+def functional_rows(
+    m: Callable[..., Any], subterms: Sequence[Subterm], frame: pd.DataFrame
+) -> Array:
+    """m(W; b) with a row for each row of `frame` and a column for each column b of `subterms`."""
     name = getattr(m, "__name__", "m")
 
     def run(h: Callable[[Any], Array]) -> Array:
@@ -40,11 +42,11 @@ def functional_rows(m: Callable[..., Any], pieces: Sequence[Piece], frame: pd.Da
 
     # A linear m asks for the same frames whatever h is, so their bases are built once.
     bases: list[Array] = []
-    rng, width = np.random.default_rng(0), sum(len(piece.names) for piece in pieces)
+    rng, width = np.random.default_rng(0), sum(len(subterm.names) for subterm in subterms)
 
     def fresh(coefficients: Array, record: list[Array]) -> Array:
         def h(rows: Any) -> Array:
-            record.append(basis_on(pieces, rows)[0])
+            record.append(basis_on(subterms, rows)[0])
             return coefficients @ record[-1]
 
         return run(h)

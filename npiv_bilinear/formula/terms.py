@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..blocks import Layout
+from ..blocks import Roles
 from ..errors import FormulaError, NPIVError
-from .bank import Bank, Piece, places
 from .columns import Data
 from .compiler import Compiler
-from .expressions import Variable
+from .expressions import Constant, Transform, Variable
 from .factors import Factor
-from .formula import Formula, Term, codes_in
 from .limits import check_columns
-from .splines import automatic_size
+from .matrix import ModelMatrix, Subterm, places
+from .parsing import Formula, Term, codes_in
+from .splines import NaturalSpline, automatic_size
 
 
 @dataclass
@@ -122,6 +122,33 @@ class Terms:
             found += [tuple(dict.fromkeys(codes)) for codes in itertools.product(*choices)]
         return tuple(found)
 
+    def coarsened(self) -> Terms:
+        """Each sieve in the brackets replaced by ``spline(v, df=2)`` of each of its variables.
+
+        Instruments with no sieve among them get such a spline too, so that they can show a bend.
+        """
+        formula, factors = self.formula, dict(self.factors)
+        shared = codes_in(formula.controls, formula.endogenous)
+        plain = not self.has_sieve(formula.instruments)
+
+        def bent(code: str) -> list[str]:
+            factor = self.factors[code]
+            if not (factor.sieves or (plain and code not in shared and factor.width == 1)):
+                return [code]
+            codes = []
+            for part in factor.linear_parts():
+                name = f"spline({part.code}, df=2)"
+                node = Transform(name, NaturalSpline, [part.node], {"df": Constant("2", 2)})
+                codes.append(factors.setdefault(name, Factor(name, node)).code)
+            return codes
+
+        def side(terms: tuple[Term, ...]) -> tuple[Term, ...]:
+            products = (codes for term in terms for codes in itertools.product(*map(bent, term)))
+            return tuple(dict.fromkeys(tuple(dict.fromkeys(codes)) for codes in products))
+
+        sides = {"endogenous": side(formula.endogenous), "instruments": side(formula.instruments)}
+        return Terms(replace(formula, **sides), factors)  # type: ignore[arg-type]
+
     def has_sieve(self, *sides: tuple[Term, ...]) -> bool:
         return any(self.factors[code].sieves for code in codes_in(*sides))
 
@@ -137,51 +164,52 @@ def _learn_outcome(factor: Factor, data: Data, nobs: int) -> None:
 
 @dataclass
 class Design:
-    """The bank, and the part that each of its pieces plays.
+    """The model matrix, and the part that each of its subterms plays.
 
     Attributes
     ----------
-    ordered : list of Piece
+    ordered : list of Subterm
         X, in patsy's order.
-    regressor_side, instrument_side : list of Piece
-        Every piece that a target, or the outcome functional, may be applied to.
+    regressor_side, instrument_side : list of Subterm
+        Every subterm that a target, or the outcome functional, may be applied to.
     variables : dict
         The column that holds a variable itself, for the variables of sieves.
-    layouts : list of Layout
+    layouts : list of Roles
         Those of further models over the same controls.
     """
 
-    bank: Bank
-    model: Layout
-    linear: Layout
+    matrix: ModelMatrix
+    model: Roles
+    linear: Roles
     outcome: int | None
-    ordered: list[Piece]
-    endogenous: list[Piece]
-    instruments: list[Piece]
-    regressor_side: list[Piece]
-    instrument_side: list[Piece]
-    residual: Layout | None = None
+    ordered: list[Subterm]
+    endogenous: list[Subterm]
+    instruments: list[Subterm]
+    regressor_side: list[Subterm]
+    instrument_side: list[Subterm]
+    residual: Roles | None = None
     variables: dict[str, int] = field(default_factory=dict)
-    layouts: list[Layout] = field(default_factory=list)
+    layouts: list[Roles] = field(default_factory=list)
+    from_arrays: bool = False
 
 
 def build(
     terms: Terms, data: Data, has_outcome: bool, absorbed: bool, others: Sequence[Formula] = ()
 ) -> Design:
     """Code X, Z and the linear model. With absorbed effects there is no intercept to estimate."""
-    formula, bank = terms.formula, Bank(terms.factors)
-    intercept, constant = formula.intercept or absorbed, bank.pieces[0]
+    formula, matrix = terms.formula, ModelMatrix(terms.factors)
+    intercept, constant = formula.intercept or absorbed, matrix.subterms[0]
 
-    def coded(own: tuple[Term, ...]) -> list[Piece]:
-        pieces = bank.add(formula.controls + own, intercept)
-        return [piece for piece in pieces if not (absorbed and piece is constant)]
+    def coded(own: tuple[Term, ...]) -> list[Subterm]:
+        subterms = matrix.add(formula.controls + own, intercept)
+        return [subterm for subterm in subterms if not (absorbed and subterm is constant)]
 
     ordered = coded(formula.endogenous)
     control_terms = {frozenset(term) for term in ((), *formula.controls)}
-    controls = [piece for piece in ordered if frozenset(piece.term) in control_terms]
+    controls = [subterm for subterm in ordered if frozenset(subterm.term) in control_terms]
 
-    def beyond(own: tuple[Term, ...]) -> list[Piece]:
-        return [piece for piece in coded(own) if piece not in controls]
+    def beyond(own: tuple[Term, ...]) -> list[Subterm]:
+        return [subterm for subterm in coded(own) if subterm not in controls]
 
     sides = [([p for p in ordered if p not in controls], beyond(formula.instruments))]
     if has_sieve := terms.has_sieve(formula.endogenous, formula.instruments):
@@ -191,23 +219,27 @@ def build(
     sides += [(beyond(other.endogenous), beyond(other.instruments)) for other in others]
     if terms.residuals is not None:
         sides.append((beyond(terms.residuals.endogenous), beyond(terms.residuals.instruments)))
-    outcome = bank.add([(formula.outcome,)], False)[0] if has_outcome and formula.outcome else None
-    variables = {name: bank.add([(code,)], False)[0] for name, code in _plain(terms, data).items()}
-    bank.close(sparse=not absorbed)
+    outcome = (
+        matrix.add([(formula.outcome,)], False)[0] if has_outcome and formula.outcome else None
+    )
+    variables = {
+        name: matrix.add([(code,)], False)[0] for name, code in _plain(terms, data).items()
+    }
+    matrix.close(sparse=not absorbed)
 
-    layouts = [Layout(places(controls), places(x), places(z)) for x, z in sides]
+    layouts = [Roles(places(controls), places(x), places(z)) for x, z in sides]
     residual = None if terms.residuals is None else layouts.pop()
     return Design(
-        bank,
+        matrix,
         layouts[0],
         layouts[has_sieve],
         None if outcome is None else outcome.start,
         ordered,
         *sides[0],
-        list(dict.fromkeys(controls + [piece for x, _ in sides for piece in x])),
-        list(dict.fromkeys(controls + [piece for _, z in sides for piece in z])),
+        list(dict.fromkeys(controls + [subterm for x, _ in sides for subterm in x])),
+        list(dict.fromkeys(controls + [subterm for _, z in sides for subterm in z])),
         residual,
-        {name: piece.start for name, piece in variables.items()},
+        {name: subterm.start for name, subterm in variables.items()},
         layouts[1 + has_sieve :],
     )
 

@@ -13,7 +13,7 @@ _PANEL = 48
 
 
 @dataclass(frozen=True)
-class Load:
+class RightHandSide:
     """The linear functional f ↦ `raw`'f + Eₙ[`function`·f]; either part may be absent.
 
     It is the right-hand side of each of the six problems. Matrices hold one in each column.
@@ -22,9 +22,11 @@ class Load:
     raw: Array | None = None
     function: Array | None = None
 
-    def less(self, function: Array) -> Load:
+    def less(self, function: Array) -> RightHandSide:
         """This functional, less f ↦ Eₙ[function·f]."""
-        return Load(self.raw, -function if self.function is None else self.function - function)
+        return RightHandSide(
+            self.raw, -function if self.function is None else self.function - function
+        )
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class Space:
     Attributes
     ----------
     functions : ndarray
-        Their coefficients on the bank.
+        Their coefficients on the model matrix.
     images : ndarray
         ``root @ functions``, orthonormal to working precision.
     kept, dropped : ndarray
@@ -54,7 +56,7 @@ class Space:
     def size(self) -> int:
         return self.functions.shape[1]
 
-    def coordinates(self, load: Load) -> Array:
+    def coordinates(self, load: RightHandSide) -> Array:
         """The Riesz representer of `load` in this basis."""
         if load.function is None:
             assert load.raw is not None
@@ -62,7 +64,7 @@ class Space:
         inner = self.images.T @ (self.root @ load.function)
         return inner if load.raw is None else inner + self.functions.T @ load.raw
 
-    def project(self, load: Load) -> Array:
+    def project(self, load: RightHandSide) -> Array:
         """The Riesz representer of `load`, as a function."""
         return self.functions @ self.coordinates(load)
 

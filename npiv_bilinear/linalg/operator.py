@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..blocks import Array, Layout
+from ..blocks import Array, Roles
 from .moments import Moments
-from .spaces import Load, Space, whiten
+from .spaces import RightHandSide, Space, whiten
 
 # Canonical correlations below this are zeros that rounding has moved.
 _ZERO = 1e-9
@@ -40,7 +40,7 @@ class Operator:
         return cls(controls, endogenous.rotated(vt.T), instruments.rotated(u), values)
 
     @classmethod
-    def of(cls, moments: Moments, layout: Layout, controls: Space | None = None) -> Operator:
+    def of(cls, moments: Moments, layout: Roles, controls: Space | None = None) -> Operator:
         controls = controls or whiten(moments, layout.controls)
         return cls.between(
             controls,
@@ -61,7 +61,7 @@ class Operator:
         """f/σ for a filter f."""
         return shares / np.where(self.singular_values > 0, self.singular_values, np.inf)
 
-    def solve(self, load: Load, gains: Array) -> Array:
+    def solve(self, load: RightHandSide, gains: Array) -> Array:
         """T⁻ of a functional on the Z side: V diag(gains) U' beyond the controls."""
         count = len(gains)
         beyond = (self.right.functions[:, :count] * gains) @ self.left.coordinates(load)[:count]

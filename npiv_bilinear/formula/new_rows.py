@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,21 +11,24 @@ import pandas as pd
 from ..blocks import Array
 from ..errors import DataError
 from . import derived
-from .bank import Piece, derived_in, stack
 from .columns import Names, as_frame, normalise
 from .expressions import Variable
 from .factors import rows_of
+from .matrix import Subterm, derived_in, stack
+from .terms import Design
 
 
-def basis_on(pieces: Sequence[Piece], frame: Any) -> tuple[Array, pd.Index]:
-    """The columns of `pieces`, NaN on each row where a term is missing or not finite."""
+def basis_on(subterms: Sequence[Subterm], frame: Any) -> tuple[Array, pd.Index]:
+    """The columns of `subterms`, NaN on each row where a term is missing or not finite."""
     if isinstance(frame, pd.Series) or (
         isinstance(frame, dict) and all(map(np.isscalar, frame.values()))
     ):
         frame = pd.DataFrame([dict(frame)])  # One row, as statsmodels takes it.
     frame = as_frame(frame, "The frame")
-    nodes = [node for piece in pieces for factor in piece.factors for node in factor.node.walk()]
-    derived_nodes = derived_in(pieces)
+    nodes = [
+        node for subterm in subterms for factor in subterm.factors for node in factor.node.walk()
+    ]
+    derived_nodes = derived_in(subterms)
     needed = {node.key for node in nodes if type(node) is Variable}
     needed.update(name for n in derived_nodes if not n.handles_gaps for name in n.columns)
     names, data, gaps = Names(frame), {"": np.zeros(len(frame))}, {}
@@ -35,7 +38,7 @@ def basis_on(pieces: Sequence[Piece], frame: Any) -> tuple[Array, pd.Index]:
             gaps[name] = gap
     absent = [np.zeros(len(frame), dtype=bool), *(gaps[name] for name in needed & set(gaps))]
     rows = np.flatnonzero(~np.logical_or.reduce(absent))
-    values = np.full((sum(len(piece.names) for piece in pieces), len(frame)), np.nan)
+    values = np.full((sum(len(subterm.names) for subterm in subterms), len(frame)), np.nan)
     if len(rows):
         data = rows_of(data, rows)
         columns, missing = derived.refreshed(derived_nodes, data, rows_of(gaps, rows))
@@ -43,7 +46,7 @@ def basis_on(pieces: Sequence[Piece], frame: Any) -> tuple[Array, pd.Index]:
         if missing is not None:
             data, rows = rows_of(data, ~missing), rows[~missing]
     if len(rows):
-        values[:, rows] = stack(pieces, data)
+        values[:, rows] = stack(subterms, data)
     values[:, ~np.isfinite(values).all(axis=0)] = np.nan
     return values, frame.index
 
@@ -58,3 +61,18 @@ def matrix_on(names: Sequence[str], rows: Any) -> tuple[Array, pd.Index]:
             f"The matrix needs {len(names)} columns, the controls first, not {frame.shape[1]}."
         )
     return frame.to_numpy(dtype=np.float64, na_value=np.nan).T, frame.index
+
+
+def on_new_rows(
+    design: Design, subterms: Sequence[Subterm], frame: Any, summary: Callable[[Array], Array]
+) -> tuple[Array, pd.Index]:
+    """`summary` of the columns of `subterms` on new rows, and the labels of those rows.
+
+    `summary` takes the columns on any batch of rows, one column in each row of its array, and
+    answers with the rows on the first axis.
+    """
+    if design.from_arrays:
+        values, index = matrix_on([name for subterm in subterms for name in subterm.names], frame)
+    else:
+        values, index = basis_on(subterms, frame)
+    return summary(values), index

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..blocks import Array, Block
-from .bank import Piece, derived_in, places
 from .columns import Data
 from .derived import changed
 from .factors import row_count
+from .matrix import Subterm, derived_in, places
 from .operations import Derivative, Evaluation, Scenario
 
 
@@ -22,7 +22,7 @@ class Profile:
     Terms without x and terms of x alone need no pass over the rows for each t; only mixed ones do.
     """
 
-    pieces: Sequence[Piece]
+    subterms: Sequence[Subterm]
     name: str
     grid: Array
     scale: float | None = None
@@ -31,38 +31,38 @@ class Profile:
     def size(self) -> int:
         return len(self.grid) * (1 if self.scale is None else 2)
 
-    def _reading(self, alone: bool) -> list[Piece]:
+    def _reading(self, alone: bool) -> list[Subterm]:
         return [
-            piece
-            for piece in self.pieces
-            if piece.reads([self.name])
-            and alone == all(factor.columns == [self.name] for factor in piece.factors)
+            subterm
+            for subterm in self.subterms
+            if subterm.reads([self.name])
+            and alone == all(factor.columns == [self.name] for factor in subterm.factors)
         ]
 
     @property
     def is_additive(self) -> bool:
         return not self._reading(alone=False)
 
-    def _values(self, pieces: Sequence[Piece], data: Data, x: Array) -> list[Array]:
-        data = changed(data, {self.name: x}, derived_in(pieces))
-        values = [Evaluation(pieces, Scenario())(data)]
+    def _values(self, subterms: Sequence[Subterm], data: Data, x: Array) -> list[Array]:
+        data = changed(data, {self.name: x}, derived_in(subterms))
+        values = [Evaluation(subterms, Scenario())(data)]
         return (
             values
             if self.scale is None
-            else [*values, Derivative(pieces, self.name, self.scale)(data)]
+            else [*values, Derivative(subterms, self.name, self.scale)(data)]
         )
 
     def _mixed(self, block: Block) -> Iterator[tuple[int, Array]]:
         """Each functional's place, and its values on the mixed columns."""
-        pieces = self._reading(alone=False)
-        for i, t in enumerate(self.grid if pieces else ()):
-            found = self._values(pieces, block.data, np.full(row_count(block.data), t))
+        subterms = self._reading(alone=False)
+        for i, t in enumerate(self.grid if subterms else ()):
+            found = self._values(subterms, block.data, np.full(row_count(block.data), t))
             yield from ((i + k * len(self.grid), values) for k, values in enumerate(found))
 
     def means(self, column_means: Array) -> Array:
         """The functionals' means on every column but the mixed ones."""
         means = np.zeros((len(column_means), self.size))
-        others = places(piece for piece in self.pieces if not piece.reads([self.name]))
+        others = places(subterm for subterm in self.subterms if not subterm.reads([self.name]))
         means[others, : len(self.grid)] = column_means[others, None]
         if own := self._reading(alone=True):
             means[places(own)] = np.hstack(self._values(own, {}, self.grid))
@@ -77,7 +77,7 @@ class Profile:
     def add_deviations(self, scores: Array, block: Block, function: Array, means: Array) -> None:
         """Add each functional of `function` on each row, less its mean, to `scores`."""
         others, mixed = np.zeros(len(function)), places(self._reading(alone=False))
-        columns = places(piece for piece in self.pieces if not piece.reads([self.name]))
+        columns = places(subterm for subterm in self.subterms if not subterm.reads([self.name]))
         others[columns] = function[columns]
         scores[: len(self.grid)] += block.values(others) - others @ means[:, 0]
         for i, values in self._mixed(block):

@@ -1,4 +1,4 @@
-"""A square root of the bank's Gram matrix, as accurate as a QR factor of the rows.
+"""A square root of the model matrix's Gram matrix, as accurate as a QR factor of the rows.
 
 Summing products is fast, but squares the condition number. So a column that the others nearly
 explain is replaced by its residual on them, formed row by row, and the sums are taken again.
@@ -28,7 +28,7 @@ class Preconditioner:
     replaced : ndarray
         The columns that are replaced, in increasing order.
     functions : ndarray
-        Their replacements, as functions of the bank.
+        Their replacements, as functions of the model matrix.
     steps : tuple
         The regressions that led there, in order: (regressors, columns, coefficients).
     """
@@ -44,7 +44,8 @@ class Preconditioner:
     def factor(self, gram: Array, limit: int | None = None) -> tuple[Array, Preconditioner | None]:
         """The root of `gram`, and a better preconditioner if that root is not accurate.
 
-        `gram` covers the bank and then `functions`. Only the first `limit` columns may be replaced.
+        `gram` covers the model's columns and then `functions`. Only the first `limit` columns
+        may be replaced.
         """
         width = len(self.functions)
         active = np.arange(width)

@@ -20,7 +20,7 @@ from pytest import approx
 import npiv_bilinear as nb
 from npiv_bilinear.blocks import Block
 from npiv_bilinear.estimation.nuisances import Nuisances
-from npiv_bilinear.estimation.spaces import Load
+from npiv_bilinear.linalg.spaces import RightHandSide
 
 FILTERS = [
     None,
@@ -96,7 +96,7 @@ def test_theorem_1_on_a_finite_population():
         (on_x @ a_perp)[:, None],
     )
     block = Block(np.column_stack([phi, psi, y]).T)
-    chi = m @ h + nuisances.correction(Load(function=outcome[:, 0]))(block)[0]
+    chi = m @ h + nuisances.correction(RightHandSide(function=outcome[:, 0]))(block)[0]
     assert p @ chi - truth == approx(bias, rel=1e-10)
 
 

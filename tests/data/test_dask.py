@@ -12,7 +12,7 @@ from literal import LINEAR, SIEVE, assert_same, fit
 from numpy.testing import assert_allclose
 
 import npiv_bilinear as nb
-from npiv_bilinear.design import partitions
+from npiv_bilinear.data import partitions
 
 RICH = "y ~ center(w) + g + C(year) + w.abs() + [spline(x) + t ~ rbf(z, q, df=9)]"
 CLUSTERED = {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}}

@@ -16,15 +16,15 @@ from ..errors import FormulaError
 from .columns import Data
 from .expressions import Derived
 from .factors import Factor, not_finite, row_count
-from .formula import Term
 from .limits import check_columns
+from .parsing import Term
 
 # Fewer dummies than this are quicker as dense columns.
 _LEAST_SPARSE = 8
 
 
 @dataclass(eq=False)
-class Piece:
+class Subterm:
     """Adjacent columns: all products of one column from each factor, the first varying fastest.
 
     Attributes
@@ -50,7 +50,7 @@ class Piece:
         return any(name in factor.columns for name in names for factor in self.factors)
 
     def parts(self, data: Data, seen: dict[str, Any]) -> list[Array]:
-        """The columns of each factor. `seen` remembers factors across pieces."""
+        """The columns of each factor. `seen` remembers factors across subterms."""
         parts = []
         for factor, contrast in zip(self.factors, self.contrasts, strict=True):
             values = _values(factor, data, seen)
@@ -88,36 +88,38 @@ def product(parts: Sequence[Array], count: int) -> Array:
     return values
 
 
-def stack(pieces: Sequence[Piece], data: Data, seen: dict[str, Any] | None = None) -> Array:
-    """The columns of `pieces`, one in each row of the array."""
+def stack(subterms: Sequence[Subterm], data: Data, seen: dict[str, Any] | None = None) -> Array:
+    """The columns of `subterms`, one in each row of the array."""
     count, seen = row_count(data), {} if seen is None else seen
-    values, start = np.empty((sum(len(piece.names) for piece in pieces), count)), 0
-    for piece in pieces:
-        if len(piece.factors) == 1 and piece.contrasts[0] is None:
-            values[start : start + len(piece.names)] = _values(piece.factors[0], data, seen)
+    values, start = np.empty((sum(len(subterm.names) for subterm in subterms), count)), 0
+    for subterm in subterms:
+        if len(subterm.factors) == 1 and subterm.contrasts[0] is None:
+            values[start : start + len(subterm.names)] = _values(subterm.factors[0], data, seen)
         else:
-            values[start : start + len(piece.names)] = product(piece.parts(data, seen), count)
-        start += len(piece.names)
+            values[start : start + len(subterm.names)] = product(subterm.parts(data, seen), count)
+        start += len(subterm.names)
     return values
 
 
-def places(pieces: Iterable[Piece]) -> Indices:
-    return np.concatenate([np.zeros(0, dtype=int), *(piece.places for piece in pieces)])
+def places(subterms: Iterable[Subterm]) -> Indices:
+    return np.concatenate([np.zeros(0, dtype=int), *(subterm.places for subterm in subterms)])
 
 
-def derived_in(pieces: Iterable[Piece]) -> list[Derived]:
-    nodes = (node for piece in pieces for factor in piece.factors for node in factor.node.walk())
+def derived_in(subterms: Iterable[Subterm]) -> list[Derived]:
+    nodes = (
+        node for subterm in subterms for factor in subterm.factors for node in factor.node.walk()
+    )
     return list(dict.fromkeys(node for node in nodes if isinstance(node, Derived)))
 
 
-def check_finite(pieces: Sequence[Piece], values: Array, where: str = "") -> None:
+def check_finite(subterms: Sequence[Subterm], values: Array, where: str = "") -> None:
     """Refuse the first term whose stacked columns are not finite."""
     with np.errstate(invalid="ignore", over="ignore"):
         if np.isfinite(values.sum()) or (finite := np.isfinite(values)).all():
             return
     column = int(np.argmin(finite.all(axis=1)))
-    piece = [piece for piece in pieces for _ in piece.names][column]
-    raise not_finite(":".join(piece.term), values[column][~finite[column]][0], where)
+    subterm = [subterm for subterm in subterms for _ in subterm.names][column]
+    raise not_finite(":".join(subterm.term), values[column][~finite[column]][0], where)
 
 
 class _Stub:
@@ -141,23 +143,23 @@ class _Stub:
         return patsy.builtins.C(levels[:1], self.factor.contrast, levels)
 
 
-class Bank:
+class ModelMatrix:
     """All the columns of a model, each once. The constant comes first, and wide dummies last."""
 
     def __init__(self, factors: Mapping[str, Factor]) -> None:
         self.factors = factors
-        self.pieces = [Piece((), (), (), ["Intercept"])]
-        self.dense: list[Piece] = []
-        self.sparse: list[Piece] = []
+        self.subterms = [Subterm((), (), (), ["Intercept"])]
+        self.dense: list[Subterm] = []
+        self.sparse: list[Subterm] = []
         self.names: list[str] = []
 
-    def add(self, terms: Sequence[Term], intercept: bool) -> list[Piece]:
-        """Code `terms` as one patsy design. Gives its pieces, in patsy's order."""
+    def add(self, terms: Sequence[Term], intercept: bool) -> list[Subterm]:
+        """Code `terms` as one patsy design. Gives its subterms, in patsy's order."""
         terms = list({frozenset(term): term for term in reversed(terms)}.values())[::-1]
         self._check_size(terms)
         if all(self.factors[code].levels is None for term in terms for code in term):
             # With no category there is no coding to choose, and patsy keeps the order.
-            return self.pieces[:intercept] + [self._numeric(term) for term in terms]
+            return self.subterms[:intercept] + [self._numeric(term) for term in terms]
         stubs = {code: _Stub(self.factors[code]) for term in terms for code in term}
         listed = [patsy.Term([stubs[code] for code in term]) for term in [()] * intercept + terms]
         try:
@@ -168,35 +170,37 @@ class Bank:
                 f"The categories of {', '.join(coded)} cannot be coded: {error}. Check the "
                 "contrast and its reference level."
             ) from None
-        pieces, names = [], iter(info.column_names)
+        subterms, names = [], iter(info.column_names)
         for term, codings in info.term_codings.items():
             for coding in codings:
                 contrasts = [coding.contrast_matrices.get(stub) for stub in coding.factors]
-                piece = Piece(
+                subterm = Subterm(
                     tuple(stub.name() for stub in term.factors),
                     tuple(stub.factor for stub in coding.factors),
                     tuple(None if c is None else np.asarray(c.matrix, float) for c in contrasts),
                     [next(names) for _ in range(coding.num_columns)],
                 )
-                if piece.names:
-                    pieces.append(self._shared(piece))
-        return pieces
+                if subterm.names:
+                    subterms.append(self._shared(subterm))
+        return subterms
 
-    def _numeric(self, term: Term) -> Piece:
+    def _numeric(self, term: Term) -> Subterm:
         factors, names = tuple(self.factors[code] for code in term), [""]
         for factor in factors:
             own = [f"{factor.code}[{i}]" for i in range(factor.width)]
             names = [f"{a}:{b}" for b in (own if len(own) != 1 else [factor.code]) for a in names]
-        return self._shared(Piece(term, factors, (None,) * len(term), [name[1:] for name in names]))
+        return self._shared(
+            Subterm(term, factors, (None,) * len(term), [name[1:] for name in names])
+        )
 
-    def _shared(self, piece: Piece) -> Piece:
-        for known in self.pieces:
-            if known.names == piece.names and known.factors == piece.factors:
+    def _shared(self, subterm: Subterm) -> Subterm:
+        for known in self.subterms:
+            if known.names == subterm.names and known.factors == subterm.factors:
                 return known
-        self.pieces.append(piece)
-        total = sum(len(known.names) for known in self.pieces)
+        self.subterms.append(subterm)
+        total = sum(len(known.names) for known in self.subterms)
         check_columns("The model", total, "Use smaller bases, or absorb= for fixed effects.")
-        return piece
+        return subterm
 
     def _check_size(self, terms: Sequence[Term]) -> None:
         total = 0
@@ -211,14 +215,14 @@ class Bank:
             check_columns("The model", total := total + size, "Use fewer or smaller terms.")
 
     def close(self, sparse: bool = True) -> None:
-        """Give every piece its place, once all are known."""
-        for piece in self.pieces if sparse else ():
-            piece.find_lookups()
-        self.dense = [piece for piece in self.pieces if piece.lookups is None]
-        self.sparse = [piece for piece in self.pieces if piece.lookups is not None]
-        for piece in self.dense + self.sparse:
-            piece.start = len(self.names)
-            self.names += piece.names
+        """Give every subterm its place, once all are known."""
+        for subterm in self.subterms if sparse else ():
+            subterm.find_lookups()
+        self.dense = [subterm for subterm in self.subterms if subterm.lookups is None]
+        self.sparse = [subterm for subterm in self.subterms if subterm.lookups is not None]
+        for subterm in self.dense + self.sparse:
+            subterm.start = len(self.names)
+            self.names += subterm.names
 
     @property
     def width(self) -> int:
@@ -235,10 +239,10 @@ class Bank:
         split, count = dense.shape
         columns = np.empty((count, len(self.sparse)), dtype=np.int32)
         ones = np.empty(columns.shape)
-        for i, piece in enumerate(self.sparse):
-            pairs = zip(piece.lookups or (), piece.factors, strict=True)
+        for i, subterm in enumerate(self.sparse):
+            pairs = zip(subterm.lookups or (), subterm.factors, strict=True)
             offsets = sum(lookup[_values(factor, data, seen)] for lookup, factor in pairs)
-            ones[:, i], columns[:, i] = offsets >= 0, np.maximum(offsets, 0) + piece.start - split
+            ones[:, i], columns[:, i] = offsets >= 0, np.maximum(offsets, 0) + subterm.start - split
         starts = np.arange(0, columns.size + 1, len(self.sparse), dtype=np.int32)
         return dense, csr_array(
             (ones.ravel(), columns.ravel(), starts), (count, self.width - split)

@@ -1,4 +1,4 @@
-"""m(W; b) on a block of rows, for the bank's columns b that the functional can change."""
+"""m(W; b) on a block of rows, for the model's columns b that the functional can change."""
 
 from __future__ import annotations
 
@@ -9,10 +9,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..blocks import Array, Indices
-from .bank import Piece, check_finite, derived_in, places, product, stack
 from .columns import Data, as_numbers, filled
 from .derived import changed
 from .factors import check_values, row_count
+from .matrix import Subterm, check_finite, derived_in, places, product, stack
 from .slopes import slope
 
 _WHERE = " once the target changes the data"
@@ -21,7 +21,7 @@ _WHERE = " once the target changes the data"
 class Operation(Protocol):
     @property
     def columns(self) -> Indices:
-        """The columns of the bank on which the functional may be nonzero."""
+        """The columns of the model matrix on which the functional may be nonzero."""
 
     def __call__(self, data: Data) -> Array: ...
 
@@ -46,17 +46,19 @@ class Scenario:
 class Evaluation:
     """The basis under one scenario, less the basis under another if there is one."""
 
-    pieces: Sequence[Piece]
+    subterms: Sequence[Subterm]
     first: Scenario
     second: Scenario | None = None
 
     @property
     def columns(self) -> Indices:
-        return places(self.pieces)
+        return places(self.subterms)
 
     def _under(self, scenario: Scenario, data: Data) -> Array:
-        values = stack(self.pieces, changed(data, scenario.changes(data), derived_in(self.pieces)))
-        check_finite(self.pieces, values, _WHERE if scenario.names else "")
+        values = stack(
+            self.subterms, changed(data, scenario.changes(data), derived_in(self.subterms))
+        )
+        check_finite(self.subterms, values, _WHERE if scenario.names else "")
         return values
 
     def __call__(self, data: Data) -> Array:
@@ -70,20 +72,20 @@ class Evaluation:
 class Derivative:
     """The derivative of the basis in the column `name`, whose spread is `scale`."""
 
-    pieces: Sequence[Piece]
+    subterms: Sequence[Subterm]
     name: str
     scale: float
 
     @property
     def columns(self) -> Indices:
-        return places(self.pieces)
+        return places(self.subterms)
 
     def __call__(self, data: Data) -> Array:
         count, seen, slopes, found = row_count(data), dict[str, Any](), dict[str, Array](), []
-        for piece in self.pieces:
-            parts = piece.parts(data, seen) if len(piece.factors) > 1 else []
+        for subterm in self.subterms:
+            parts = subterm.parts(data, seen) if len(subterm.factors) > 1 else []
             summands = []
-            for i, factor in enumerate(piece.factors):
+            for i, factor in enumerate(subterm.factors):
                 if self.name in factor.columns:
                     if factor.code not in slopes:
                         slopes[factor.code] = slope(factor, data, self.name, self.scale)
@@ -92,7 +94,7 @@ class Derivative:
                     )
             found.append(sum(summands[1:], summands[0]))
         values = found[0] if len(found) == 1 else np.vstack(found)
-        check_finite(self.pieces, values, _WHERE)
+        check_finite(self.subterms, values, _WHERE)
         return values
 
 

@@ -1,0 +1,1 @@
+"""Sources of blocks of rows: in memory, from Dask, and with effects absorbed."""

@@ -1,0 +1,50 @@
+"""What inference needs to know about absorbed effects."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from ..blocks import Array, Indices
+
+
+@dataclass(frozen=True)
+class Effects:
+    """Fixed effects that were taken out of every column.
+
+    Attributes
+    ----------
+    codes : sequence of ndarray
+        For each effect, the cell of each row, counted from 0 with no gaps.
+    noise : ndarray
+        The error that the demeaning left in each column.
+    """
+
+    names: Sequence[str]
+    codes: Sequence[Indices]
+    noise: Array
+
+
+def rank_of(codes: Sequence[Indices]) -> int:
+    """The rank of all the dummies: exact for one or two effects, and an upper bound beyond.
+
+    Each effect loses one level for each group of rows that it and an earlier effect set apart.
+    """
+    rank = 0
+    for i, later in enumerate(codes):
+        count = int(later.max()) + 1
+        rank += count - max((_components(earlier, later) for earlier in codes[:i]), default=0)
+    return rank
+
+
+def _components(first: Indices, second: Indices) -> int:
+    # Linking each row's level to one level seen with the same `first` keeps the graph small.
+    anchors = np.empty(int(first.max()) + 1, dtype=second.dtype)
+    anchors[first] = second
+    size = int(second.max()) + 1
+    edges = np.ones(len(first), dtype=bool), (anchors[first], second)
+    return int(connected_components(sparse.coo_array(edges, shape=(size, size)))[0])

@@ -1,0 +1,1 @@
+"""Moments, whitening and the operator. Arrays only."""
