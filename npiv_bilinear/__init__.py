@@ -14,15 +14,15 @@ from .errors import (
     UnavailableError,
     WeakInstrumentWarning,
 )
-from .estimation.filters import Cutoff, Tikhonov
-from .estimation.splitting import CrossFit, FourWaySplit
+from .estimators.filters import Cutoff, Tikhonov
+from .estimators.splitting import CrossFit, FourWaySplit
 from .formula.splines import spline
 from .formula.transforms import poly, rbf
 from .functionals import AverageDerivative, Coefficient, Contrast, Functional, Mean, Shift
 from .model import NPIV
 from .proximal import proximal
-from .reporting.results import NPIVResults
-from .reporting.side_by_side import summary_table
+from .report.side_by_side import summary_table
+from .results import NPIVResults
 
 __version__ = "0.1.0"
 

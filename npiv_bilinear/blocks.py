@@ -203,3 +203,12 @@ class Roles:
 def total(source: Source, summand: Callable[[Block], Array]) -> Array:
     """Add up one array for each block."""
     return source.reduce(lambda part: sum(map(summand, part.blocks()), np.zeros(())), np.add)
+
+
+def by_rows(source: Source, values: Score) -> Array:
+    """The values on every row, joined along the last axis."""
+
+    def task(part: Part) -> Array:
+        return np.concatenate([values(block) for block in part.blocks()], axis=-1)
+
+    return source.reduce(task, lambda one, other: np.concatenate([one, other], axis=-1))

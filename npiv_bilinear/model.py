@@ -10,15 +10,16 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from .arrays import array_problem
+from .covariance.options import choose_covariance
+from .curves.selection import select
 from .errors import UnavailableError
-from .estimation.filters import Regularization
-from .estimation.splitting import Splitting
+from .estimation import estimate
+from .estimators.filters import Regularization
+from .estimators.splitting import Plan
 from .functionals import LinearFunctional
-from .inference.fitting import Settings, solve
+from .labelled.matrices import Matrices, matrices
 from .problem import Problem
-from .reporting.results import NPIVResults
-from .reporting.rows import summed_rows
-from .selection import select
+from .results import NPIVResults
 from .specification import Specification, specify
 
 
@@ -147,14 +148,16 @@ class NPIV:
         return self._problem.names
 
     def __repr__(self) -> str:
-        return f"<NPIV {self.formula or 'from arrays'}; {self._problem.system.moments.nobs:,} rows>"
+        return (
+            f"<NPIV {self.formula or 'from arrays'}; {self._problem.equations.moments.nobs:,} rows>"
+        )
 
     def fit(
         self,
         *,
         regularization: Regularization = "auto",
         baseline: Literal["linear"] | None = None,
-        crossfit: Splitting | None = None,
+        crossfit: Plan | None = None,
         assume_solvable: Literal["primary", "secondary", "both"] | None = None,
         cov_type: str = "robust",
         cov_kwds: Mapping[str, Any] | None = None,
@@ -184,16 +187,15 @@ class NPIV:
         use_t : bool, optional
             Use Student's t. By default, only for ``"nonrobust"``.
         """
-        problem, settings = (
-            self._problem,
-            Settings(regularization, baseline, crossfit, assume_solvable),
+        covariance = choose_covariance(self._problem, cov_type, cov_kwds)
+        run = estimate(
+            self._problem, covariance, regularization, baseline, crossfit, assume_solvable
         )
-        source, covariance = summed_rows(problem, cov_type, cov_kwds, split=crossfit is not None)
-        clusters = list(
-            covariance.clusters.of(source.whole) if covariance.clusters and source.whole else ()
-        )
-        solution = solve(problem.system, problem.arrays, settings, source, covariance, clusters)
-        return NPIVResults(self, problem, solution, source, covariance, use_t)
+        return NPIVResults._of(self, run, use_t)
+
+    def matrices(self) -> Matrices:
+        """y, X, Z and each target's vector, labelled, from which a fit can be redone by hand."""
+        return matrices(self._problem)
 
     def select_sieve(
         self,

@@ -14,14 +14,16 @@ from .data.effects import Effects, rank_of
 from .data.memory import MemorySource
 from .data.partitions import PartitionSource, unsupported
 from .errors import DataError, IdentificationError, UnavailableError, listing
-from .estimation.system import Structure, System, Targets
 from .formula.matrix import Subterm, places
 from .formula.new_rows import on_new_rows
 from .formula.sample import Sample
 from .formula.terms import Design
+from .linalg.equations import Equations
 from .linalg.moments import gather
 from .linalg.spaces import RightHandSide, whiten
+from .linalg.vectors import TargetVectors
 from .targets import Target, same_for_all
+from .tolerances import SINGULAR
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,9 @@ class Problem:
 
     design: Design
     source: MemorySource | PartitionSource | None
-    system: System
+    equations: Equations
     targets: Sequence[Target]
-    arrays: Targets
+    vectors: TargetVectors
     outcome_name: str
     formula: str | None = None
     dropped_rows: Mapping[str, int] = field(default_factory=dict)
@@ -88,13 +90,13 @@ class Problem:
 
         Such a row breaks a collinearity of the sample, as one in an empty cell does.
         """
-        subterms, null = self.design.regressor_side, self.system.regressors.null
+        subterms, null = self.design.regressor_side, self.equations.operator.regressors.null
 
         def predicted(values: Array) -> Array:
             if null.size:
                 rows = np.zeros((len(functions), values.shape[1]))
                 rows[places(subterms)] = np.nan_to_num(values)
-                values = np.where(self.system.undetermined(rows), np.nan, values)
+                values = np.where(self.equations.undetermined(rows), np.nan, values)
             return values.T @ functions[places(subterms)]
 
         return on_new_rows(self.design, subterms, frame, predicted)
@@ -116,43 +118,49 @@ def prepare(
     if effects is not None:
         moments = replace(moments, noise=effects.noise)
     rank = 0 if effects is None else rank_of(effects.codes)
-    structure = Structure(design.model, design.linear, design.outcome, design.residual, rank)
-    system = System(structure, moments)
-    _check_determined(design, system)
+    if design.outcome is None:
+        outcome = RightHandSide(moments.outcome)
+    else:
+        outcome = RightHandSide(function=moments.column(design.outcome))
+    equations = Equations.of(moments, outcome, design.model, design.linear, design.residual, rank)
+    _check_determined(design, equations)
     if by_default:
-        dropped, endogenous = set(system.regressors.dropped), set(design.model.endogenous)
+        dropped, endogenous = (
+            set(equations.operator.regressors.dropped),
+            set(design.model.endogenous),
+        )
         moving = [t for t in targets if t.column not in dropped]
         targets = [
             replace(t, headline=t.column in endogenous or _moves_endogenous(t, design))
             for t in moving
         ]
-    arrays = target_arrays(targets, design, system)
-    return Problem(design, source, system, targets, arrays, weighted=source.weighted, **facts)
+    vectors = _target_vectors(targets, design, equations)
+    return Problem(design, source, equations, targets, vectors, weighted=source.weighted, **facts)
 
 
 def _moves_endogenous(target: Target, design: Design) -> bool:
     return any(subterm.reads(target.variables) for subterm in design.endogenous)
 
 
-def _check_determined(design: Design, system: System) -> None:
-    operator, layout = system.operator, design.model
-    if system.free_rows <= max(operator.left.size, operator.right.size):
+def _check_determined(design: Design, equations: Equations) -> None:
+    operator, layout = equations.operator, design.model
+    if equations.free_rows <= max(operator.z_basis.size, operator.x_basis.size):
         widest = len(layout.controls) + max(len(layout.endogenous), len(layout.instruments))
         raise IdentificationError(
-            f"The model has {widest + system.structure.absorbed:,} columns for "
-            f"{system.moments.nobs:,} rows, and needs more rows than columns. Use fewer terms."
+            f"The model has {widest + equations.absorbed:,} columns for "
+            f"{equations.moments.nobs:,} rows, and needs more rows than columns. Use fewer terms."
         )
-    among = "the controls and absorbed effects" if system.structure.absorbed else "the controls"
+    among = "the controls and absorbed effects" if equations.absorbed else "the controls"
     for term in dict.fromkeys(subterm.term for subterm in design.endogenous):
         columns = places(subterm for subterm in design.endogenous if subterm.term == term)
-        if np.isin(columns, operator.right.kept).any():
+        if np.isin(columns, operator.x_basis.kept).any():
             continue
-        if not whiten(system.moments, columns, operator.controls).size:
+        if not whiten(equations.moments, columns, operator.controls).size:
             raise IdentificationError(
                 f"The endogenous term {':'.join(term)} is constant, or a combination of {among}, "
                 "so it has no effect of its own to estimate. Remove it, or the controls behind it."
             )
-    if not operator.right.size:
+    if not operator.x_basis.size:
         raise IdentificationError("The endogenous terms are constant in the sample. Use others.")
     if not operator.rank:
         terms = ", ".join(dict.fromkeys(":".join(subterm.term) for subterm in design.instruments))
@@ -163,41 +171,48 @@ def _check_determined(design: Design, system: System) -> None:
         )
 
 
-def target_arrays(targets: Sequence[Target], design: Design, system: System) -> Targets:
+def _target_vectors(
+    targets: Sequence[Target], design: Design, equations: Equations
+) -> TargetVectors:
     """The targets as functionals of the model's columns, checked against the moments."""
-    moments = system.moments
+    moments = equations.moments
     fixed = np.zeros((len(moments.noise), len(targets)))
     for i, target in enumerate(targets):
         if target.vector is not None:
             fixed[design.model.regressors, i] = target.vector
         elif target.column is not None:
-            if target.column in system.regressors.dropped:
+            if target.column in equations.operator.regressors.dropped:
                 raise IdentificationError(
                     f"{target.name} is collinear with the columns before it, and has no "
                     "coefficient of its own. Remove one of them from the model."
                 )
             fixed[target.column, i] = 1
-    _extend_coefficients(fixed, design, system)
-    arrays = Targets(fixed, np.array([t.place for t in targets]), np.ones(len(targets))).on(moments)
-    if empty := [t.name for t, share in zip(targets, arrays.shares, strict=True) if share == 0]:
+    _extend_coefficients(fixed, design, equations)
+    by_row = {i: target.place for i, target in enumerate(targets) if target.place >= 0}
+    vectors = TargetVectors(fixed, by_row).on(moments)
+    if empty := [
+        t.name for t, share in zip(targets, vectors.subgroup_shares, strict=True) if share == 0
+    ]:
         raise DataError(f"The subgroup of {listing(empty)} has no rows in the sample.")
     for target, share, lost in zip(
-        targets, arrays.shares, system.undetermined(arrays.means), strict=True
+        targets, vectors.subgroup_shares, equations.undetermined(vectors.means), strict=True
     ):
-        if share < 1 - 1e-12 and not moments.varies[target.place]:
+        if share < 1 - SINGULAR and not moments.varies[target.place]:
             raise same_for_all(target.name, target.by, target.variables, design)
         if lost and target.column is None:
-            dropped = [design.matrix.names[column] for column in system.regressors.dropped]
+            dropped = [
+                design.matrix.names[column] for column in equations.operator.regressors.dropped
+            ]
             raise IdentificationError(
                 f"The data cannot determine {target.name}: it needs a combination of values that "
                 f"never occurs, such as an empty cell, or it separates collinear columns (see "
                 f"{listing(dropped)}). Merge categories, simplify the terms, or restrict the "
                 "target with where=."
             )
-    return arrays
+    return vectors
 
 
-def _extend_coefficients(fixed: Array, design: Design, system: System) -> None:
+def _extend_coefficients(fixed: Array, design: Design, equations: Equations) -> None:
     """Say what a coefficient of h is for the columns beside X: that of their projection on X.
 
     A linear column outside the span of X is its own regressor in the completion, and gets none.
@@ -205,9 +220,9 @@ def _extend_coefficients(fixed: Array, design: Design, system: System) -> None:
     layouts = filter(None, (design.linear, design.residual))
     extra = np.setdiff1d(np.concatenate([m.endogenous for m in layouts]), design.model.regressors)
     if len(extra) and fixed.any():
-        columns = system.moments.column(extra)
-        projected = system.regressors.project(RightHandSide(function=columns))
-        apart = np.isin(extra, design.linear.endogenous) & ~system.moments.vanishes(
+        columns = equations.moments.column(extra)
+        projected = equations.operator.regressors.project(RightHandSide(function=columns))
+        apart = np.isin(extra, design.linear.endogenous) & ~equations.moments.vanishes(
             columns - projected
         )
         fixed[extra] = (projected * ~apart).T @ fixed

@@ -12,7 +12,7 @@ from .errors import DataError, OptionError, check_choice, listing
 from .formula.columns import Labels, aligned, as_frame, normalise
 from .functionals import Contrast
 from .model import NPIV
-from .reporting.results import NPIVResults
+from .results import NPIVResults
 
 
 def _names(value: str | Sequence[str] | None) -> list[str]:

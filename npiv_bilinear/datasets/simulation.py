@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..errors import check_choice, check_count
 from ..model import NPIV
-from ..reporting.results import NPIVResults
+from ..results import NPIVResults
 from .designs import DESIGNS, Design
 
 

@@ -1,1 +1,1 @@
-"""From per-row scores to covariances, tests and bands. Arrays only."""
+"""Errors, intervals and comparisons: functions of a fit and a covariance."""

@@ -12,11 +12,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..blocks import Array, Indices
-
-# A column that keeps less than this share of its norm has lost four digits in the sums.
-_SAFE_PIVOT = 1e-2
-# A residual this small beside the terms it came from is as accurate as the data allow.
-_SETTLED = 1e-8
+from ..tolerances import LEAST_PIVOT, SAFE_PIVOT, SETTLED, SETTLED_SCALE
 
 
 @dataclass(frozen=True)
@@ -53,12 +49,12 @@ class Preconditioner:
         all_norms = np.sqrt(np.diag(gram))
         norms, gross = all_norms[active], all_norms[:width].copy()
         gross[self.replaced] = np.abs(self.functions).T @ all_norms[:width]
-        settled = norms <= _SETTLED * gross
+        settled = norms <= SETTLED * gross
         # Shrunk like this, what may be rounding noise comes last in the pivoting.
-        scale = np.where(settled, 1e-5 * gross, norms)
+        scale = np.where(settled, SETTLED_SCALE * gross, norms)
         scale[scale == 0] = 1
         scaled = gram[np.ix_(active, active)] / scale / scale[:, None]
-        upper, pivots, rank, _ = lapack.dpstrf(scaled, tol=1e-20)
+        upper, pivots, rank, _ = lapack.dpstrf(scaled, tol=LEAST_PIVOT)
         upper, pivots = np.triu(upper[:rank]), pivots - 1
 
         root = np.empty_like(upper)
@@ -66,7 +62,7 @@ class Preconditioner:
         for regressors, columns, coefficients in reversed(self.steps):
             root[:, columns] += root[:, regressors] @ coefficients
 
-        safe = int(np.sum(np.diag(upper) > _SAFE_PIVOT))
+        safe = int(np.sum(np.diag(upper) > SAFE_PIVOT))
         rest = pivots[safe:]
         unsafe = safe + np.flatnonzero(~settled[rest] & (rest < (limit or width)))
         if not len(unsafe):

@@ -9,11 +9,10 @@ import numpy as np
 
 from ..blocks import Array, Block, Indices, Mask, Part, Source
 from ..errors import DataError
+from ..tolerances import ROUNDING, SAME_VALUE, VANISHING
 from .gram import Preconditioner
 
 _MOST_PASSES = 8
-# The relative size of a column's residual below which the column counts as redundant.
-ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,15 @@ class Moments:
     shares: Array
     varies: Mask
 
+    @property
+    def outcome(self) -> Array:
+        """Eₙ[m̃(W; b)], for a model with an outcome functional."""
+        return self.functionals[:, -1]
+
+    def functional(self, functions: Array) -> Array:
+        """f ↦ Eₙ[f·function] for each function, as its values on the model's columns."""
+        return self.root.T @ (self.root @ functions)
+
     def inner(self, left: Array, right: Array) -> Array:
         """Eₙ[f·g] for functions of the model matrix."""
         return (self.root @ left).T @ (self.root @ right)
@@ -55,7 +63,7 @@ class Moments:
 
     def vanishes(self, functions: Array) -> Mask:
         """Whether each function is zero on every row, up to rounding."""
-        return self.norm(functions) <= 10 * self.noise @ np.abs(functions)
+        return self.norm(functions) <= VANISHING * self.noise @ np.abs(functions)
 
     def column(self, index: int | Indices) -> Array:
         """The model matrix's own columns, as functions."""
@@ -112,7 +120,7 @@ class _Sums:
             self.weight,
             self.functionals / self.weight,
             self.shares / self.weight,
-            np.any(spread > 1e-8 * np.maximum(np.abs(self.low), np.abs(self.high)), axis=0),
+            np.any(spread > SAME_VALUE * np.maximum(np.abs(self.low), np.abs(self.high)), axis=0),
         )
 
 

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ..blocks import Array, Roles
+from ..tolerances import ZERO_CORRELATION
 from .moments import Moments
 from .spaces import RightHandSide, Space, whiten
-
-# Canonical correlations below this are zeros that rounding has moved.
-_ZERO = 1e-9
 
 
 @dataclass(frozen=True)
@@ -22,47 +21,62 @@ class Operator:
     ----------
     controls : Space
         Shared by both sides, and never regularized.
-    right, left : Space
+    x_basis, z_basis : Space
         The singular functions v = V'φ of X and u = U'ψ of Z, net of the controls.
-    singular_values : ndarray
+    correlations : ndarray
         σ, the canonical correlations, in decreasing order.
     """
 
     controls: Space
-    right: Space
-    left: Space
-    singular_values: Array
+    x_basis: Space
+    z_basis: Space
+    correlations: Array
 
     @classmethod
     def between(cls, controls: Space, endogenous: Space, instruments: Space) -> Operator:
         u, values, vt = np.linalg.svd(instruments.images.T @ endogenous.images)
-        values = np.where(values < _ZERO, 0, np.minimum(values, 1))
+        values = np.where(values < ZERO_CORRELATION, 0, np.minimum(values, 1))
         return cls(controls, endogenous.rotated(vt.T), instruments.rotated(u), values)
 
     @classmethod
-    def of(cls, moments: Moments, layout: Roles, controls: Space | None = None) -> Operator:
-        controls = controls or whiten(moments, layout.controls)
+    def of(cls, moments: Moments, roles: Roles, controls: Space) -> Operator:
         return cls.between(
             controls,
-            whiten(moments, layout.endogenous, controls),
-            whiten(moments, layout.instruments, controls),
+            whiten(moments, roles.endogenous, controls),
+            whiten(moments, roles.instruments, controls),
         )
 
     @property
     def rank(self) -> int:
-        return int(np.count_nonzero(self.singular_values))
+        return int(np.count_nonzero(self.correlations))
+
+    @property
+    def identified(self) -> bool:
+        """Whether the instruments move every direction of X."""
+        return self.rank == self.x_basis.size
+
+    @cached_property
+    def regressors(self) -> Space:
+        """All functions of X, the controls included."""
+        return self.controls.plus(self.x_basis)
+
+    @cached_property
+    def instruments(self) -> Space:
+        """All functions of Z, the controls included."""
+        return self.controls.plus(self.z_basis)
 
     @property
     def adjoint(self) -> Operator:
         """T*, which turns the secondary problem into a primary one."""
-        return Operator(self.controls, self.left, self.right, self.singular_values)
+        return Operator(self.controls, self.z_basis, self.x_basis, self.correlations)
 
     def gains(self, shares: Array) -> Array:
         """f/σ for a filter f."""
-        return shares / np.where(self.singular_values > 0, self.singular_values, np.inf)
+        return shares / np.where(self.correlations > 0, self.correlations, np.inf)
 
-    def solve(self, load: RightHandSide, gains: Array) -> Array:
-        """T⁻ of a functional on the Z side: V diag(gains) U' beyond the controls."""
-        count = len(gains)
-        beyond = (self.right.functions[:, :count] * gains) @ self.left.coordinates(load)[:count]
-        return self.controls.project(load) + beyond
+    def solve(self, side: RightHandSide, shares: Array) -> Array:
+        """T⁻ of a functional on the Z side: V diag(f/σ) U' beyond the controls."""
+        count = len(shares)
+        coordinates = self.z_basis.coordinates(side)[:count]
+        beyond = (self.x_basis.functions[:, :count] * self.gains(shares)) @ coordinates
+        return self.controls.project(side) + beyond

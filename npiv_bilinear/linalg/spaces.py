@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..blocks import Array, Indices
+from ..tolerances import REORTHOGONALISE
 from .moments import Moments
 
 _PANEL = 48
@@ -56,17 +57,16 @@ class Space:
     def size(self) -> int:
         return self.functions.shape[1]
 
-    def coordinates(self, load: RightHandSide) -> Array:
-        """The Riesz representer of `load` in this basis."""
-        if load.function is None:
-            assert load.raw is not None
-            return self.functions.T @ load.raw
-        inner = self.images.T @ (self.root @ load.function)
-        return inner if load.raw is None else inner + self.functions.T @ load.raw
+    def coordinates(self, side: RightHandSide) -> Array:
+        """The Riesz representer of `side` in this basis."""
+        parts = [] if side.raw is None else [self.functions.T @ side.raw]
+        if side.function is not None:
+            parts.append(self.images.T @ (self.root @ side.function))
+        return sum(parts[1:], parts[0])
 
-    def project(self, load: RightHandSide) -> Array:
-        """The Riesz representer of `load`, as a function."""
-        return self.functions @ self.coordinates(load)
+    def project(self, side: RightHandSide) -> Array:
+        """The Riesz representer of `side`, as a function."""
+        return self.functions @ self.coordinates(side)
 
     def rotated(self, rotation: Array) -> Space:
         functions, images = self.functions @ rotation, self.images @ rotation
@@ -102,7 +102,7 @@ def whiten(moments: Moments, columns: Indices, after: Space | None = None) -> Sp
         for i, row in enumerate(panel, first):
             before = row[:height] @ row[:height]
             _remove(row, basis[done:count], height)
-            if done and row[:height] @ row[:height] < 1e-4 * before:
+            if done and row[:height] @ row[:height] < REORTHOGONALISE * before:
                 _remove(row, basis[:count], height)
             norm = np.sqrt(row[:height] @ row[:height])
             if norm > moments.noise @ np.abs(row[height:]):

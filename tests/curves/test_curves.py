@@ -8,7 +8,7 @@ from pytest import approx
 from scipy import stats
 
 import npiv_bilinear as nb
-from npiv_bilinear.inference.bands import choose_size
+from npiv_bilinear.curves.bands import choose_size
 
 GRID = [-1.0, 0.2, 1.5]
 

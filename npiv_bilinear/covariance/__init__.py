@@ -1,0 +1,1 @@
+"""How influence values are summed: by row, by cluster or over time."""

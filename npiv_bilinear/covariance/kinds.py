@@ -1,0 +1,256 @@
+"""A class for each kind of covariance. It holds the rows, and knows which are independent."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy import sparse, special
+from scipy.sparse.csgraph import connected_components
+
+from ..blocks import Array, Clusters, Grouping, Indices, Part, Score, Source, T
+from ..data.memory import KnownClusters
+from ..errors import DataError, OptionError, UnavailableError
+from .statistics import Pending, Products, Shape, Squares, Statistic, Totals
+from .units import by_cluster, by_row, by_window
+
+
+@dataclass(frozen=True)
+class Variance:
+    """The covariance of some means, or only its diagonal, with its small-sample `factor`."""
+
+    matrix: Array
+    clusters: tuple[int, ...] = ()
+    factor: float = 1.0
+
+    @property
+    def diagonal(self) -> Array:
+        return self.matrix if self.matrix.ndim == 1 else np.diag(self.matrix)
+
+    @property
+    def errors(self) -> Array:
+        return np.sqrt(np.where(self.diagonal >= 0, self.diagonal, np.nan))
+
+    def df(self, df_resid: int) -> int:
+        """The usual degrees of freedom of t and F: `df_resid`, or the clusters less one."""
+        return min(self.clusters) - 1 if self.clusters else df_resid
+
+    def too_few_clusters(self, df: int) -> str:
+        """Why not to trust a χ² test, if the clusters are under twice its critical value."""
+        if not self.clusters or min(self.clusters) >= 2 * special.chdtri(df, 0.05):
+            return ""
+        restrictions = "1 restriction" if df == 1 else f"{df} restrictions"
+        return f"{min(self.clusters)} clusters are too few for {restrictions}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Covariance:
+    """Independent rows, and what the other kinds share.
+
+    Attributes
+    ----------
+    source : Source or None
+        None once the data is removed.
+    name : str
+        The ``cov_type``.
+    corrected : bool
+        Whether errors have the small-sample factor.
+    textbook : bool
+        Whether errors are those of 2SLS, which take both equations to have solutions.
+    """
+
+    source: Source | None
+    name: str = "robust"
+    corrected: bool = False
+    textbook: bool = False
+    prefers_t: ClassVar[bool] = False
+
+    @property
+    def rows(self) -> Source:
+        if self.source is None:
+            raise UnavailableError(
+                "This needs the rows, which remove_data() has dropped. Ask for it before "
+                "remove_data(), or fit again."
+            )
+        return self.source
+
+    @property
+    def dependent(self) -> bool:
+        """Whether a unit can hold several rows."""
+        return False
+
+    def describe(self, variance: Variance) -> str:
+        return self.name
+
+    def without_rows(self) -> Self:
+        return replace(self, source=None)
+
+    def robust(self) -> Covariance:
+        """This covariance, unless it assumes homoskedasticity."""
+        return self
+
+    def homoskedastic(self) -> Covariance:
+        return self if isinstance(self, Homoskedastic) else Homoskedastic(source=self.source)
+
+    def run(self, pending: Pending[T]) -> T:
+        """Take the pass over the rows that `pending` waits for."""
+        return pending.finish(self._totals(pending.statistics) if pending.statistics else [])
+
+    def _totals(self, statistics: Sequence[Statistic]) -> list[Totals]:
+        return by_row(self.rows, statistics)
+
+    def plain(self, score: Score, shape: Shape = "full") -> Pending[Variance]:
+        """The covariance of the mean of `score`, uncentred and with no small-sample factor."""
+        squared = self.rows.nobs**2
+        totals = Pending.of(Squares(score, shape))
+        return totals.then(lambda found: Variance(found.combined() / squared, found.clusters))
+
+    def scaled(self, score: Score, df_resid: int, shape: Shape = "full") -> Pending[Variance]:
+        """The same with the factor n/(n − k) of Stata and statsmodels."""
+        factor = self.rows.nobs / df_resid
+        return self.plain(score, shape).then(
+            lambda found: Variance(factor * found.matrix, (), factor)
+        )
+
+    def variance(self, score: Score, df_resid: int, shape: Shape = "full") -> Pending[Variance]:
+        """`scaled` or `plain`, as the user chose."""
+        return self.scaled(score, df_resid, shape) if self.corrected else self.plain(score, shape)
+
+    def draw_folds(self, folds: int, rng: np.random.Generator) -> Indices:
+        """The fold of each row, such that different folds are independent."""
+        return rng.permutation(_even_folds(self.rows.nobs, folds, "rows"))
+
+    def respects(self, labels: Indices) -> bool:
+        """Whether folds that were drawn for another covariance are independent under this one."""
+        return True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Homoskedastic(Covariance):
+    """Independent rows whose residuals have one variance."""
+
+    name: str = "nonrobust"
+    corrected: bool = True
+    textbook: bool = True
+    prefers_t: ClassVar[bool] = True
+
+    def robust(self) -> Covariance:
+        return Covariance(source=self.source)
+
+    def scaled(self, score: Score, df_resid: int, shape: Shape = "full") -> Pending[Variance]:
+        if not isinstance(score, Products):
+            return super().scaled(score, df_resid, shape)
+        moments, pair = score.moments, (score.multipliers, score.functions)
+        parts = [moments.inner(f, f) if shape == "full" else moments.norm(f) ** 2 for f in pair]
+        return Pending.ready(Variance(np.kron(*parts) / df_resid))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Clustered(Covariance):
+    """Independent clusters, in one way or two."""
+
+    clusters: Clusters
+    name: str = "cluster"
+
+    @property
+    def dependent(self) -> bool:
+        return True
+
+    def describe(self, variance: Variance) -> str:
+        return f"cluster ({' and '.join(f'{count:,}' for count in variance.clusters)} clusters)"
+
+    def without_rows(self) -> Self:
+        return replace(self, source=None, clusters=KnownClusters([]))
+
+    def _totals(self, statistics: Sequence[Statistic]) -> list[Totals]:
+        totals = by_cluster(self.rows, statistics, self.clusters)
+        if min(totals[0].clusters) < 2:
+            raise DataError(
+                "The groups put every row in one cluster, and a clustered error needs several. "
+                "Cluster at a finer level, or use cov_type='robust'."
+            )
+        return totals
+
+    def scaled(self, score: Score, df_resid: int, shape: Shape = "full") -> Pending[Variance]:
+        """With the factor G/(G − 1) for each way, and (n − 1)/(n − k)."""
+        nobs = self.rows.nobs
+
+        def finish(found: Totals) -> Variance:
+            counts = np.array(found.counts)
+            factors = counts / np.maximum(counts - 1, 1) * (nobs - 1) / df_resid
+            return Variance(found.combined(factors) / nobs**2, found.clusters, factors.max())
+
+        return Pending.of(Squares(score, shape)).then(finish)
+
+    @property
+    def _groupings(self) -> Sequence[Grouping]:
+        return self.clusters.of(in_memory(self.rows, "crossfit"))
+
+    def draw_folds(self, folds: int, rng: np.random.Generator) -> Indices:
+        units = _linked(self._groupings)
+        return rng.permutation(_even_folds(int(units.max()) + 1, folds, "separate clusters"))[units]
+
+    def respects(self, labels: Indices) -> bool:
+        return all(
+            np.unique([way.codes, labels], axis=1).shape[1] == len(way.ids)
+            for way in self._groupings
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Serial(Covariance):
+    """Dependence over time, with Bartlett weights up to `maxlags`. `dates` are whole numbers."""
+
+    maxlags: int
+    dates: Indices
+    name: str = "HAC"
+
+    @property
+    def dependent(self) -> bool:
+        return True
+
+    def describe(self, variance: Variance) -> str:
+        return f"HAC ({self.maxlags} lags)"
+
+    def without_rows(self) -> Self:
+        return replace(self, source=None, dates=self.dates[:0].copy())
+
+    def _totals(self, statistics: Sequence[Statistic]) -> list[Totals]:
+        return by_window(in_memory(self.rows, "HAC"), statistics, self.dates, self.maxlags + 1)
+
+    def draw_folds(self, folds: int, rng: np.random.Generator) -> Indices:
+        distinct, places = np.unique(self.dates, return_inverse=True)
+        return _even_folds(len(distinct), folds, "dates")[places]
+
+    def respects(self, labels: Indices) -> bool:
+        ordered = labels[np.argsort(self.dates, kind="stable")]
+        return bool(np.all(ordered[1:] >= ordered[:-1]))
+
+
+def in_memory(source: Source, purpose: str) -> Part:
+    if source.whole is None:
+        raise UnavailableError(
+            f"{purpose} is not available on a Dask DataFrame. Call .compute() on the data first."
+        )
+    return source.whole
+
+
+def _even_folds(count: int, folds: int, units: str) -> Indices:
+    if count < folds:
+        raise OptionError(
+            f"{folds} folds need as many {units}, and there are {count}. Use fewer folds, or "
+            "crossfit=None. Under two-way clustering, clusters that share a row count as one."
+        )
+    return (np.arange(count) * folds // count).astype(np.min_scalar_type(folds))
+
+
+def _linked(groupings: Sequence[Grouping]) -> Indices:
+    """The smallest units that split no cluster."""
+    if len(groupings) == 1:
+        return groupings[0].codes
+    first, second = groupings[:2]
+    size = len(first.ids) + len(second.ids)
+    edges = (np.ones(len(first.codes)), (first.codes, len(first.ids) + second.codes))
+    return connected_components(sparse.coo_array(edges, shape=(size, size)))[1][first.codes]

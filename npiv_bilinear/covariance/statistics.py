@@ -1,0 +1,172 @@
+"""What a pass over the rows adds up, and values that wait for such a pass."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Generic, Literal, TypeVar
+
+import numpy as np
+
+from ..blocks import Array, Block, Score, T
+from ..linalg.moments import Moments
+from ..tolerances import MOST_CANCELLATION
+
+U = TypeVar("U")
+# Which products of an (m, d, rows) score to keep: all; each entry with itself; the d by d matrix
+# of each of the m; or the m by m matrix summed over d.
+Shape = Literal["full", "diagonal", "blocks", "trace"]
+# A block of a score with this many entries for each row takes a gigabyte.
+MOST_ENTRIES = 30_000
+
+
+class Statistic:
+    """A total over units, of some function of each unit's sums.
+
+    A unit is what the covariance takes as independent: a row, a cluster or a window of time.
+    """
+
+    def values(self, block: Block) -> Array:
+        """What is summed within a unit, weighted, with the rows on the last axis."""
+        raise NotImplementedError
+
+    def of_units(self, sums: Array) -> Array:
+        """The total over some units, which are on the last axis."""
+        raise NotImplementedError
+
+    def of_rows(self, block: Block) -> Array:
+        """The total where each row is a unit. A shortcut may leave work for `finish_rows`."""
+        return self.of_units(self.values(block))
+
+    def finish_rows(self, total: Array) -> Array:
+        return total
+
+
+@dataclass(frozen=True)
+class Totals:
+    """A statistic for each way of forming units.
+
+    Two-way clusters have three ways: the last is the intersection, which both others count.
+    `counts` has the clusters of each way, and is empty for rows and windows.
+    """
+
+    ways: Array
+    counts: tuple[int, ...] = ()
+
+    @property
+    def signs(self) -> Array:
+        return np.array([1.0, 1.0, -1.0])[: len(self.ways)]
+
+    @property
+    def clusters(self) -> tuple[int, ...]:
+        return self.counts[:2]
+
+    def combined(self, factors: Array | float = 1) -> Array:
+        return np.tensordot(self.signs * factors, self.ways, 1)
+
+
+@dataclass(frozen=True)
+class Pending(Generic[T]):
+    """A value that needs some statistics. Several can share one pass over the rows."""
+
+    statistics: Sequence[Statistic]
+    finish: Callable[[Sequence[Totals]], T]
+
+    @classmethod
+    def ready(cls, value: T) -> Pending[T]:
+        return cls([], lambda _: value)
+
+    @staticmethod
+    def of(statistic: Statistic) -> Pending[Totals]:
+        return Pending([statistic], lambda totals: totals[0])
+
+    @staticmethod
+    def all(parts: Sequence[Pending[Any]]) -> Pending[list[Any]]:
+        def each(totals: Sequence[Totals]) -> list[Any]:
+            answers = iter(totals)
+            return [part.finish([next(answers) for _ in part.statistics]) for part in parts]
+
+        return Pending([statistic for part in parts for statistic in part.statistics], each)
+
+    def then(self, step: Callable[[T], U]) -> Pending[U]:
+        return Pending(self.statistics, lambda totals: step(self.finish(totals)))
+
+
+@dataclass(frozen=True)
+class Products:
+    """The score whose entry (i, j) is the i-th of `multipliers` times the j-th of `functions`.
+
+    With residuals for multipliers, these are the normal equations of a regression.
+    """
+
+    moments: Moments
+    functions: Array
+    multipliers: Array
+
+    def __call__(self, block: Block) -> Array:
+        multipliers, values = block.values(self.multipliers), block.values(self.functions)[None]
+        # With one multiplier the product has the shape of the values, and can overwrite them.
+        out = values if len(multipliers) == 1 else None
+        return np.multiply(multipliers[:, None], values, out=out)
+
+    @cached_property
+    def well_scaled(self) -> bool:
+        """Whether the functions lose few digits to cancellation between columns."""
+        sizes = np.linalg.norm(self.moments.root, axis=0)
+        gross = np.linalg.norm(sizes[:, None] * self.functions, axis=0)
+        return bool(np.all(gross <= MOST_CANCELLATION * self.moments.norm(self.functions)))
+
+    @cached_property
+    def _kernel(self) -> Array:
+        return self.functions @ self.functions.T
+
+    def squared_norms(self, block: Block) -> Array:
+        """The sum of the squares of `functions`, on each row."""
+        if block.sparse is not None and self.well_scaled:
+            return block.quadratic(self._kernel)
+        values = block.values(self.functions)
+        return np.einsum("ij,ij->j", values, values)
+
+
+@dataclass(frozen=True)
+class Squares(Statistic):
+    """The sum over units of the products of a score's entries."""
+
+    score: Score
+    shape: Shape = "full"
+
+    def values(self, block: Block) -> Array:
+        return block.weighted(self.score(block))
+
+    def of_units(self, sums: Array) -> Array:
+        if self.shape == "diagonal":
+            return (sums[..., None, :] @ sums[..., None]).ravel()
+        if self.shape == "blocks":
+            return np.array([part @ part.T for part in sums])
+        flat = sums.reshape((len(sums), -1) if self.shape == "trace" else (-1, sums.shape[-1]))
+        return flat @ flat.T
+
+    def of_rows(self, block: Block) -> Array:
+        score = self.score
+        if isinstance(score, Products) and self.shape == "trace":
+            # Within one row the sum over functions factors out.
+            factors = block.weighted(block.values(score.multipliers))
+            return (factors * score.squared_norms(block)) @ factors.T
+        dummies = block.sparse is not None and self.shape == "full"
+        if isinstance(score, Products) and dummies and score.well_scaled:
+            # Sums over the dummies themselves stay sparse. The functions are applied at the end.
+            factors = block.weighted(block.values(score.multipliers))
+            grams = {}
+            for i, j in itertools.combinations_with_replacement(range(len(factors)), 2):
+                grams[i, j] = grams[j, i] = replace(block, weights=factors[i] * factors[j]).gram()
+            count = range(len(factors))
+            return np.array([[grams[i, j] for j in count] for i in count])
+        return super().of_rows(block)
+
+    def finish_rows(self, total: Array) -> Array:
+        if not (isinstance(self.score, Products) and total.ndim == 4):
+            return total
+        functions = self.score.functions
+        return np.block([[functions.T @ gram @ functions for gram in row] for row in total])

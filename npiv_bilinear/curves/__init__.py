@@ -1,0 +1,1 @@
+"""Curves, their bands, and the choice of a sieve for them."""

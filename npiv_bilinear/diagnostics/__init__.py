@@ -1,0 +1,1 @@
+"""Tests and measures of a fit: solvability, reach and the strength of the instruments."""

@@ -1,0 +1,70 @@
+"""The evidence against each equation having a solution."""
+
+from __future__ import annotations
+
+from functools import partial
+
+import numpy as np
+
+from ..blocks import Array, Block, Score
+from ..covariance.kinds import Covariance, Variance
+from ..covariance.statistics import MOST_ENTRIES, Pending, Products
+from ..estimators.filters import Truncation
+from ..estimators.fit import added, outcome_terms
+from ..linalg.equations import Equations
+from ..linalg.spaces import RightHandSide
+from ..linalg.vectors import TargetVectors
+from .hypothesis import EXACT_FIT, NONE_LEFT_OVER, HypothesisTest
+
+
+def primary_test(
+    equations: Equations, rank: int, covariance: Covariance
+) -> Pending[HypothesisTest]:
+    """Is r⊥ = 0? Hansen's J in the linear case."""
+    operator, outcome = equations.operator, equations.outcome
+    beyond = operator.z_basis.functions[:, rank:]
+    if not beyond.shape[1]:
+        return Pending.ready(HypothesisTest.undefined(0, NONE_LEFT_OVER, 0.0))
+    mean = operator.z_basis.coordinates(outcome)[rank:]
+    h = operator.solve(outcome, Truncation(rank).shares(operator.correlations))
+    score: Score = partial(added, outcome_terms(outcome.less(h), beyond))
+    if equations.has_y:
+        if equations.moments.vanishes(equations.y - h):
+            return Pending.ready(HypothesisTest.undefined(len(mean), EXACT_FIT, 0.0))
+        score = Products(equations.moments, beyond, (equations.y - h)[:, None])
+    return covariance.plain(score).then(partial(HypothesisTest.of_mean, mean))
+
+
+def secondary_tests(
+    equations: Equations, rank: int, targets: TargetVectors, covariance: Covariance
+) -> Pending[list[HypothesisTest]]:
+    """Is a⊥ = 0, for each target?"""
+    operator = equations.operator
+    beyond = operator.x_basis.functions[:, rank:]
+    if not beyond.shape[1]:
+        reason = "the instruments reach every direction"
+        return Pending.ready([HypothesisTest.undefined(0, reason, 0.0)] * len(targets))
+    means = targets.means.T @ beyond
+    if means.size > MOST_ENTRIES:
+        reason = "there are too many targets to test at once; name fewer"
+        norms = np.linalg.norm(means, axis=1)
+        return Pending.ready([HypothesisTest.undefined(means.shape[1], reason, n) for n in norms])
+    shares = Truncation(rank).shares(operator.correlations)
+    dual = operator.adjoint.solve(RightHandSide(targets.means), shares)
+    products = Products(equations.moments, beyond, -dual)
+
+    def score(block: Block) -> Array:
+        scores = products(block)
+        for target, mean in enumerate(means):
+            if target in targets.places:
+                rows = block.functionals[targets.places[target]]
+                scores[target] += rows.apply(beyond) / targets.shares[target]
+            else:
+                scores[target] += mean[:, None]
+        return scores
+
+    def finish(found: Variance) -> list[HypothesisTest]:
+        pairs = zip(means, found.matrix, strict=True)
+        return [HypothesisTest.of_mean(mean, Variance(own, found.clusters)) for mean, own in pairs]
+
+    return covariance.plain(score, "blocks").then(finish)

@@ -1,1 +1,0 @@
-"""From blocks of rows to estimates and their per-row scores. Arrays only."""

@@ -1,0 +1,1 @@
+"""The estimators. Each takes equations and targets, and returns a `Fit`."""

@@ -1,0 +1,137 @@
+"""What every estimator returns, and the terms that influence values are made of."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+from ..blocks import Array, Block, Score
+from ..covariance.kinds import Covariance
+from ..linalg.equations import Equations
+from ..linalg.moments import Moments
+from ..linalg.spaces import RightHandSide
+from ..linalg.vectors import Functionals
+
+
+class Term(Protocol):
+    """A part of a score, with a value for each target and row."""
+
+    def __call__(self, block: Block) -> Array: ...
+
+    def mean(self, moments: Moments) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Product:
+    """A function for each target, times one that they share."""
+
+    own: Array
+    shared: Array
+
+    def __call__(self, block: Block) -> Array:
+        values = block.values(self.own)
+        values *= block.values(self.shared)
+        return values
+
+    def mean(self, moments: Moments) -> Array:
+        return moments.inner(self.own, self.shared)
+
+
+@dataclass(frozen=True)
+class MixedProducts:
+    """Products of pairs of functions, which each target mixes in its own way."""
+
+    mix: Array
+    first: Array
+    second: Array
+
+    def __call__(self, block: Block) -> Array:
+        values = block.values(self.first)
+        values *= block.values(self.second)
+        return self.mix @ values
+
+    def mean(self, moments: Moments) -> Array:
+        products = (moments.root @ self.first) * (moments.root @ self.second)
+        return self.mix @ products.sum(axis=0)
+
+
+@dataclass(frozen=True)
+class OutcomeFunctional:
+    """m̃(W; g), where it is not Y·g(Z)."""
+
+    functions: Array
+
+    def __call__(self, block: Block) -> Array:
+        assert block.outcome is not None
+        return block.outcome.apply(self.functions)
+
+    def mean(self, moments: Moments) -> Array:
+        return self.functions.T @ moments.outcome
+
+
+def outcome_terms(outcome: RightHandSide, functions: Array) -> list[Term]:
+    """The terms whose mean is `outcome` applied to each function."""
+    terms: list[Term] = [] if outcome.raw is None else [OutcomeFunctional(functions)]
+    return terms if outcome.function is None else [*terms, Product(functions, outcome.function)]
+
+
+def added(terms: Sequence[Score], block: Block) -> Array:
+    scores = terms[0](block)
+    for term in terms[1:]:
+        scores += term(block)
+    return scores
+
+
+class Estimator(Protocol):
+    @property
+    def name(self) -> str:
+        """Its row in the comparison."""
+
+    def fit(self, equations: Equations, targets: Functionals) -> Fit: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """Estimates, with what their errors and everything after them need.
+
+    Attributes
+    ----------
+    function : ndarray
+        The h whose functionals are the estimates.
+    dual : ndarray
+        For each target, the function g of Z for which its estimate is Eₙ[m̃(W; g)].
+    plugged, terms
+        A row's score is m(W; `plugged`) plus the `terms`.
+    """
+
+    estimator: Estimator
+    equations: Equations
+    targets: Functionals
+    estimates: Array
+    function: Array
+    dual: Array
+    plugged: Array
+    terms: Sequence[Score]
+
+    def influence(self, block: Block) -> Array:
+        """Each row's score, less the estimate."""
+        scores = added(self.terms, block)
+        self.targets.add_deviations(scores, block, self.plugged)
+        if self.plugged is not self.function:
+            scores += (self.targets.means.T @ (self.plugged - self.function))[:, None]
+        return scores
+
+    def repeats(self) -> Sequence[tuple[Array, Score]]:
+        """The estimates and influence values of each repeat. Only a sample split has several."""
+        return [(self.estimates, self.influence)]
+
+    def of(self, targets: Functionals) -> Fit:
+        """The whole-sample fit of other targets, by the same estimator."""
+        return self.estimator.fit(self.equations, targets)
+
+    def check(self, covariance: Covariance) -> None:
+        """Refuse a covariance that does not go with the fit. A whole-sample fit takes any."""
+
+    def without_rows(self) -> Self:
+        return self

@@ -1,0 +1,228 @@
+"""Sample splitting: nuisances learnt on some rows, and the score averaged on others."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..blocks import Array, Block, Indices, Mask, Score
+from ..covariance.kinds import Covariance, in_memory
+from ..errors import IdentificationError, OptionError, check_count
+from ..linalg.equations import Equations
+from ..linalg.moments import Moments, by_fold, gather, pool
+from ..linalg.vectors import TargetVectors
+from .completion import Completion
+from .debiased import Debiased, DebiasedFit, Stage
+from .filters import Regularization
+from .fit import added
+from .tuning import RankTest, choose_filter
+
+# For each fold that is scored, the folds behind each of the three stages of learning.
+Schedule = dict[int, list[tuple[int, ...]]]
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    """K-fold cross-fitting: each fold is scored with nuisances learnt on the others.
+
+    Parameters
+    ----------
+    folds : int
+        The number of folds. Clusters stay whole, and under HAC the folds are contiguous.
+    repeats : int
+        How often to split anew. The repeats are combined by their median, and the variance by
+        the median of the variance plus the squared distance from that median.
+    seed : int
+        The same seed gives the same folds.
+    """
+
+    folds: int = 5
+    repeats: int = 1
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_count("folds", self.folds, 2)
+        check_count("repeats", self.repeats, 1)
+        check_count("seed", self.seed, 0)
+
+    def schedule(self) -> Schedule:
+        folds = range(self.folds)
+        return {held: [tuple(f for f in folds if f != held)] * 3 for held in folds}
+
+
+@dataclass(frozen=True)
+class FourWaySplit:
+    """The paper's split into four parts: for h and g, the α, the residuals, and the mean (18).
+
+    Parameters
+    ----------
+    rotate : bool
+        Let each part take each role in turn. False is the split as printed, which averages the
+        score over a quarter of the rows.
+    seed : int
+        The same seed gives the same parts.
+    repeats : int
+        As for `CrossFit`.
+    """
+
+    rotate: bool = True
+    seed: int = 0
+    repeats: int = 1
+
+    def __post_init__(self) -> None:
+        check_count("repeats", self.repeats, 1)
+        check_count("seed", self.seed, 0)
+
+    @property
+    def folds(self) -> int:
+        return 4
+
+    def schedule(self) -> Schedule:
+        scored = range(4) if self.rotate else [3]
+        return {held: [((held + i) % 4,) for i in (1, 2, 3)] for held in scored}
+
+
+Plan = CrossFit | FourWaySplit
+
+
+@dataclass(frozen=True)
+class Split:
+    """One division of the rows into folds.
+
+    Attributes
+    ----------
+    labels : ndarray
+        The fold of each row.
+    fits : mapping
+        For each fold that is scored, what was learnt on the other rows.
+    targets : TargetVectors
+        Averaged over the scored rows, which hold `share` of the weight.
+    """
+
+    labels: Indices
+    fits: Mapping[int, DebiasedFit]
+    targets: TargetVectors
+    estimates: Array
+    share: float
+
+    def influence(self, block: Block) -> Array:
+        """The held-out scores less their mean, and zero on rows that are never scored."""
+        scores = np.zeros((len(self.targets), block.size))
+        for held, rows in by_fold(block, self.labels):
+            if held in self.fits:
+                found = added(self.fits[held].terms, rows)
+                self.targets.add_values(found, rows, self.fits[held].plugged, self.estimates)
+                scores[:, rows.rows] = found / self.share
+        return scores
+
+
+@dataclass(frozen=True, kw_only=True)
+class SplitFit(DebiasedFit):
+    """The estimates and influence values of some splits. All else is the whole sample's."""
+
+    plan: Plan
+    splits: Sequence[Split]
+
+    def influence(self, block: Block) -> Array:
+        return np.mean([split.influence(block) for split in self.splits], axis=0)
+
+    def repeats(self) -> Sequence[tuple[Array, Score]]:
+        return [(split.estimates, split.influence) for split in self.splits]
+
+    def without_rows(self) -> SplitFit:
+        return replace(self, splits=[replace(s, labels=s.labels[:0].copy()) for s in self.splits])
+
+    def check(self, covariance: Covariance) -> None:
+        """Refuse a covariance that does not go with these folds."""
+        _check(self.equations, covariance)
+        if not all(covariance.respects(split.labels) for split in self.splits):
+            raise OptionError(
+                f"The folds of this fit do not respect cov_type={covariance.name!r}. Pass it to "
+                "fit(), so that they are drawn for it."
+            )
+
+
+@dataclass(frozen=True)
+class Splitting:
+    """The `inner` estimator, with `regularization` tuned anew on the rows that learn h and g."""
+
+    inner: Debiased | Completion
+    plan: Plan
+    regularization: Regularization
+    covariance: Covariance
+
+    def fit(self, equations: Equations, targets: TargetVectors) -> SplitFit:
+        if not isinstance(self.plan, Plan):
+            raise OptionError(
+                "crossfit must be None, nb.CrossFit(...) or nb.FourWaySplit(...), "
+                f"not {self.plan!r}."
+            )
+        _check(equations, self.covariance)
+        rng = np.random.default_rng(self.plan.seed)
+        draws = [self.covariance.draw_folds(self.plan.folds, rng) for _ in range(self.plan.repeats)]
+        splits = [self._split(equations, targets, labels) for labels in draws]
+        estimates = np.median([split.estimates for split in splits], axis=0)
+        whole = vars(replace(self.inner.fit(equations, targets), estimates=estimates))
+        return SplitFit(**whole, plan=self.plan, splits=splits)
+
+    def _split(self, equations: Equations, targets: TargetVectors, labels: Indices) -> Split:
+        moments = gather(self.covariance.rows, len(equations.moments.noise), labels)
+        schedule = self.plan.schedule()
+        stages = {
+            folds: _stage(equations, targets, pool([moments[fold] for fold in folds]))
+            for folds in {folds for own in schedule.values() for folds in own}
+        }
+        fits = {
+            held: self._learn([stages[folds] for folds in own], labels, own[0])
+            for held, own in schedule.items()
+        }
+        scored = pool([moments[held] for held in fits])
+        overall, estimates = targets.on(scored), np.zeros(len(targets))
+        if not overall.subgroup_shares.all():
+            raise IdentificationError("A subgroup has no row in the scored part. Use rotate=True.")
+        for held, fit in fits.items():
+            local = targets.on(moments[held])
+            mean = local.means.T @ fit.plugged * local.subgroup_shares / overall.subgroup_shares
+            mean += sum(term.mean(moments[held]) for term in fit.terms)
+            estimates += mean * moments[held].weight / scored.weight
+        return Split(labels, fits, overall, estimates, scored.weight / equations.moments.weight)
+
+    def _learn(self, stages: Sequence[Stage], labels: Indices, folds: Sequence[int]) -> DebiasedFit:
+        def inside(block: Block) -> Mask:
+            return np.isin(labels[block.rows], folds)
+
+        test = RankTest(stages[0].equations, self.covariance, inside)
+        return self.inner.refiltered(choose_filter(test, self.regularization)).learn(stages)
+
+
+def _stage(whole: Equations, targets: TargetVectors, moments: Moments) -> Stage:
+    equations, local = whole.on(moments), targets.on(moments)
+    operator = equations.operator
+    lost = ~np.isin(operator.regressors.dropped, whole.operator.regressors.dropped)
+    if (
+        equations.free_rows <= max(operator.z_basis.size, operator.x_basis.size)
+        or not operator.rank
+        or not local.subgroup_shares.all()
+        or equations.undetermined(local.means, operator.regressors.null[:, lost]).any()
+    ):
+        raise IdentificationError(
+            "A training fold is too small for this model, or lacks a category or subgroup that "
+            "a target needs. Name fewer targets, merge rare categories, or use crossfit=None."
+        )
+    return Stage(equations, local)
+
+
+def _check(equations: Equations, covariance: Covariance) -> None:
+    in_memory(covariance.rows, "crossfit")
+    if equations.absorbed:
+        raise OptionError(
+            "Sample splitting is not valid with absorb=, since the demeaning uses the held-out "
+            "rows. Use crossfit=None, or enter the effects as C(...) controls."
+        )
+    if covariance.textbook:
+        raise OptionError(
+            f"cov_type={covariance.name!r} is the error of whole-sample 2SLS, and does not apply "
+            "under sample splitting. Use cov_type='robust'."
+        )

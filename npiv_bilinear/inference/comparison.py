@@ -1,0 +1,108 @@
+"""The same targets under other estimators."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from ..blocks import Array, Block, Indices
+from ..covariance.kinds import Covariance, Variance
+from ..covariance.statistics import Pending
+from ..errors import IdentificationError
+from ..estimation import Estimation
+from ..estimators.classical import LeastSquares, Liml, LinearTwoStage
+from ..estimators.completion import Completion
+from ..estimators.debiased import Debiased, DebiasedFit
+from ..estimators.filters import Truncation
+from ..estimators.fit import Estimator
+from ..estimators.leave_out import Ujive, bias_correction
+from ..linalg.vectors import TargetVectors
+from ..tolerances import CANCELLED
+from .errors import Estimates, estimates, influence_error, textbook_error
+
+
+def compare(run: Estimation, own: Estimates, which: Indices | None = None) -> dict[str, Estimates]:
+    """Each estimator's answer for all targets, or for some without the slow classical rivals.
+
+    `own` is the fit's answer, which needs no second pass.
+    """
+    equations, covariance, tuning = run.equations, run.covariance, run.tuning
+    chosen = np.arange(len(own.values)) if which is None else which
+    targets = run.problem.vectors[chosen]
+    own = Estimates(own.values[chosen], Variance(own.variance.diagonal[chosen]))
+
+    def row(estimator: Estimator) -> Pending[Estimates]:
+        if estimator.name in _aliases(run):
+            return Pending.ready(own)
+        return estimates(estimator.fit(equations, targets), covariance, "diagonal")
+
+    rows = {e.name: row(e) for e in (LeastSquares(), LinearTwoStage()) if equations.has_y}
+    naive = Debiased(Truncation(equations.operator.rank), "both").fit(equations, targets)
+    known_targets = replace(naive, targets=TargetVectors(targets.means))
+    rows["sieve_2sls"] = influence_error(known_targets, _sandwich(covariance), "diagonal")
+    doubly_robust = Debiased(tuning.filter, "both").fit(equations, targets)
+    rows["plugin"] = _plug_in(doubly_robust, targets, covariance)
+    rows["doubly_robust"] = influence_error(doubly_robust, covariance, "diagonal")
+    rows["debiased"] = row(run.debiased)
+    if equations.has_y and equations.has_sieve:
+        rows["linear_completion"] = row(Completion(run.debiased))
+    if which is None and equations.linear_regressors:
+        with suppress(IdentificationError):
+            rows["liml"] = textbook_error(Liml().fit(equations, targets), covariance, "diagonal")
+        if not (covariance.dependent or equations.absorbed):
+            with suppress(IdentificationError):
+                ujive = Ujive(covariance.rows).fit(equations, targets)
+                rows["ujive"] = influence_error(ujive, covariance, "diagonal")
+    correctable = equations.has_y and isinstance(tuning.filter, Truncation)
+    correction: Pending = Pending.ready(None)
+    if correctable and not (run.plan or run.completed):
+        correction = bias_correction(equations, tuning.rank, covariance)
+    *values, corrected = covariance.run(Pending.all([*rows.values(), correction]))
+    found = dict(zip(rows, values, strict=True))
+    if corrected and (
+        which is None or np.any(np.abs(targets.means.T @ corrected.shift) > own.errors / 2)
+    ):
+        fit = corrected.fit(equations, targets)
+        found[corrected.name] = covariance.run(influence_error(fit, covariance, "diagonal"))
+    return found
+
+
+def own_row(run: Estimation) -> str:
+    """The row of the comparison that is this very fit."""
+    return run.estimator.name if run.equations.has_sieve else run.debiased.name
+
+
+def _aliases(run: Estimation) -> set[str]:
+    two_stage = Debiased(Truncation(run.equations.operator.rank))
+    if run.estimator == two_stage and not (run.equations.has_sieve or run.plan):
+        return {own_row(run), LinearTwoStage.name}
+    return {own_row(run)}
+
+
+def _sandwich(covariance: Covariance) -> Covariance:
+    """The naive error is HC0, or summed by cluster or lag."""
+    return Covariance(source=covariance.source) if covariance.textbook else covariance
+
+
+def _plug_in(
+    fit: DebiasedFit, targets: TargetVectors, covariance: Covariance
+) -> Pending[Estimates]:
+    """The regularized h in m, with an error that takes h as known. It is NaN if m is constant."""
+    function, equations = fit.nuisances.primary, fit.equations
+    values = targets.means.T @ function
+    if not targets.places:
+        return Pending.ready(Estimates(values, Variance(np.full(len(targets), np.nan))))
+
+    def score(block: Block) -> Array:
+        scores = np.zeros((len(targets), block.size))
+        targets.add_deviations(scores, block, function)
+        return scores
+
+    def finish(found: Variance) -> Estimates:
+        size = np.abs(targets.means).T @ np.abs(function)
+        constant = found.matrix * equations.moments.nobs <= (CANCELLED * size) ** 2
+        return Estimates(values, Variance(np.where(constant, np.nan, found.matrix)))
+
+    return covariance.variance(score, equations.df_resid, "diagonal").then(finish)

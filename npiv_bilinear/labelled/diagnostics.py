@@ -1,0 +1,211 @@
+"""The diagnostics of a fit, labelled."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from ..covariance.statistics import Pending
+from ..diagnostics import classical, reach, solvability, strength
+from ..diagnostics.hypothesis import HypothesisTest
+from ..diagnostics.linearity import linearity_test
+from ..errors import OptionError, UnavailableError, suggestion
+from ..estimation import Estimation
+from ..estimators.tuning import noise_level
+from ..inference.intervals import Reference
+from ..linalg.equations import Equations
+
+# Past this many endogenous columns, robust first stages wait until they are asked for.
+_EAGER_FIRST_STAGES = 12
+
+
+def diagnose(run: Estimation) -> Pending[Diagnostics]:
+    """The diagnostics that every fit needs, for its warnings and its summary."""
+    equations, covariance, rank = run.equations, run.covariance, run.tuning.rank
+    parts: list[Pending] = [
+        solvability.primary_test(equations, rank, covariance),
+        solvability.secondary_tests(equations, rank, run.problem.vectors, covariance),
+    ]
+    if equations.linear.x_basis.size <= _EAGER_FIRST_STAGES:
+        parts.append(strength.strength(equations, covariance))
+    return Pending.all(parts).then(lambda found: Diagnostics(run, *found))
+
+
+class Diagnostics:
+    """The evidence on solvability, reach and instrument strength.
+
+    Tests have ``statistic``, ``df``, ``pvalue`` and ``distribution``. One that is undefined is
+    NaN, and has a ``reason``. Under sample splitting they are those of the whole sample.
+    """
+
+    def __init__(
+        self,
+        run: Estimation,
+        primary: HypothesisTest,
+        secondary_tests: Sequence[HypothesisTest],
+        eager_strength: strength.Strength | None = None,
+    ) -> None:
+        self._run, self._primary = run, primary
+        self.secondary_tests, self.eager_strength = secondary_tests, eager_strength
+
+    @cached_property
+    def _strength(self) -> strength.Strength:
+        equations, covariance = self._run.equations, self._run.covariance
+        return self.eager_strength or covariance.run(strength.strength(equations, covariance))
+
+    @cached_property
+    def _reach(self) -> np.ndarray:
+        run = self._run
+        return reach.reach(run.equations, run.tuning.filter, run.problem.vectors.means)
+
+    @cached_property
+    def _partial(self) -> np.ndarray:
+        run, means = self._run, self._run.problem.vectors.means
+        return reach.is_partial(run.equations, run.tuning, means, self.secondary_tests)
+
+    def _release(self, run: Estimation) -> None:
+        """Compute what needs the rows, and then go on with a `run` that has none."""
+        for name in ("_strength", "linearity"):
+            getattr(self, name, None)
+        self._run = run
+
+    @property
+    def least_f(self) -> float:
+        """The first-stage F that decides whether the instruments are called `weak`."""
+        return self.eager_strength.least if self.eager_strength else self.cragg_donald.statistic
+
+    @property
+    def weak(self) -> bool:
+        """Whether the first stage is too weak for the normal approximation."""
+        return self.least_f < strength.WEAK
+
+    @property
+    def primary(self) -> HypothesisTest:
+        """The test of r⊥ = 0; Hansen's J in the linear case. ``norm`` is ‖r⊥‖, in units of y."""
+        return self._primary
+
+    @property
+    def secondary(self) -> pd.DataFrame:
+        """The test of a⊥ = 0 for each target. ``norm`` is ‖a⊥‖."""
+        fields = ["statistic", "df", "pvalue", "norm", "reason"]
+        rows = [[getattr(test, name) for name in fields] for test in self.secondary_tests]
+        return pd.DataFrame(rows, self._run.problem.names, fields)
+
+    @property
+    def reach(self) -> pd.Series:
+        """The share of each target that the instruments reach, 1 − ‖a⊥‖²/‖a‖²."""
+        return pd.Series(self._reach, self._run.problem.names, name="reach", copy=True)
+
+    @property
+    def partial(self) -> pd.Series:
+        """Whether each target is marked as not the structural value."""
+        return pd.Series(self._partial, self._run.problem.names, name="partial", copy=True)
+
+    @property
+    def rank(self) -> int:
+        """The directions kept, controls left out. Under Tikhonov, the rank that the tests use."""
+        return self._run.tuning.rank
+
+    @property
+    def singular_values(self) -> np.ndarray:
+        """The canonical correlations σ, controls left out."""
+        return self._run.equations.operator.correlations.copy()
+
+    @property
+    def noise_level(self) -> float:
+        """(√J + √K)/√n, about the largest canonical correlation of independent noise."""
+        return noise_level(self._run.equations)
+
+    @property
+    def endogenous_columns(self) -> list[str]:
+        """The linear model's endogenous columns, which have a first stage each."""
+        return self._run.problem.column_names(self._run.equations.first_stage.x_basis.kept)
+
+    @property
+    def first_stage(self) -> pd.DataFrame:
+        """The strength of all the instruments for each endogenous column of the linear model.
+
+        ``f`` is the Wald statistic under the fit's covariance, with the small-sample factor,
+        divided by its degrees of freedom. ``effective_f`` is that of Montiel Olea and Pflueger,
+        defined for one endogenous column, with their simplified 5% critical value for a bias of
+        10% of the worst case. ``sanderson_windmeijer`` is the F given the other columns.
+        """
+        found, rows = self._strength, []
+        alone = len(found.columns) == 1
+        for stage, given in zip(found.columns, found.conditional, strict=True):
+            df = stage.effective_df if alone else np.nan
+            rows.append(
+                {
+                    "partial_r2": stage.partial_r2,
+                    "f": stage.test.statistic,
+                    "pvalue": stage.test.pvalue,
+                    "distribution": stage.test.distribution,
+                    "effective_f": stage.effective_f if alone else np.nan,
+                    "effective_f_critical": special.chndtrix(0.95, df, 10 * df) / df,
+                    "sanderson_windmeijer": given.statistic,
+                    "sw_pvalue": given.pvalue,
+                    "sw_distribution": given.distribution,
+                    "reason": stage.test.reason or given.reason,
+                }
+            )
+        return pd.DataFrame(rows, self.endogenous_columns)
+
+    def first_stage_table(self, name: str | None = None) -> pd.DataFrame:
+        """The instruments' coefficients in the first stage of one column; by default the first."""
+        names, equations, covariance = (
+            self.endogenous_columns,
+            self._run.equations,
+            self._run.covariance,
+        )
+        if name is not None and name not in names:
+            raise OptionError(f"There is no first stage for {name!r}. {suggestion(name, names)}")
+        column = 0 if name is None else names.index(name)
+        values, variance = covariance.run(strength.first_stage_table(equations, covariance, column))
+        errors, df = variance.errors, variance.df(equations.free_rows - len(values))
+        ratios, pvalues = Reference(df).test(values, errors)
+        columns = {"estimate": values, "se": errors, "t": ratios, "pvalue": pvalues}
+        return pd.DataFrame(
+            columns, self._run.problem.column_names(equations.first_stage.z_basis.kept)
+        )
+
+    @property
+    def cragg_donald(self) -> HypothesisTest:
+        """The Cragg-Donald F, as Stock and Yogo tabulate it. It assumes homoskedasticity.
+
+        The p-value is for underidentification: it refers the statistic times K/df to its F.
+        """
+        return strength.cragg_donald(self._run.equations)
+
+    @property
+    def kleibergen_paap(self) -> HypothesisTest:
+        """The Kleibergen-Paap rk Wald F: `cragg_donald` under the fit's covariance."""
+        return strength.stock_yogo_form(self._strength.kleibergen_paap, self._run.equations)
+
+    def _with_outcome(self, name: str) -> Equations:
+        if not self._run.equations.has_y:
+            raise UnavailableError(f"{name} needs an outcome y, and this model has a functional.")
+        return self._run.equations
+
+    @property
+    def sargan(self) -> HypothesisTest:
+        """Sargan's test of the unregularized fit. It assumes homoskedasticity; see `primary`."""
+        return classical.sargan(self._with_outcome("sargan"))
+
+    @property
+    def wu_hausman(self) -> HypothesisTest:
+        """The Wu-Hausman test that the endogenous columns are exogenous, under homoskedasticity."""
+        return classical.wu_hausman(self._with_outcome("wu_hausman"))
+
+    @cached_property
+    def linearity(self) -> HypothesisTest:
+        """The test that h is linear: does the sieve say more than linear IV?"""
+        equations, covariance = self._with_outcome("linearity"), self._run.covariance
+        return covariance.run(linearity_test(equations, self.rank, covariance))
+
+    def __repr__(self) -> str:
+        table = self.secondary.drop(columns="reason").assign(reach=self.reach, partial=self.partial)
+        return f"rank {self.rank}\nprimary: {self.primary}\nsecondary:\n{table}"

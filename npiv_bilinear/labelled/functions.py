@@ -1,0 +1,75 @@
+"""Fitted functions that can be called on a frame."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from ..blocks import Array
+from ..estimators.debiased import Nuisances
+from ..inference.intervals import Reference
+from ..problem import Problem
+
+
+@dataclass(frozen=True, repr=False)
+class NuisanceFunctions:
+    """The six functions η of (12). Those that depend on the target give a column for each.
+
+    Under the linear completion they are those of the outcome y − ℓ(X).
+    """
+
+    _problem: Problem
+    _functions: Nuisances
+
+    def _on(self, frame: Any, name: str, of_instruments: bool) -> Any:
+        design = self._problem.design
+        subterms = design.instrument_side if of_instruments else design.regressor_side
+        values, index = self._problem.evaluate(subterms, getattr(self._functions, name), frame)
+        if values.ndim == 1:
+            return pd.Series(values, index, name=name)
+        return pd.DataFrame(values, index, self._problem.names)
+
+    def primary(self, frame: Any) -> pd.Series:
+        """h(X), the regularized solution (14) of the primary equation."""
+        return self._on(frame, "primary", False)
+
+    def secondary(self, frame: Any) -> pd.DataFrame:
+        """g(Z), the regularized solution of the secondary equation."""
+        return self._on(frame, "secondary", True)
+
+    def primary_riesz(self, frame: Any) -> pd.DataFrame:
+        """αʰ(X), from (15)."""
+        return self._on(frame, "primary_riesz", False)
+
+    def secondary_riesz(self, frame: Any) -> pd.Series:
+        """αᵍ(Z), from the mirror image of (15)."""
+        return self._on(frame, "secondary_riesz", True)
+
+    def primary_residual(self, frame: Any) -> pd.Series:
+        """r⊥(Z), from (16): what the instruments say about y that no h explains."""
+        return self._on(frame, "primary_residual", True)
+
+    def secondary_residual(self, frame: Any) -> pd.DataFrame:
+        """a⊥(X): the part of each target that the instruments do not reach."""
+        return self._on(frame, "secondary_residual", False)
+
+
+@dataclass(frozen=True, repr=False)
+class Prediction:
+    """The fitted h on some rows, with its pointwise error."""
+
+    predicted_mean: pd.Series
+    se_mean: pd.Series
+    _reference: Reference
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        bounds: tuple[Array, Array] = self._reference.interval(
+            self.predicted_mean, self.se_mean, alpha
+        )
+        return pd.concat(bounds, axis=1, ignore_index=True)
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        frame = pd.concat([self.predicted_mean, self.se_mean, self.conf_int(alpha)], axis=1)
+        return frame.set_axis(["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"], axis=1)

@@ -1,0 +1,78 @@
+"""Targets as vectors: their values on the model's columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from ..blocks import Array, Block, Indices
+from .moments import Moments
+
+
+class Functionals(Protocol):
+    """What an estimator needs of its targets. The points of a curve are such targets too."""
+
+    @property
+    def means(self) -> Array:
+        """Eₙ[m(W; b)] for the model's columns b, with one target in each column."""
+
+    def add_deviations(self, scores: Array, block: Block, function: Array) -> None:
+        """Add m(W; function) on each row, less its mean, to `scores`."""
+
+
+@dataclass(frozen=True)
+class TargetVectors:
+    """Linear functionals of h.
+
+    Attributes
+    ----------
+    means : ndarray
+        Eₙ[m(W; b)] over each one's subgroup, with one target in each column.
+    places : mapping
+        For each target that differs from row to row, its place among a block's functionals.
+    shares : mapping
+        For the same targets, the share of the subgroup.
+    """
+
+    means: Array
+    places: Mapping[int, int] = field(default_factory=dict)
+    shares: Mapping[int, float] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return self.means.shape[1]
+
+    def __getitem__(self, which: Indices) -> TargetVectors:
+        kept = {new: old for new, old in enumerate(which) if old in self.places}
+        places = {new: self.places[old] for new, old in kept.items()}
+        shares = {new: self.shares[old] for new, old in kept.items()}
+        return TargetVectors(self.means[:, which], places, shares)
+
+    @property
+    def subgroup_shares(self) -> Array:
+        """The share of the rows that each target averages over."""
+        return np.array([self.shares.get(target, 1.0) for target in range(len(self))])
+
+    def on(self, moments: Moments) -> TargetVectors:
+        """The same targets, averaged over the rows behind `moments`."""
+        means, shares = self.means.copy(), {}
+        for target, place in self.places.items():
+            shares[target] = moments.shares[place]
+            means[:, target] = moments.functionals[:, place] / (shares[target] or 1)
+        return TargetVectors(means, self.places, shares)
+
+    def add_deviations(self, scores: Array, block: Block, function: Array) -> None:
+        self.add_values(scores, block, function, self.means.T @ function)
+
+    def add_values(self, scores: Array, block: Block, function: Array, centre: Array) -> None:
+        """Add m(W; function) − centre, scaled up from each subgroup, to `scores`."""
+        offset = self.means.T @ function - centre
+        for target, place in self.places.items():
+            rows, share = block.functionals[place], self.shares[target]
+            scores[target] += rows.apply(function / share)
+            scores[target] -= centre[target] / share * (1 if rows.mask is None else rows.mask)
+            offset[target] = 0
+        if offset.any():
+            scores += offset[:, None]

@@ -1,0 +1,269 @@
+"""What the diagnostics mean, in plain words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..curves.weights import total_weight
+from ..diagnostics.anderson_rubin import Intervals
+from ..diagnostics.strength import WEAK
+from ..errors import (
+    CovarianceWarning,
+    NPIVWarning,
+    PartialReachWarning,
+    WeakInstrumentWarning,
+    listing,
+)
+from ..estimators.filters import Cutoff, Shrinkage
+from ..formula.matrix import places
+from ..labelled.results import Results
+from .tables import number
+
+_LEVEL = 0.05
+# The comparison and the notes speak of no more targets than this.
+MOST_TARGETS = 3
+# With fewer clusters than these, the summary has a note, and the fit warns.
+_FEW_CLUSTERS, _VERY_FEW_CLUSTERS = 30, 5
+
+
+def featured(results: Results) -> list[int]:
+    """The targets that a reader must hear about: the headline ones, then any other partial one."""
+    headline = np.array([target.headline for target in results.run.problem.targets])
+    return [
+        *np.flatnonzero(headline).tolist(),
+        *np.flatnonzero(results.diagnostics.partial.to_numpy() & ~headline).tolist(),
+    ]
+
+
+def _joined(names: list[str], most: int = 4) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def cautions(results: Results) -> Iterator[tuple[str, type[NPIVWarning]]]:
+    """The warnings that a fit raises."""
+    marked = [
+        t.name
+        for t, p in zip(
+            results.run.problem.targets, results.diagnostics.partial.to_numpy(), strict=True
+        )
+        if p and t.headline
+    ]
+    if marked and not results.run.completed:
+        yield (
+            f"The instruments reach only part of {_joined(marked)}, so the estimate is not the "
+            "structural value. See summary(), sensitivity(), and fit(baseline='linear').",
+            PartialReachWarning,
+        )
+    if results.diagnostics.weak:
+        remedy = (
+            "Report anderson_rubin()."
+            if results.run.equations.has_one_regressor
+            else "See summary()."
+        )
+        yield (
+            f"The first-stage F is {results.diagnostics.least_f:.2f}, below {WEAK:g}, so the "
+            f"estimate may be biased and its interval too short. {remedy}",
+            WeakInstrumentWarning,
+        )
+    if text := _few_clusters(results, _VERY_FEW_CLUSTERS):
+        yield text, CovarianceWarning
+    if undefined := [
+        n
+        for n, e in zip(results.run.problem.names, results.estimates.errors, strict=True)
+        if np.isnan(e)
+    ]:
+        yield (
+            f"The two-way clustered variance of {listing(undefined)} is negative, which happens "
+            "with few clusters, so its error is NaN. Cluster one way.",
+            CovarianceWarning,
+        )
+
+
+def _few_clusters(results: Results, least: int) -> str:
+    count = min(results.estimates.variance.clusters, default=least)
+    if count >= least:
+        return ""
+    return (
+        f"With only {count} clusters, the errors can be far too small. use_t=True widens the "
+        "intervals, but may not be enough."
+    )
+
+
+def primary(results: Results) -> str:
+    test, start = (
+        results.diagnostics.primary,
+        "Does one function fit all the instruments (primary equation)?",
+    )
+    if test.reason:
+        return f"{start} Not testable: {test.reason}."
+    if test.pvalue >= _LEVEL:
+        return f"{start} No evidence against: {test}."
+    assumes = results.run.covariance.textbook or results.run.debiased.solvable in (
+        "primary",
+        "both",
+    )
+    effect = "The errors above assume that one does." if assumes else "The errors allow for that."
+    cut = results.run.tuning.rank < results.run.equations.operator.rank
+    causes = "effects differ, or an instrument is invalid"
+    if cut:
+        causes += ", or a real direction was cut"
+    return f"{start} Evidence against: {test}. Perhaps {causes}. {effect}"
+
+
+def secondary(results: Results) -> str:
+    start = "Do the instruments identify the targets (secondary equation)?"
+    if not results.diagnostics.secondary_tests[0].df:
+        return f"{start} Yes: they reach every direction of the model."
+    shown = featured(results)
+    verdicts = []
+    for i in shown[:MOST_TARGETS]:
+        test = results.diagnostics.secondary_tests[i]
+        verdict = "evidence against" if test.pvalue < _LEVEL else "no evidence against"
+        found = f"not testable, {test.reason}" if test.reason else f"{verdict}, {test}"
+        verdicts.append(f"{results.run.problem.names[i]}: {found}.")
+    if len(shown) > MOST_TARGETS:
+        verdicts.append("More in diagnostics.secondary.")
+    return " ".join([start, *verdicts])
+
+
+def first_stage(results: Results) -> str:
+    if (strength := results.diagnostics.eager_strength) is None:
+        text = f"First stage: Cragg-Donald F = {results.diagnostics.least_f:.2f}."
+    else:
+        names = results.diagnostics.endogenous_columns
+        if len(names) == 1:
+            stage = strength.columns[0]
+            text = f"First stage for {names[0]}: {stage.test}"
+            text += (
+                "." if np.isnan(stage.effective_f) else f"; effective F = {stage.effective_f:.2f}."
+            )
+        else:
+            parts = [
+                f"{name} {test.distribution}" + ("" if test.reason else f" = {test.statistic:.2f}")
+                for name, test in zip(names, strength.conditional, strict=True)
+            ]
+            text = (
+                f"First stages, each given the others (Sanderson-Windmeijer): {'; '.join(parts)}."
+            )
+    if not results.diagnostics.weak:
+        return text
+    text += " The instruments are weak, so the interval above may be too short."
+    if results.run.equations.has_one_regressor:
+        (name,) = results.run.problem.column_names(results.run.equations.operator.x_basis.kept)
+        text += f" {_anderson_rubin(name, results.default_anderson_rubin)}"
+    return text
+
+
+def _anderson_rubin(name: str, found: Intervals | str) -> str:
+    if isinstance(found, str):
+        return f"The Anderson-Rubin set is undefined: {found}."
+    shown = " and ".join(f"[{number(low)}, {number(high)}]" for low, high in found) or "empty"
+    return (
+        f"The 95% Anderson-Rubin set for {name} is {shown}. It allows weak instruments, but "
+        "assumes valid instruments."
+    )
+
+
+def method(results: Results) -> str:
+    """How the directions were weighed, and the rank kept."""
+    tuning, equations = results.run.tuning, results.run.equations
+    spectral, choice, size = tuning.filter, tuning.choice, equations.operator.x_basis.size
+    if isinstance(spectral, Shrinkage):
+        iterated = f", iterated {spectral.iterations} times" if spectral.iterations > 1 else ""
+        how = f"Tikhonov, penalty {spectral.penalty:.3g}{iterated}"
+        return f"{how}; tests at rank {tuning.rank} of {size}"
+    how = "cutoff by rank test" if choice in ("auto", Cutoff()) else "cutoff as given"
+    if choice is None or (choice == "auto" and not equations.has_sieve):
+        how = "two-stage least squares"
+    return f"{how}; rank kept {tuning.rank} of {size}"
+
+
+def covariance(results: Results) -> str:
+    kind = results.run.covariance.describe(results.estimates.variance)
+    assumed = results.run.debiased.solvable
+    if results.run.covariance.textbook:
+        return f"{kind}, textbook: assumes that both equations have solutions"
+    if assumed == "both":
+        return f"{kind}, assumes that both equations have solutions"
+    if assumed:
+        return f"{kind}, assumes that the {assumed} equation has a solution"
+    return f"{kind}, valid under misspecification"
+
+
+def partial(results: Results, alpha: float) -> str:
+    marked = [target for target in featured(results) if results.diagnostics.partial.iloc[target]]
+    if not marked:
+        return ""
+    equations, values = results.run.equations, results.sensitivity(0, alpha)["breakdown"].to_numpy()
+    parts = [
+        "[partial] Not the structural value: what the instruments do not reach counts as zero."
+    ]
+    if results.run.completed:
+        parts = ["[partial] The instruments reach only part of it; the rest is assumed linear."]
+    elif equations.has_sieve and equations.has_y:
+        parts.append("The linear completion takes that part from linear IV instead.")
+    if results.run.tuning.cut_in_noise:
+        parts.append(
+            "The last direction kept is no stronger than noise, so the reach is uncertain."
+        )
+    meanings = ["An unseen part of h as large as the breakdown value lets the interval reach zero"]
+    for i in marked[:MOST_TARGETS]:
+        target = results.run.problem.targets[i]
+        text = f"{target.name}: breakdown value {number(values[i]) if values[i] else 0}"
+        if (total := total_weight(results.run, i)) is not None:
+            text += f", total weight {total:.2f}"
+            meanings[1:] = ["a true slope of 1 would be estimated as the total weight"]
+        parts.append(f"{text}.")
+    return f"{' '.join(parts)} ({'; '.join(meanings)}.)"
+
+
+def biased(results: Results) -> str:
+    text = (
+        "[biased] With this many instruments, the second-order bias exceeds half a standard "
+        "error. The row beneath has it removed."
+    )
+    if results.run.equations.linear_regressors:
+        text += " compare() adds the estimators for many instruments."
+    return text
+
+
+def coincidences(results: Results) -> str:
+    """Why rows of the comparison agree."""
+    tuning, operator = results.run.tuning, results.run.equations.operator
+    three = "the plug-in, doubly robust and debiased estimates"
+    if results.run.plan:
+        return "In the comparison, only this fit's own row uses sample splitting."
+    if isinstance(tuning.filter, Shrinkage):
+        return ""
+    if tuning.rank < operator.rank:
+        return f"Under a cutoff {three} coincide; their errors differ."
+    if operator.z_basis.size == operator.x_basis.size == tuning.rank:
+        return f"Both equations are solved exactly, so {three} coincide with 2SLS."
+    return f"Nothing is regularized, so {three} coincide with 2SLS; their errors differ."
+
+
+def about_the_data(results: Results) -> Iterator[str]:
+    equations, subterms = (
+        results.run.equations,
+        results.run.problem.design.ordered + results.run.problem.design.instruments,
+    )
+    plain = places(
+        subterm for subterm in subterms if not any(factor.sieves for factor in subterm.factors)
+    )
+    for what, space in (
+        ("columns", equations.operator.regressors),
+        ("instruments", equations.operator.z_basis),
+    ):
+        if names := results.run.problem.column_names(np.intersect1d(space.dropped, plain)):
+            yield f"Collinear {what}, dropped: {_joined(names, 8)}."
+    shares = {
+        target.name.partition("[")[0]: target.extrapolated for target in results.run.problem.targets
+    }
+    for name, share in shares.items():
+        if share >= 0.01:
+            yield f"{name} extrapolates the sieve past the sample's range on {share:.1%} of rows."
+    yield _few_clusters(results, _FEW_CLUSTERS)
+    if np.isnan(results.estimates.errors).any():
+        yield "An error is NaN where the two-way clustered variance is negative."

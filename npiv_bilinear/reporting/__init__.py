@@ -1,1 +1,0 @@
-"""Results, tables and plots."""

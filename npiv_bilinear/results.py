@@ -1,0 +1,49 @@
+"""The results of a fit: its numbers, with the summary and the plots that show them."""
+
+from __future__ import annotations
+
+from .errors import check_alpha, warn
+from .labelled.results import Results
+from .report import plots, wording
+from .report.summary import summarise
+from .report.tables import Summary
+
+
+class NPIVResults(Results):
+    """The results of `NPIV.fit`.
+
+    They can be pickled and copied, for the same version of the package. `to_frame` is the
+    lasting output. Each ``plot_*`` method takes an ``ax`` and returns it, and its `target`
+    defaults to the first headline target.
+
+    Attributes
+    ----------
+    model : NPIV
+    use_t : bool
+    selection : Selection or None
+        The sizes that `NPIV.select_sieve` tried and chose.
+    """
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The estimates, the diagnostics in words, and the comparison with other estimators."""
+        check_alpha(alpha)
+        return summarise(self, alpha)
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+    def _announce(self) -> None:
+        for message, category in wording.cautions(self):
+            warn(message, category)
+
+    def _prepare_summary(self) -> None:
+        self.summary()
+
+    plot_curve = plots.plot_curve
+    plot_compare = plots.plot_compare
+    plot_singular_values = plots.plot_singular_values
+    plot_path = plots.plot_path
+    plot_implied_weights = plots.plot_implied_weights
+    plot_primary_residual = plots.plot_primary_residual
+    plot_secondary_residual = plots.plot_secondary_residual
+    plot_sensitivity = plots.plot_sensitivity
