@@ -1,9 +1,12 @@
 """The package against the paper's displayed equations, solved literally."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
 from literal import (
+    LINEAR,
     SIEVE,
     assert_same,
     errors,
@@ -19,7 +22,7 @@ from pytest import approx
 
 import npiv_bilinear as nb
 from npiv_bilinear.blocks import Block
-from npiv_bilinear.estimation.nuisances import Nuisances
+from npiv_bilinear.estimators.debiased import Nuisances
 from npiv_bilinear.linalg.spaces import RightHandSide
 
 FILTERS = [
@@ -96,7 +99,9 @@ def test_theorem_1_on_a_finite_population():
         (on_x @ a_perp)[:, None],
     )
     block = Block(np.column_stack([phi, psi, y]).T)
-    chi = m @ h + nuisances.correction(RightHandSide(function=outcome[:, 0]))(block)[0]
+    chi = m @ h + sum(
+        term(block)[0] for term in nuisances.score(RightHandSide(function=outcome[:, 0]))
+    )
     assert p @ chi - truth == approx(bias, rel=1e-10)
 
 
@@ -205,3 +210,51 @@ def test_too_few_instruments_give_the_least_norm_solution_on_request(data):
     span = np.linalg.lstsq(x, z, rcond=None)[0]
     assert_allclose(res.params, span @ np.linalg.solve(z.T @ x @ span, z.T @ data.y))
     assert res.diagnostics.partial["t"]
+
+
+@pytest.mark.parametrize("formula", [LINEAR, "y ~ [x ~ z]", SIEVE])
+@pytest.mark.parametrize("problem", [field.name for field in dataclasses.fields(Nuisances)])
+def test_the_default_fit_solves_each_of_the_six_problems(data, monkeypatch, formula, problem):
+    def unsolved(*arguments):
+        raise NotImplementedError(problem)
+
+    monkeypatch.setattr(f"npiv_bilinear.estimators.debiased.solve_{problem}", unsolved)
+    with pytest.raises(NotImplementedError, match=problem):
+        fit(formula, data)
+
+
+def test_with_nothing_cut_the_exact_error_is_that_of_the_score(data):
+    part = phi, psi, m, _ = polynomial_problem(data)
+    chi = score(part, learn([part] * 3, 1e-4, 1e-4, iterations=8))  # The limit of no penalty.
+    res = nb.NPIV(data.y, phi, psi, targets=[m]).fit()
+    assert_allclose(res.influence.iloc[:, 0], chi - chi.mean(), atol=1e-8)
+
+
+@pytest.mark.parametrize("absorb", [None, "firm"])
+def test_the_matrices_give_the_estimates(data, absorb):
+    formula = "y ~ w + g + I(2 * w) + [spline(x, df=4) ~ spline(z, df=5) + q]"
+    model = nb.NPIV.from_formula(formula, data, weights="weight", absorb=absorb)
+    res, m = model.fit(regularization=nb.Cutoff(2)), model.matrices()
+    assert m.X.index.equals(res.resid.index) and m.targets.index.equals(m.X.columns)
+    assert m.controls == m.Z.columns[: len(m.controls)].tolist() and "I(2 * w)" not in m.controls
+    root, k = np.sqrt(m.weights), len(m.controls) + 2
+    (phi, upper), (psi, _) = (np.linalg.qr(basis.mul(root, axis=0)) for basis in (m.X, m.Z))
+    u, sigma, vt = np.linalg.svd(psi.T @ phi)
+    h = np.linalg.solve(upper, vt[:k].T @ (u[:, :k].T @ psi.T @ (root * m.y) / sigma[:k]))
+    pd.testing.assert_series_equal(m.targets.T @ h, res.params)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"regularization": nb.Cutoff(1), "baseline": "linear"},
+        {"regularization": nb.Cutoff(2), "assume_solvable": "both"},
+        {"regularization": nb.Cutoff(2), "cov_type": "nonrobust"},
+        {"regularization": nb.Tikhonov(0.03, 2, 0.2), "baseline": "linear"},
+    ],
+)
+def test_the_path_passes_through_the_fit(data, options):
+    res = fit(SIEVE, data, **options)
+    path = res.regularization_path()
+    own = path.loc[path.attrs["own"]]
+    assert [own["estimate"], own["se"]] == approx([res.params["slope(x)"], res.bse["slope(x)"]])
