@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,48 +11,86 @@ import pandas as pd
 
 from .blocks import Array, Roles
 from .data.memory import BlockBuilder, MemorySource, Subgroup
-from .errors import DataError, OptionError
-from .formula.columns import as_numbers, normalise
-from .formula.expressions import Variable
-from .formula.factors import Factor
+from .errors import DataError, OptionError, listing
+from .formula.columns import as_numbers, finished, float_type, widened
 from .formula.limits import check_columns
 from .formula.matrix import ModelMatrix, Subterm, places
-from .formula.operations import Stored
-from .formula.sample import WEIGHTS, Reader
+from .formula.operations import Precomputed
+from .formula.precision import rounding_of
+from .formula.reader import Reader
+from .formula.tables import PandasTable, as_series, as_table
 from .formula.terms import Design
 from .functionals import Coefficient, LinearFunctional
 from .problem import Problem, prepare
 from .targets import Target, coefficient, named
 
-
-def _framed(values: Any, role: str, stem: str) -> pd.DataFrame:
-    """`values` as a frame with named columns."""
-    shape = np.shape(values)
-    if len(shape) not in (1, 2) or not all(shape):
-        raise DataError(
-            f"{role} must be a vector or a matrix with some entries, not shape {shape}."
-        )
-    check_columns(role, shape[1] if len(shape) == 2 else 1, "Use a smaller basis.")
-    frame = pd.DataFrame(values.to_pandas() if hasattr(values, "to_pandas") else values)
-    names = [n if isinstance(n, str) else f"{stem}{i}" for i, n in enumerate(frame.columns, 1)]
-    return frame.set_axis([stem] if names == ["y1"] else names, axis=1)
+_STEMS = {"controls": "w", "endogenous": "x", "instruments": "z", "outcome": "y"}
 
 
-def _numbers(frame: pd.DataFrame, role: str) -> Array:
-    values = np.empty(frame.shape, order="F")
-    for i, (name, series) in enumerate(frame.items()):
-        column, missing = normalise(series, str(name))
-        values[:, i] = as_numbers(column, str(name))
-        if missing is not None or not np.isfinite(values[:, i]).all():
+@dataclass(frozen=True)
+class _Matrix:
+    """One input, with a row of `values` for each of its columns."""
+
+    values: Array
+    names: list[str]
+    has_names: bool
+    precision: list[float]
+
+    @classmethod
+    def of(cls, given: Any, role: str, stem: str) -> _Matrix:
+        shape = np.shape(given)
+        if len(shape) not in (1, 2) or not all(shape):
             raise DataError(
-                f"{role} has missing or infinite values, in {name}. Remove those rows from every "
-                "array, or use from_formula, which drops missing rows."
+                f"{role} must be a vector or a matrix with some entries, not shape {shape}."
             )
-    return values
+        check_columns(role, shape[1] if len(shape) == 2 else 1, "Use a smaller basis.")
+        frame = _as_frame(given, role)
+        names = [n if isinstance(n, str) else f"{stem}{i}" for i, n in enumerate(frame.columns, 1)]
+        has_names = any(isinstance(label, str) for label in frame.columns)
+        values, precision = np.empty(frame.shape[::-1]), []
+        for row, name, (_, series) in zip(values, names, frame.items(), strict=True):
+            row[:] = as_numbers(finished(widened(series, name), name), name)
+            if not np.isfinite(row).all():
+                raise DataError(
+                    f"{role} has missing or infinite values, in {name}. Remove those rows from "
+                    "every array, or use from_formula, which drops missing rows."
+                )
+            precision.append(rounding_of(row, float_type(series.dtype)))
+        return cls(
+            values, ["y"] if names == ["y1"] and not has_names else names, has_names, precision
+        )
+
+    def on_columns(self, names: Sequence[str], rows: int, what: str, side: str) -> Array:
+        """As a functional's values on the columns `names`, by its labels if it has any."""
+        if self.values.shape != (len(names), rows):
+            raise DataError(
+                f"{what} must be a vector, or a {rows} by {len(names)} matrix, with an entry for "
+                f"each column of the controls and then of {side}. Got shape {self.values.T.shape}."
+            )
+        if not self.has_names or self.names == list(names):
+            return self.values
+        _check_labels(self.names, names, what)
+        return self.values[[self.names.index(name) for name in names]]
 
 
-def _index(given: dict[str, Any]) -> pd.Index:
-    """The rows' labels, once all the arrays are seen to have the same rows."""
+def _as_frame(given: Any, role: str) -> pd.DataFrame:
+    if isinstance(given, pd.Series | pd.DataFrame | np.ndarray):
+        return pd.DataFrame(given, copy=False)
+    if len(np.shape(given)) == 1:
+        return as_series(given, role).to_frame(getattr(given, "name", "") or 0)
+    return as_table(given).frame() if hasattr(given, "columns") else pd.DataFrame(given)
+
+
+def _check_labels(labels: Sequence[Any], names: Sequence[str], what: str) -> None:
+    if len(set(labels)) < len(labels) or set(labels) - set(names):
+        raise DataError(
+            f"{what} is labelled {listing(labels)}, and the columns are {listing(names)}. Use "
+            "their names, each once, or pass a plain array in their order."
+        )
+
+
+def _rows(given: Mapping[str, Any]) -> PandasTable:
+    """The rows and their labels, once all the arrays are seen to have the same ones."""
     if len(set((lengths := {role: len(values) for role, values in given.items()}).values())) > 1:
         raise DataError(f"The arrays must have the same number of rows, not {lengths}.")
     indexes = [v.index for v in given.values() if isinstance(v, pd.Series | pd.DataFrame)]
@@ -59,97 +98,95 @@ def _index(given: dict[str, Any]) -> pd.Index:
         raise DataError(
             "The pandas inputs have different indexes. Align them, or pass plain arrays."
         )
-    return indexes[0] if indexes else pd.RangeIndex(lengths["outcome"])
+    index = indexes[0] if indexes else pd.RangeIndex(lengths["outcome"])
+    return PandasTable(pd.DataFrame(index=index), has_index=bool(indexes))
+
+
+def _design(inputs: Mapping[str, _Matrix]) -> Design:
+    """The constant, and then one subterm for each input."""
+    matrix, roles = ModelMatrix({}), {role: list[Subterm]() for role in _STEMS}
+    for role, own in inputs.items():
+        roles[role].append(Subterm((role,), (), (), own.names))
+        matrix.subterms += roles[role]
+    matrix.close(sparse=False)
+    controls, endogenous, instruments, outcome = roles.values()
+    layout = Roles(places(controls), places(endogenous), places(instruments))
+    return Design(
+        matrix,
+        model=layout,
+        linear=layout,
+        outcome=outcome[0].start if outcome else None,
+        ordered=controls + endogenous,
+        endogenous=endogenous,
+        instruments=instruments,
+        regressor_side=controls + endogenous,
+        instrument_side=controls + instruments,
+        from_arrays=True,
+        precision=np.concatenate([[0.0], *(own.precision for own in inputs.values())]),
+    )
+
+
+def _vector(name: str, target: Any, names: Sequence[str]) -> Array:
+    """A target that is the same on every row. A column that its labels leave out gets 0."""
+    if _has_labels(target):
+        _check_labels(list(target.keys()), names, name)
+        target = [target.get(column, 0) for column in names]
+    return _Matrix.of(target, name, "column ").values[0]
+
+
+def _has_labels(target: Any) -> bool:
+    labels = target.keys() if isinstance(target, pd.Series | Mapping) else ()
+    return any(isinstance(label, str) for label in labels)
 
 
 def array_problem(
     outcome: Any, endogenous: Any, instruments: Any, controls: Any, targets: Any, weights: Any
 ) -> Problem:
     """The columns of X are the controls and then `endogenous`; those of Z likewise."""
-    given = {
-        "controls": controls,
-        "endogenous": endogenous,
-        "instruments": instruments,
-        "outcome": outcome,
-    }
+    given = dict(zip(_STEMS, (controls, endogenous, instruments, outcome), strict=True))
     if controls is None or np.shape(controls)[1:] == (0,):
         del given["controls"]
-    stems = {"controls": "w", "endogenous": "x", "instruments": "z", "outcome": "y"}
-    frames = {role: _framed(values, role, stems[role]) for role, values in given.items()}
-    check_columns(
-        "The model",
-        sum(f.shape[1] for r, f in frames.items() if r != "outcome"),
-        "Use smaller bases.",
-    )
-    index = _index(given)
-    extras = {} if weights is None else {WEIGHTS: weights}
-    sample = Reader([], [], extras, missing="raise").read(pd.DataFrame(index=index))
-    rows = slice(None) if sample.positions is None else sample.positions
-    sample.data |= {role: _numbers(frame, role)[rows] for role, frame in frames.items()}
-
-    matrix, subterms = ModelMatrix({}), dict[str, list[Subterm]](controls=[])
-    for role, frame in frames.items():
-        factor = Factor(role, Variable(role, role), width=frame.shape[1])
-        subterms[role] = [Subterm((role,), (factor,), (None,), list(frame.columns))]
-    regressors = subterms["controls"] + subterms["endogenous"]
-    conditioning = subterms["controls"] + subterms["instruments"]
-    is_vector = frames["outcome"].shape[1] == 1
-    matrix.subterms += [*regressors, *subterms["instruments"], *subterms["outcome"] * is_vector]
-    matrix.close()
-    layout = Roles(*(places(subterms[role]) for role in ("controls", "endogenous", "instruments")))
-    column = subterms["outcome"][0].start if is_vector else None
-    design = Design(
-        matrix,
-        layout,
-        layout,
-        column,
-        regressors,
-        subterms["endogenous"],
-        subterms["instruments"],
-        regressors,
-        conditioning,
-        from_arrays=True,
-    )
-    names, builder = (
-        [name for subterm in regressors for name in subterm.names],
-        BlockBuilder(matrix),
-    )
+    inputs = {role: _Matrix.of(values, role, _STEMS[role]) for role, values in given.items()}
+    width = sum(len(own.names) for role, own in inputs.items() if role != "outcome")
+    check_columns("The model", width, "Use smaller bases.")
+    table, left = _rows(given), inputs["outcome"]
+    sample = Reader(weights=weights, missing="raise").learn(table)
+    if len(left.names) > 1:
+        del inputs["outcome"]
+    design = _design(inputs)
+    builder, kept = BlockBuilder(design.matrix), sample.positions
+    names = [name for subterm in design.regressor_side for name in subterm.names]
     if len(set(names)) < len(names):
         raise DataError("Two columns of the controls and endogenous have one name. Rename one.")
-    if not is_vector:
-        builder.outcome = Stored(places(conditioning), "outcome")
-        _check_shape(
-            "outcome", frames["outcome"].shape, len(index), len(places(conditioning)), "instruments"
-        )
+    if "outcome" not in inputs:
+        in_z = [name for subterm in design.instrument_side for name in subterm.names]
+        values = left.on_columns(in_z, len(table), "outcome", "instruments")
+        builder.outcome = Precomputed(places(design.instrument_side), values[:, kept])
 
     bound = []
     for name, target in (named(targets) or {name: Coefficient(name) for name in names}).items():
         if isinstance(target, Coefficient) and target.where is None and target.by is None:
-            bound.append(replace(coefficient(name, target.name, design), slope_of=None))
-            continue
-        if isinstance(target, LinearFunctional):
+            bound.append(coefficient(name, target.name, design))
+        elif isinstance(target, LinearFunctional):
             raise OptionError(
                 f"{name} needs a formula. With arrays, give m(W; φ) as a vector or matrix."
             )
-        values = _numbers(_framed(target, name, "column "), name)
-        if np.ndim(target) == 1 and len(values) == len(names):
-            bound.append(Target(name, vector=values[:, 0]))
-            continue
-        _check_shape(name, values.shape, len(index), len(names), "endogenous")
-        _index(given | {name: target})
-        sample.data[key := f"<{name}>"] = values[rows]
-        bound.append(Target(name, len(builder.functionals)))
-        builder.functionals.append((Stored(layout.regressors, key), Subgroup()))
-    name = str(frames["outcome"].columns[0]) if is_vector else "functional"
-    source = MemorySource(builder, sample)
+        elif np.shape(target) == (len(names),) or (
+            _has_labels(target) and len(target) != len(table)
+        ):
+            bound.append(Target(name, vector=_vector(name, target, names)))
+        else:
+            matrix = _Matrix.of(
+                np.ravel(target) if np.ndim(target) == 1 else target, name, "column "
+            )
+            values = matrix.on_columns(names, len(table), name, "endogenous")
+            _rows(given | {name: target})
+            bound.append(Target(name, len(builder.functionals)))
+            operation = Precomputed(design.model.regressors, values[:, kept])
+            builder.functionals.append((operation, Subgroup()))
+    columns = np.vstack([np.ones(len(table)), *(own.values for own in inputs.values())])
+    source = MemorySource(builder, sample, columns[:, kept])
+    name = left.names[0] if "outcome" in inputs else "functional"
     return prepare(
         design, source, bound, targets is None, outcome_name=name, dropped_rows=sample.dropped
     )
-
-
-def _check_shape(name: str, shape: tuple[int, ...], rows: int, columns: int, side: str) -> None:
-    if shape != (rows, columns):
-        raise DataError(
-            f"{name} must be a vector, or a {rows} by {columns} matrix, with an entry for each "
-            f"column of the controls and then of {side}. Got shape {shape}."
-        )

@@ -10,14 +10,22 @@ from typing import Any
 
 import numpy as np
 
-from .errors import IdentificationError, OptionError, suggestion
-from .formula.columns import as_numbers
+from .errors import DataError, IdentificationError, OptionError, suggestion
 from .formula.custom import functional_rows
-from .formula.factors import check_values
+from .formula.expressions import Node
 from .formula.matrix import Subterm, places
-from .formula.operations import Derivative, Evaluation, Operation, Scenario, Stored, Weighted
+from .formula.operations import (
+    Derivative,
+    Difference,
+    Level,
+    Operation,
+    Precomputed,
+    Scenario,
+    Weighted,
+)
 from .formula.sample import Sample
-from .formula.slopes import check_continuous
+from .formula.slopes import Slopes
+from .formula.steps import check_continuous, no_derivative
 
 
 def subterms_reading(subterms: Sequence[Subterm], names: Sequence[str]) -> list[Subterm]:
@@ -34,14 +42,31 @@ def subterms_reading(subterms: Sequence[Subterm], names: Sequence[str]) -> list[
     return [subterm for subterm in subterms if subterm.reads(names)]
 
 
-def derivative_scale(subterms: Sequence[Subterm], sample: Sample, name: str) -> float:
-    """The spread of a variable, once its terms are known to have a derivative."""
+def derivative_of(subterms: Sequence[Subterm], sample: Sample, variable: Node) -> Derivative:
+    """The derivative of `subterms` in a variable, once they are known to have one."""
+    values = sample.data.numbers(variable)
+    if not np.isfinite(values).all():
+        raise DataError(
+            f"{variable.code} is missing or infinite on some rows of the fit, where h has no slope "
+            "in it. Store the filled values as a column, and use that."
+        )
+    slopes = Slopes(variable, float(values.std()) or 1.0, values.min(), values.max())
     for factor in dict.fromkeys(factor for subterm in subterms for factor in subterm.factors):
-        if name in factor.columns:
-            check_continuous(factor, sample.data, name)
-    values = as_numbers(sample.data[name], name)
-    check_values(name, values)
-    return float(values.std()) or 1.0
+        if slopes.moves(factor.node):
+            check_continuous(factor, sample.data, slopes)
+    return Derivative(subterms, slopes)
+
+
+def derivative_scale(subterms: Sequence[Subterm], sample: Sample, name: str) -> float:
+    """The spread of a column, once its terms are known to have a derivative."""
+    return _derivative_in_column(subterms, sample, name).slopes.scale
+
+
+def _derivative_in_column(subterms: Sequence[Subterm], sample: Sample, name: str) -> Derivative:
+    for factor in (factor for subterm in subterms for factor in subterm.factors):
+        if factor.is_categorical and name in factor.columns:
+            raise no_derivative(factor, name)
+    return derivative_of(subterms, sample, sample.data.column(name))
 
 
 def _check_name(role: str, name: Any, optional: bool = False) -> None:
@@ -76,6 +101,11 @@ class LinearFunctional:
         raise NotImplementedError
 
     @property
+    def note(self) -> str:
+        """What the summary must say for the label to be understood."""
+        return ""
+
+    @property
     def groups(self) -> str | None:
         _check_name("by", self.by, optional=True)
         return self.by
@@ -96,7 +126,8 @@ class LinearFunctional:
         return list(dict.fromkeys(name for scenario in self.scenarios for name in scenario.names))
 
     def _operation(self, subterms: Sequence[Subterm], sample: Sample) -> Operation:
-        return Evaluation(subterms_reading(subterms, self.variables), *self.scenarios)
+        moved = subterms_reading(subterms, self.variables)
+        return Difference(*(Level(moved, scenario) for scenario in self.scenarios))
 
     def operation(self, subterms: Sequence[Subterm], sample: Sample) -> Operation:
         """m(W; b) for the columns b of `subterms`."""
@@ -136,7 +167,9 @@ class AverageDerivative(LinearFunctional):
 
     @property
     def label(self) -> str:
-        return f"slope({self.variable}{f', weight={self.weight}' * (self.weight is not None)})"
+        if self.weight is None:
+            return f"slope({self.variable})"
+        return f"slope({self.variable}, weight={self.weight})"
 
     @property
     def variables(self) -> list[str]:
@@ -144,7 +177,7 @@ class AverageDerivative(LinearFunctional):
 
     def _operation(self, subterms: Sequence[Subterm], sample: Sample) -> Operation:
         moved = subterms_reading(subterms, self.variables)
-        return Derivative(moved, self.variable, derivative_scale(moved, sample, self.variable))
+        return _derivative_in_column(moved, sample, self.variable)
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -244,7 +277,7 @@ class Mean(LinearFunctional):
 
     def _operation(self, subterms: Sequence[Subterm], sample: Sample) -> Operation:
         subterms_reading(subterms, self.variables)
-        return Evaluation(subterms, *self.scenarios)
+        return Level(subterms, *self.scenarios)
 
 
 @dataclass(frozen=True, eq=False)
@@ -270,9 +303,7 @@ class Functional(LinearFunctional):
         return getattr(self.m, "__name__", "<lambda>").replace("<lambda>", "functional")
 
     def _operation(self, subterms: Sequence[Subterm], sample: Sample) -> Operation:
-        key = f"<functional {len(sample.data)}>"
-        sample.data[key] = functional_rows(self.m, subterms, sample.rows())
-        return Stored(places(subterms), key)
+        return Precomputed(places(subterms), functional_rows(self.m, subterms, sample.rows()))
 
 
 def _settings(values: Mapping[str, Any]) -> str:

@@ -9,16 +9,18 @@ from typing import Any
 from .data.absorb import absorb
 from .data.memory import BlockBuilder, MemorySource
 from .data.partitions import Partitions, PartitionSource, is_partitioned, unsupported
+from .default_targets import default_functionals
 from .errors import FormulaError, OptionError, check_choice
-from .formula.columns import Names, as_frame
 from .formula.compiler import Compiler
 from .formula.factors import Factor
 from .formula.parsing import Formula, parse, parse_residuals
-from .formula.sample import WEIGHTS, Reader, Sample
+from .formula.reader import Reader
+from .formula.sample import Sample
+from .formula.tables import as_table
 from .formula.terms import Terms, build
 from .functionals import Coefficient, Functional, LinearFunctional, Mean
 from .problem import Problem, prepare
-from .targets import bind, check_functional, default_functionals, group_factor, named, where_key
+from .targets import bind, check_functional, named
 
 
 @dataclass(frozen=True)
@@ -38,16 +40,15 @@ class Specification:
 
     def problem(self, others: Sequence[Formula] = ()) -> Problem:
         """Code the terms, bind the targets and take the moments. `others` share the columns."""
-        sample, formula = replace(self.sample, data=dict(self.sample.data)), self.terms.formula
+        sample, formula = self.sample, self.terms.formula
         design = build(self.terms, sample.data, self.outcome is None, bool(self.absorb), others)
-        builder, functionals = (
-            BlockBuilder(design.matrix),
-            self.targets or default_functionals(design, sample),
-        )
+        absorbed = [part for name in self.absorb for part in sample.table.crossed(name)]
+        builder = BlockBuilder(design.matrix)
+        functionals = self.targets or default_functionals(design, sample, absorbed)
         targets = []
         for name, functional in functionals.items():
             if self.absorb:
-                _check_absorbable(name, functional, self.absorb)
+                _check_absorbable(name, functional, absorbed)
             targets += bind(name, functional, design, sample, builder, self.groups)
         if self.outcome is not None:
             builder.outcome = self.outcome.operation(design.instrument_side, sample)
@@ -57,7 +58,7 @@ class Specification:
         if self.partitions is not None:
             source = PartitionSource(builder, self.partitions)
         elif self.absorb:
-            within, effects = absorb(design.matrix, sample, self.absorb)
+            within, effects = absorb(design, sample, self.absorb)
             source = MemorySource(builder, sample, within)
         else:
             source = MemorySource(builder, sample)
@@ -92,30 +93,34 @@ def specify(
     absorbed = _absorbed_names(absorb)
     everything = _checked_functionals(parsed, functionals or {}, outcome, absorbed)
     partitioned = is_partitioned(data)
-    frame = data if partitioned else as_frame(data)
-    compiler = Compiler(Names(frame), namespace)
+    table = as_table(data._meta if partitioned else data)
+    compiler = Compiler(table, namespace)
     if outcome is not None:
         parsed = replace(parsed, outcome=None)
     terms = Terms.compile(
         parsed, None if residuals is None else parse_residuals(residuals), compiler
     )
 
-    groups = {f.groups: group_factor(f.groups) for f in everything if f.groups is not None}
-    multipliers = [f.multiplier for f in everything if f.multiplier is not None]
-    extras = {
-        where_key(name): f.where for name, f in (functionals or {}).items() if f.where is not None
-    }
-    if weights is not None:
-        extras[WEIGHTS] = weights
-    columns = list(dict.fromkeys([*terms.stored_columns, *groups, *multipliers, *absorbed]))
-    reader = Reader(columns, list(compiler.derived.values()), extras, subset, missing)
+    by = dict.fromkeys(f.groups for f in everything if f.groups is not None)
+    groups = {name: Factor(f"by={name!r}", compiler.column(name), forced=True) for name in by}
+    further = [f.multiplier for f in everything if f.multiplier is not None]
+    further += [part for name in absorbed for part in table.crossed(name)]
+    factors = [*terms.factors.values(), *groups.values()]
+    reader = Reader(
+        [*(factor.node for factor in factors), *map(compiler.column, further)],
+        [option for factor in factors for option in factor.options.values()],
+        weights,
+        subset,
+        {name: f.where for name, f in (functionals or {}).items() if f.where is not None},
+        absorbed,
+        missing,
+    )
     partitions = None
     if partitioned:
         if absorbed or any(isinstance(functional, Functional) for functional in everything):
             raise unsupported("absorb" if absorbed else "nb.Functional")
-        stateful = any(factor.transforms for factor in terms.factors.values())
-        partitions = Partitions(frame, reader, stateful)
-    sample = reader.read(frame) if partitions is None else partitions.pilot
+        partitions = Partitions(data, reader)
+    sample = reader.learn(table) if partitions is None else partitions.pilot
     terms.check_roles()
     terms.learn(sample.data, (partitions or sample).nobs)
     for factor in groups.values():

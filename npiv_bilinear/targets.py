@@ -1,4 +1,4 @@
-"""Name a model's targets, choose the default ones, and bind them to the design."""
+"""Name a model's targets, and bind them to the design."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ import numpy as np
 from .blocks import Array
 from .data.memory import BlockBuilder, Subgroup
 from .errors import IdentificationError, OptionError, suggestion
-from .formula.columns import Labels, as_mask
-from .formula.expressions import Variable
+from .formula.expressions import Column
 from .formula.factors import Factor
+from .formula.labels import Labels
 from .formula.sample import Sample
 from .formula.terms import Design
-from .functionals import AverageDerivative, Coefficient, Contrast, LinearFunctional
+from .functionals import AverageDerivative, Coefficient, LinearFunctional
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class Target:
         Whether the summary compares estimators on it.
     extrapolated : float
         The share of rows that it moves past the range over which a sieve was learnt.
+    note : str
+        For a default ``effect(a)``, its two levels, as in "treated against untreated"; else empty.
     """
 
     name: str
@@ -53,6 +55,7 @@ class Target:
     by: str | None = None
     headline: bool = True
     extrapolated: float = 0.0
+    note: str = ""
 
 
 def named(targets: Any) -> dict[str, Any] | None:
@@ -83,55 +86,6 @@ def check_functional(name: str, functional: Any) -> None:
         )
 
 
-def where_key(name: str) -> str:
-    return f"<where= of {name}>"
-
-
-def group_factor(name: str) -> Factor:
-    return Factor(f"by={name!r}", Variable(name, name, exact=True), forced=True)
-
-
-def sieve_variables(design: Design) -> list[str]:
-    """The variables of every term of X that has a sieve in it."""
-    subterms = (
-        subterm for subterm in design.ordered if any(factor.sieves for factor in subterm.factors)
-    )
-    return list(
-        dict.fromkeys(n for subterm in subterms for f in subterm.factors for n in f.columns)
-    )
-
-
-def default_functionals(design: Design, sample: Sample) -> dict[str, LinearFunctional]:
-    """A slope or an effect for each variable of a sieve term, and a coefficient for the rest."""
-    variables, found = sieve_variables(design), dict[str, LinearFunctional]()
-    for subterm in design.ordered:
-        own = [name for name in variables if subterm.reads([name])]
-        if not own and (subterm.factors or not variables):
-            found |= {name: Coefficient(name) for name in subterm.names}
-        for name in own:
-            if f"effect({name})" not in found and f"slope({name})" not in found:
-                found |= _default_for(name, design, sample)
-    if not found:
-        raise OptionError("This formula has no default target. Name one with targets=.")
-    return found
-
-
-def _default_for(name: str, design: Design, sample: Sample) -> dict[str, LinearFunctional]:
-    values = sample.data[name]
-    if isinstance(values, Labels):
-        present = values.present().tolist()
-        levels = present if values.declared else sorted(present, key=str)
-    else:
-        low, high = values.min(), values.max()
-        levels = [low, high] if np.all((values == low) | (values == high)) else []
-    if len(levels) == 2 and levels[0] != levels[1]:
-        return {f"effect({name})": Contrast({name: levels[1]}, {name: levels[0]})}
-    factors = (factor for subterm in design.ordered for factor in subterm.factors)
-    if all(factor.levels is not None for factor in factors if name in factor.columns):
-        return {}
-    return {f"slope({name})": AverageDerivative(name)}
-
-
 def bind(
     name: str,
     functional: LinearFunctional,
@@ -146,16 +100,13 @@ def bind(
             raise same_for_all(name, functional.by, [functional.name], design)
         return [coefficient(name, functional.name, design)]
     operation = functional.operation(design.regressor_side, sample)
-    where = None if functional.where is None else where_key(name)
-    if where is not None:
-        sample.data[where] = as_mask(sample.data[where], where.strip("<>"))
-    subgroups = {name: Subgroup(where)}
+    masks = () if functional.where is None else (name,)
+    subgroups = {name: Subgroup(masks)}
     if functional.groups is not None:
         by = groups[functional.groups]
-        assert by.levels is not None
         subgroups = {
-            f"{name}[{functional.groups}={level}]": Subgroup(where, by, i)
-            for i, level in enumerate(by.levels)
+            f"{name}[{functional.groups}={level}]": Subgroup(masks, {by: i})
+            for i, level in enumerate(by.categories)
         }
     plain = isinstance(functional, AverageDerivative) and functional.weight is None
     target = Target(
@@ -164,6 +115,7 @@ def bind(
         slope_of=functional.variables[0] if plain else None,
         by=functional.groups,
         extrapolated=_extrapolated(functional, design, sample),
+        note=functional.note,
     )
     first = len(builder.functionals)
     builder.functionals += [(operation, subgroup) for subgroup in subgroups.values()]
@@ -173,7 +125,7 @@ def bind(
 def coefficient(name: str, column: str, design: Design) -> Target:
     for subterm in design.ordered:
         if column in subterm.names:
-            plain = len(subterm.factors) == 1 and type(subterm.factors[0].node) is Variable
+            plain = len(subterm.factors) == 1 and isinstance(subterm.factors[0].node, Column)
             variable = (
                 subterm.factors[0].columns[0] if plain and subterm.factors[0].width == 1 else None
             )
@@ -188,9 +140,12 @@ def _extrapolated(functional: LinearFunctional, design: Design, sample: Sample) 
     sieves = [sieve for subterm in design.ordered for f in subterm.factors for sieve in f.sieves]
     outside = np.zeros(sample.nobs, dtype=bool)
     for scenario in functional.scenarios:
-        for name, new in scenario.changes(sample.data).items():
-            if not isinstance(new, Labels) and any(name in sieve.columns for sieve in sieves):
-                outside |= (new < sample.data[name].min()) | (new > sample.data[name].max())
+        changed = scenario.applied(sample.data)
+        for name in scenario.names:
+            old, new = sample.data[name], changed[name]
+            are_numbers = not isinstance(old, Labels) and not isinstance(new, Labels)
+            if are_numbers and any(name in sieve.columns for sieve in sieves):
+                outside |= (new < np.nanmin(old)) | (new > np.nanmax(old))
     return float(outside.mean())
 
 

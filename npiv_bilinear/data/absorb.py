@@ -2,44 +2,53 @@
 
 from __future__ import annotations
 
+import os
+import pickle
+import subprocess
+import sys
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-import within
 
 from ..blocks import Array
 from ..errors import DataError
-from ..formula.factors import rows_of
-from ..formula.matrix import ModelMatrix
+from ..formula import tolerances
 from ..formula.sample import Sample
+from ..formula.terms import Design
+from . import demeaning
 from .effects import Effects
 
-_TOLERANCE = 1e-11
-# A column of which less than this share is left was spanned by the effects.
-_LEFT = 1e-7
+_IMPORTED_BY = os.getpid()
 
 
-def absorb(matrix: ModelMatrix, sample: Sample, names: Sequence[str]) -> tuple[Array, Effects]:
+def absorb(design: Design, sample: Sample, names: Sequence[str]) -> tuple[Array, Effects]:
     """The model's columns net of the effects, and the effects."""
     codes = [sample.labels(name, "absorb")[0] for name in names]
-    columns = np.empty((matrix.width, sample.nobs))
-    for start in range(0, sample.nobs, 8192):
-        rows = slice(start, start + 8192)
-        columns[:, rows] = matrix.evaluate(rows_of(sample.data, rows))[0]
+    columns = np.empty((design.matrix.width, sample.nobs))
+    for batch in sample.data.batches(8192):
+        columns[:, batch.positions] = design.matrix.evaluate(batch)[0]
     means = columns.mean(axis=1)
     columns -= means[:, None]
     spread = np.sqrt(np.einsum("ij,ij->i", columns, columns) / sample.nobs)
     weights = None if sample.weights is None else sample.weights / sample.weights.mean()
-    found = within.solve_batch(
-        np.array(codes, dtype=np.uint32).T,
-        columns[1:].T,
-        weights,
-        within.LsmrOptions(tol=_TOLERANCE, maxiter=10_000),
+    solve = demeaning.demeaned if os.getpid() == _IMPORTED_BY else _in_a_new_process
+    found, converged = solve(
+        np.array(codes, dtype=np.uint32).T, columns[1:].T, weights, tolerances.DEMEANING
     )
-    if not all(found.converged):
+    if not converged:
         raise DataError(
             f"The effects of {', '.join(names)} could not be taken out to full accuracy. Enter the "
             "one with the fewest levels as a C(...) control."
         )
-    columns[1:] = found.demeaned.T
-    return columns, Effects(names, codes, _LEFT * spread + 1e-13 * np.abs(means))
+    columns[1:] = found.T
+    noise = tolerances.LEFT_BY_EFFECTS * spread + tolerances.LEFT_BY_MEAN * np.abs(means)
+    return columns, Effects(names, codes, noise + design.precision * np.hypot(means, spread))
+
+
+def _in_a_new_process(*arguments: Any) -> tuple[Array, bool]:
+    """A fork copies the solver's pool of threads but not the threads, and would wait for ever."""
+    command = [sys.executable, "-P", demeaning.__file__]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    answer = subprocess.check_output(command, input=pickle.dumps(arguments), env=environment)
+    return pickle.loads(answer)

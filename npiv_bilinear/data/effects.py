@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
 from ..blocks import Array, Indices
 
@@ -32,13 +33,14 @@ class Effects:
 def rank_of(codes: Sequence[Indices]) -> int:
     """The rank of all the dummies: exact for one or two effects, and an upper bound beyond.
 
-    Each effect loses one level for each group of rows that it and an earlier effect set apart.
+    Two effects share one dimension for each group of rows that they set apart. Each effect is
+    paired with one other, along the tree of pairs that share most, so their order is of no account.
     """
-    rank = 0
-    for i, later in enumerate(codes):
-        count = int(later.max()) + 1
-        rank += count - max((_components(earlier, later) for earlier in codes[:i]), default=0)
-    return rank
+    sizes = [int(own.max()) + 1 for own in codes]
+    shared = np.zeros((len(codes), len(codes)))
+    for i, j in itertools.combinations(range(len(codes)), 2):
+        shared[i, j] = _components(codes[i], codes[j])
+    return sum(sizes) + int(minimum_spanning_tree(-shared).sum()) if codes else 0
 
 
 def _components(first: Indices, second: Indices) -> int:

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ..blocks import Array, Block, FunctionalRows, Grouping, Indices, Mask, Part, T
-from ..formula.columns import Data
-from ..formula.factors import Factor, rows_of, spread_rows
+from ..formula.factors import Factor
 from ..formula.matrix import ModelMatrix, places
 from ..formula.operations import Operation
+from ..formula.rows import Rows, spread_rows
 from ..formula.sample import Sample
 
 # Blocks are kept between passes if they are this small in all; if costly to make, up to this size.
@@ -21,19 +21,18 @@ _CHEAP_BYTES, _COSTLY_BYTES = 2**24, 2**31
 
 @dataclass(frozen=True)
 class Subgroup:
-    """The rows where the column `where` is true, and the factor `by` is at its `level`-th level."""
+    """The rows in each of the named `masks`, and at the given level of each factor."""
 
-    where: str | None = None
-    by: Factor | None = None
-    level: int = 0
+    masks: Sequence[str] = ()
+    levels: Mapping[Factor, int] = field(default_factory=dict)
 
-    def mask(self, data: Data, seen: dict[Any, Any]) -> Mask | None:
-        mask = None if self.where is None else data[self.where] != 0
-        if self.by is None:
-            return mask
-        if self.by not in seen:
-            seen[self.by] = self.by.codes(data)
-        return seen[self.by] == self.level if mask is None else mask & (seen[self.by] == self.level)
+    def mask(self, data: Rows, seen: dict[Any, Any]) -> Mask | None:
+        conditions = [data.masks[name] for name in self.masks]
+        for factor, level in self.levels.items():
+            if factor not in seen:
+                seen[factor] = factor.codes(data)
+            conditions.append(seen[factor] == level)
+        return np.logical_and.reduce(conditions) if conditions else None
 
 
 @dataclass
@@ -57,16 +56,16 @@ class BlockBuilder:
 
     def block(
         self,
-        data: Data,
+        data: Rows,
         weights: Array | None,
         rows: slice | Indices,
-        within: Array | None = None,
+        columns: Array | None = None,
         checked: bool = False,
     ) -> Block:
-        """`within`, if given, holds the model's columns net of fixed effects."""
-        data = rows_of(data, rows)
+        """`columns` are the model's, if they are at hand: from arrays, or net of fixed effects."""
+        data = data.take(rows)
         dense, sparse = (
-            self.matrix.evaluate(data, checked) if within is None else (within[:, rows], None)
+            self.matrix.evaluate(data, checked) if columns is None else (columns[:, rows], None)
         )
         seen: dict[Any, Any] = {}
         functionals = []
@@ -126,16 +125,18 @@ class MemorySource:
         self,
         builder: BlockBuilder,
         sample: Sample,
-        within: Array | None = None,
+        columns: Array | None = None,
         mean_weight: float | None = None,
     ) -> None:
-        self.builder, self.sample, self.within = builder, sample, within
+        self.builder, self.sample, self.columns = builder, sample, columns
         self._checked = False  # True once a whole pass has found every value finite.
         self.nobs, self.weighted = sample.nobs, sample.weights is not None
         self.weights = sample.weights
         if sample.weights is not None:
             self.weights = sample.weights / (mean_weight or sample.weights.mean())
-        costly = any(factor.sieves for factor in builder.matrix.factors.values()) and within is None
+        costly = (
+            any(factor.sieves for factor in builder.matrix.factors.values()) and columns is None
+        )
         room = (_COSTLY_BYTES if costly else _CHEAP_BYTES) // (8 * builder.dense_width)
         keep = (costly or self.nobs <= room) and mean_weight is None
         self._kept = _Store(builder.dense_width, min(self.nobs, room) if keep else 0)
@@ -148,7 +149,7 @@ class MemorySource:
         return KnownClusters(self.sample.clusters(groups))
 
     def _block(self, rows: slice | Indices) -> Block:
-        return self.builder.block(self.sample.data, self.weights, rows, self.within, self._checked)
+        return self.builder.block(self.sample.data, self.weights, rows, self.columns, self._checked)
 
     def blocks(self, rows: Indices | None = None) -> Iterator[Block]:
         size, kept = self.builder.block_rows, self._kept

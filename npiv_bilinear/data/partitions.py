@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import functools
 import sys
@@ -15,11 +14,16 @@ import pandas as pd
 
 from ..blocks import Block, Grouping, Part, T
 from ..errors import DataError, OptionError
-from ..formula.columns import Names
-from ..formula.expressions import Transform
-from ..formula.factors import Factor, evaluating
-from ..formula.sample import Reader, Sample, ways
+from ..formula.evaluation import evaluating
+from ..formula.expressions import Call, Kind, Node, Transform, nodes_in
+from ..formula.factors import Factor
+from ..formula.groupings import ways
+from ..formula.reader import Reader
+from ..formula.rules import Reads
+from ..formula.sample import Sample
+from ..formula.tables import PandasTable, Table
 from ..formula.transforms import Standardize
+from .hashes import checksum, label_hashes, row_hashes
 from .memory import BlockBuilder, MemorySource
 
 # Knots are learnt from this many distinct rows, which is all of them in a small frame.
@@ -28,8 +32,7 @@ _FAN_IN = 4
 
 
 def is_partitioned(data: Any) -> bool:
-    module = sys.modules.get("dask.dataframe")
-    return module is not None and isinstance(data, module.DataFrame)
+    return hasattr(type(data), "to_delayed") and hasattr(data, "columns")
 
 
 def unsupported(what: str, remedy: str = "Call .compute() on the data first.") -> OptionError:
@@ -37,12 +40,11 @@ def unsupported(what: str, remedy: str = "Call .compute() on the data first.") -
 
 
 def _over_partitions(frame: Any, task: Callable[[pd.DataFrame], Any], merge: Callable) -> Any:
-    """Map and reduce. `task` gives None for a partition with no rows in the sample."""
+    """Map and reduce."""
     import dask
 
     def merged(*answers: Any) -> Any:
-        found = [answer for answer in answers if answer is not None]
-        return functools.reduce(merge, found) if found else None
+        return functools.reduce(merge, answers)
 
     level = [dask.delayed(task, name=None)(partition) for partition in frame.to_delayed()]
     while len(level) > 1:
@@ -58,10 +60,6 @@ def _computed(answer: Any) -> Any:
 
     if not sys.stderr.isatty():
         return answer.compute()
-    if (distributed := sys.modules.get("distributed")) is not None:
-        with contextlib.suppress(ValueError):
-            answer = distributed.default_client().persist(answer)
-            distributed.progress(answer, notebook=False, out=sys.stderr)
     with ProgressBar(minimum=2, out=sys.stderr):
         return answer.compute()
 
@@ -81,11 +79,10 @@ class _Scan:
     dropped: dict[str, int]
 
     @classmethod
-    def of(cls, sample: Sample, size: int) -> _Scan:
-        rows = sample.rows()
-        # A partition with a gap holds as floats what another holds as integers.
-        alike = rows.astype({n: float for n, t in rows.dtypes.items() if t.kind in "biuf"})
-        hashes = pd.util.hash_pandas_object(alike, index=False).to_numpy()
+    def of(cls, sample: Sample, names: Sequence[str], size: int) -> _Scan:
+        columns = {name: sample.table.column(name).array[sample.positions] for name in names}
+        rows = pd.DataFrame(columns)
+        hashes = row_hashes(rows)
         weight = sample.nobs if sample.weights is None else sample.weights.sum()
         ones = np.ones(len(rows), dtype=np.int64)
         return cls(rows, hashes, ones, sample.nobs, float(weight), sample.dropped).thinned(size)
@@ -106,7 +103,7 @@ class _Scan:
 
     def merged(self, other: _Scan, size: int) -> _Scan:
         return _Scan(
-            pd.concat([self.rows, other.rows], ignore_index=True),
+            _stacked(self.rows, other.rows),
             np.concatenate([self.hashes, other.hashes]),
             np.concatenate([self.counts, other.counts]),
             self.nobs + other.nobs,
@@ -120,6 +117,17 @@ class _Scan:
         return self.rows.iloc[np.repeat(np.arange(len(counts)), counts)].reset_index(drop=True)
 
 
+def _stacked(one: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
+    """Columns whose types differ become objects, since floats would round long integers."""
+    differing = {name: object for name in one if one[name].dtype != other[name].dtype}
+    frames = [frame.astype(differing) for frame in (one, other) if len(frame)]
+    return pd.concat(frames, ignore_index=True) if len(frames) == 2 else max(one, other, key=len)
+
+
+def _reads_other_rows(node: Node) -> OptionError:
+    return unsupported(f"{node.code}, which depends on other rows,", "Store it as a column.")
+
+
 class Partitions:
     """The sample of a Dask DataFrame.
 
@@ -129,21 +137,26 @@ class Partitions:
         Rows from all partitions, which stand in for the sample while the design is learnt.
     """
 
-    def __init__(self, frame: Any, reader: Reader, needs_knots: bool) -> None:
-        given = {**reader.extras, "subset": reader.subset}
-        for key, value in given.items():
+    def __init__(self, frame: Any, reader: Reader) -> None:
+        given = {**reader.by_row, "subset": reader.subset}
+        for what, value in given.items():
             if value is not None and not isinstance(value, str):
-                raise unsupported(
-                    f"{key.strip('<>')} as an array", "Make it a column, and name it."
-                )
-        self.frame, self.reader = frame, replace(reader, examined=True)
-        self.columns = [*reader.read_columns, *(v for v in given.values() if v is not None)]
+                raise unsupported(f"{what} as an array", "Make it a column, and name it.")
+        calls = [node for node in reader.nodes if isinstance(node, Call)]
+        for node in reversed(calls):
+            if node.rule.reads is Reads.OTHER_ROWS:
+                raise _reads_other_rows(node)
+        names = [column.code for column in reader.columns]
+        names = list(dict.fromkeys(names + [name for name in given.values() if name is not None]))
+        self.frame, self.reader, self.columns = frame, reader, names
+        self._checksums: dict[tuple[str, ...], int] = {}
+        needs_knots = any(isinstance(node, Transform) for node in reader.nodes)
         size = _PILOT_ROWS if needs_knots else _PILOT_ROWS // 20
 
-        def scan(sample: Sample) -> _Scan:
-            return _Scan.of(sample, size)
+        def scan(table: Table) -> _Scan:
+            return _Scan.of(reader.survey(table), names, size)
 
-        found = self.reduce(scan, lambda a, b: a.merged(b, size), empty_too=True)
+        found = self._one_pass(scan, lambda a, b: a.merged(b, size))
         if found is None or not found.nobs:
             raise DataError(
                 "No rows are left to fit. Check for missing values, subset and weights."
@@ -153,49 +166,66 @@ class Partitions:
             found.dropped,
             found.weight / found.nobs,
         )
-        self.pilot = reader.read(found.frame())
-        for node in reader.nodes:
-            if node.frozen is not None or not node.rowwise:
-                raise unsupported(
-                    f"{node.code}, which depends on other rows,", "Store it as a column."
+        self.pilot = reader.learn(PandasTable(found.frame()))
+        for node in calls:
+            if node.kind is not Kind.ROW_WISE:
+                raise _reads_other_rows(node)
+
+    def _one_pass(
+        self, task: Callable[[Table], Any], merge: Callable, extra: Sequence[str] = ()
+    ) -> Any:
+        """Run `task` on every partition, and see that the data is what it was."""
+        header = PandasTable(self.frame._meta)
+        names = list(dict.fromkeys([*self.columns, *extra]))
+        places = sorted({header.place(name) for name in names})
+        labels = [header.header[place] for place in places if place < len(header.header)]
+        named_sets = dict.fromkeys([tuple(self.columns), tuple(extra)])
+
+        def run(partition: pd.DataFrame) -> tuple[Any, list[int]]:
+            table = PandasTable(partition)
+            sums = [checksum(table, own) for own in named_sets]
+            return task(table) if len(table) else None, sums
+
+        def merged(one: Any, other: Any) -> tuple[Any, list[int]]:
+            answers = [answer for answer in (one[0], other[0]) if answer is not None]
+            sums = [(a + b) % 2**64 for a, b in zip(one[1], other[1], strict=True)]
+            return functools.reduce(merge, answers) if answers else None, sums
+
+        answer, sums = _over_partitions(self.frame[labels], run, merged)
+        for own, found in zip(named_sets, sums, strict=True):
+            if self._checksums.setdefault(own, found) != found:
+                raise DataError(
+                    "The data has changed since the model first read it. Build the model again, "
+                    "from files that stay as they are, or .persist() the frame."
                 )
+        return answer
 
     def reduce(
-        self,
-        task: Callable[[Sample], T],
-        merge: Callable[[T, T], T],
-        extra: Sequence[str] = (),
-        empty_too: bool = False,
+        self, task: Callable[[Sample], T], merge: Callable[[T, T], T], extra: Sequence[str] = ()
     ) -> T:
-        names, reader = Names(self.frame._meta), self.reader
-        labels = [self.frame.columns[names.place(name)] for name in (*self.columns, *extra)]
+        """Run `task` on the sample of each partition, with the `extra` columns at hand too."""
+        reader, header = self.reader, PandasTable(self.frame._meta)
 
-        def run(partition: pd.DataFrame) -> T | None:
-            sample = reader.read(partition)
-            return task(sample) if sample.nobs or (empty_too and len(partition)) else None
+        def run(table: Table) -> T | None:
+            sample = reader.read(table)
+            return task(sample) if sample.nobs else None
 
-        return _over_partitions(self.frame[list(dict.fromkeys(labels))], run, merge)
+        return self._one_pass(run, merge, [part for name in extra for part in header.crossed(name)])
 
     def complete(self, factors: Sequence[Factor]) -> None:
         """Replace the pilot's category levels, means and variances by those of all the rows."""
-        categories = [factor for factor in factors if factor.levels is not None]
+        categories = [factor for factor in factors if factor.is_categorical]
         nodes = dict.fromkeys(node for factor in factors for node in factor.transforms)
         scalings = [node for node in nodes if isinstance(node.state, Standardize)]
         for node in nodes:
-            inner = [
-                part for part in node.walk() if isinstance(part, Transform) and part is not node
-            ]
+            inner = [part for part in nodes_in(node.children) if isinstance(part, Transform)]
             if node in scalings and inner:
                 raise unsupported(f"{node.code}, which scales another transform,")
             if node not in scalings and not node.is_sieve:
                 raise unsupported(f"The stateful transform {node.code}")
         for factor in factors:
             scaled = any(node in scalings for node in factor.transforms)
-            if (
-                scaled
-                and (factor.sieves or factor.levels is not None)
-                and self.pilot.nobs != self.nobs
-            ):
+            if scaled and (factor.sieves or factor.is_categorical) and self.pilot.nobs != self.nobs:
                 raise unsupported(
                     f"{factor.code}, with its inner scaling,", "Leave the scaling out."
                 )
@@ -206,20 +236,33 @@ class Partitions:
             states = [node.function() for node in scalings]
             for node, state in zip(scalings, states, strict=True):
                 with evaluating(node.code):
-                    node.apply(state.memorize_chunk, sample.data)
+                    node.call(state.memorize_chunk, _present_operands(node, sample))
             return [factor.present(sample.data) for factor in categories], states
 
         def merge(one: Any, other: Any) -> tuple[list[pd.Index], list[Standardize]]:
             states = copy.deepcopy(one[1])
             for state, more in zip(states, other[1], strict=True):
                 state.absorb(more)
-            return [a.append(b).unique() for a, b in zip(one[0], other[0], strict=True)], states
+            return [_union(a, b) for a, b in zip(one[0], other[0], strict=True)], states
 
         levels, states = self.reduce(look, merge)
         for factor, present in zip(categories, levels, strict=True):
             factor.set_levels(present, self.pilot.data)
         for node, state in zip(scalings, states, strict=True):
             node.state = state
+        if scalings:
+            self.pilot = self.reader.read(self.pilot.table)
+
+
+def _union(one: pd.Index, other: pd.Index) -> pd.Index:
+    return pd.Index(list(dict.fromkeys([*one.tolist(), *other.tolist()])), tupleize_cols=False)
+
+
+def _present_operands(node: Transform, sample: Sample) -> list[Any]:
+    """A scaling's arguments, without the gaps that a term around it fills."""
+    values = sample.data.evaluator().arguments(node)
+    rows = np.flatnonzero(np.broadcast_to(~values[0].missing, sample.nobs))
+    return [value.take(rows).floats() if value.by_row else value.values for value in values]
 
 
 @dataclass(frozen=True)
@@ -232,9 +275,7 @@ class NamedClusters:
         found = []
         for name in self.columns:
             codes, labels = part.sample.labels(name, "groups")
-            if labels.dtype.kind == "f" and (labels == np.floor(labels)).all():
-                labels = labels.astype(np.int64)
-            found.append(Grouping(codes, pd.util.hash_array(labels.to_numpy())))
+            found.append(Grouping(codes, label_hashes(labels)))
         if len(found) == 2:
             pairs = pd.DataFrame({i: way.ids[way.codes] for i, way in enumerate(found)})
             hashes = pd.util.hash_pandas_object(pairs, index=False).to_numpy()

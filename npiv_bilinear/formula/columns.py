@@ -1,229 +1,130 @@
-"""The one place where a user's values become arrays: float64, int64, bool or labels."""
+"""The types of columns. A term sees a *widened* column, and the model a *finished* one.
+
+Widening makes numbers 64 bits wide, and changes nothing else. A finished column is an array of
+floats, integers or booleans, or else `Labels`.
+"""
 
 from __future__ import annotations
 
-import re
-import unicodedata
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+import numbers
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.io.stata import StataMissingValue
 
-from ..blocks import Array, Indices, Mask
-from ..errors import DataError, suggestion
+from ..blocks import Array, Mask
+from ..errors import DataError, listing
+from .labels import Labels, check_meant, tidied
 
-_NUMBERS = {"floating", "mixed-integer-float", "decimal", "empty"}
-_WIDEST: dict[str, type] = {"b": np.bool_, "i": np.int64, "f": np.float64}
-# Digits with the separators, signs and units that spreadsheets leave in numbers and dates.
-_NUMBER_LIKE = re.compile(
-    r"\(?[-+−]?[$€£¥]?\s*[-+−]?[.,]?\d[\d\s.,'’]*([eE][-+]?\d+)?\s*[%$€£¥)-]?"
-    r"|[-+−]?\d[\d,]*[.,]\d+ ?\D{1,5}"
-)
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE_LIKE = re.compile(
-    rf"\d{{1,4}}[-/. ](\d\d?|{_MONTH})[-/. ]\d{{1,4}}([ T].*)?|{_MONTH}\.? \d\d?,? \d{{4}}", re.I
-)
+Values = Any  # a finished column
+NO_ROWS: Any = np.False_  # a mask that takes no memory
+
+_WIDEST: dict[str, type] = {"b": np.bool_, "i": np.int64, "u": np.int64, "f": np.float64}
+_NUMBERS = ("integer", "integer-na", "floating", "mixed-integer-float", "decimal", "empty")
 
 
-@dataclass(frozen=True)
-class Labels:
-    """A column of categories: a code for each row, −1 where it is missing.
-
-    Attributes
-    ----------
-    declared : bool
-        Whether the user made it a Categorical, whose order then counts.
-    doubt : str
-        Why the column may not be meant as categories, if so.
-    """
-
-    codes: Indices
-    levels: pd.Index
-    declared: bool = False
-    ordered: bool = False
-    doubt: str = ""
-
-    def __len__(self) -> int:
-        return len(self.codes)
-
-    def __getitem__(self, rows: Any) -> Labels:
-        return replace(self, codes=self.codes[rows])
-
-    def present(self) -> pd.Index:
-        return self.levels[np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:] > 0]
+def widened(column: Any, name: str) -> Any:
+    """A Series or an array as an array. Integers and booleans with gaps are nullable."""
+    values = column
+    if isinstance(column, pd.Series | pd.Index):
+        values = column.to_numpy() if _is_numpy(column, "biufO") else column.array
+    if isinstance(values, pd.arrays.SparseArray | pd.arrays.NumpyExtensionArray):
+        values = values if isinstance(values.dtype, pd.StringDtype) else np.asarray(values)
+    kind = values.dtype.kind
+    if kind == "c":
+        raise DataError(f"{name!r} holds complex numbers. Pass their real parts.")
+    if _is_numpy(values, "bif"):
+        return values.astype(_WIDEST[kind], copy=False)
+    if kind == "f":
+        return values.to_numpy(dtype=np.float64, na_value=np.nan)
+    if kind in "biu":
+        return _whole_numbers(values, _WIDEST[kind])
+    if _is_numpy(values, "OSU") or (isinstance(values.dtype, pd.ArrowDtype) and kind == "O"):
+        return _from_objects(np.asarray(values, dtype=object))
+    return values
 
 
-Values = Any  # an ndarray or Labels
-Data = Mapping[str, Values]
+def _is_numpy(values: Any, kinds: str) -> bool:
+    return isinstance(values.dtype, np.dtype) and values.dtype.kind in kinds
 
 
-def as_frame(data: Any, what: str = "data") -> pd.DataFrame:
-    """A pandas frame that the user's later assignments do not reach."""
-    if isinstance(data, pd.DataFrame):
-        return data.copy(deep=False)
-    if hasattr(data, "to_pandas") and isinstance(frame := data.to_pandas(), pd.DataFrame):
-        return frame
-    if isinstance(data, Mapping) or (isinstance(data, np.ndarray) and data.dtype.names):
-        try:
-            return pd.DataFrame(data)
-        except ValueError as error:
-            raise DataError(f"{what} must hold columns of one length: {error}.") from None
-    raise TypeError(
-        f"{what} must be a pandas or polars frame, an Arrow table or a dict of arrays, not "
-        f"{type(data).__name__}. Read a file with pandas first."
-    )
+def _whole_numbers(values: Any, dtype: type) -> Any:
+    missing = np.asarray(pd.isna(values))
+    present = values[~missing]
+    if len(present) and not -(2**63) <= int(present.min()) <= int(present.max()) < 2**63:
+        return np.asarray(values.astype(object))  # Ids, surely: as floats, neighbours would merge.
+    whole: Any = np.zeros(len(values), dtype=dtype)
+    whole[~missing] = np.asarray(present, dtype=dtype)
+    nullable = pd.arrays.BooleanArray if dtype is np.bool_ else pd.arrays.IntegerArray
+    return nullable(whole, missing) if missing.any() else whole
 
 
-class Names:
-    """Finds a frame's columns by name. Blanks around a name in the header do not count."""
-
-    def __init__(self, frame: pd.DataFrame) -> None:
-        self._places: dict[str, list[int]] = {}
-        labels = list(frame.columns)
-        for place, label in enumerate(labels):
-            self._places.setdefault(str(label), []).append(place)
-        exact = set(self._places)
-        for place, label in enumerate(labels):
-            if (name := str(label).strip()) not in exact:
-                self._places.setdefault(name, []).append(place)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._places
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
-
-    def missing(self, name: str) -> str:
-        """The message for a name that is not a column."""
-        names = list(self._places)
-        if 0 < len(names) <= 2 and re.search(r"[;\t|,]", names[0]):
-            return (
-                f"The data has no column {name!r}; its header is {names[0]!r}. The file seems to "
-                "have been read with the wrong separator: see sep= in pandas.read_csv."
-            )
-        if sum(known.startswith("Unnamed: ") for known in names) > len(names) / 2:
-            return (
-                f"The data has no column {name!r}, and most have no name. If the file has a title "
-                "above its header, see skiprows= in pandas.read_csv."
-            )
-        return f"The data has no column {name!r}. {suggestion(name, names)}"
-
-    def place(self, name: str) -> int:
-        if name not in self._places:
-            raise DataError(self.missing(name))
-        if len(self._places[name]) > 1:
-            raise DataError(f"The data has several columns named {name!r}. Rename or drop one.")
-        return self._places[name][0]
+def _from_objects(values: Any) -> Any:
+    """Python's own numbers in the type that keeps them all apart."""
+    kind = pd.api.types.infer_dtype(values)
+    if kind == "string" or values.ndim != 1:
+        return values
+    missing = pd.isna(values)
+    if kind.startswith("mixed"):
+        missing |= np.array([isinstance(value, StataMissingValue) for value in values], dtype=bool)
+        values = np.where(missing, np.nan, values)
+    present = values[~missing]
+    kind = pd.api.types.infer_dtype(present)
+    if kind in ("boolean", "integer"):
+        return _whole_numbers(values, _WIDEST[kind[0]])
+    if kind not in _NUMBERS and not all(isinstance(v, numbers.Real | np.bool_) for v in present):
+        return values
+    floats = np.full(len(values), np.nan)
+    floats[~missing] = present
+    if kind in ("floating", "empty") or np.isinf(floats).any():
+        return floats
+    if all(value == int(value) for value in present):
+        return _whole_numbers(values, np.int64)
+    return values if len(set(present)) > len(set(floats[~missing])) else floats
 
 
-def normalise(series: pd.Series, name: str) -> tuple[Values, Mask | None]:
-    """A private copy of a column, and where it is missing, if anywhere."""
-    dtype = series.dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        codes = series.cat.codes.to_numpy(dtype=np.int64)
-        values: Values = Labels(codes, dtype.categories, True, bool(dtype.ordered))
-        return values, _any(codes < 0)
-    if dtype.kind == "c":
-        raise DataError(f"Column {name!r} holds complex numbers. Pass their real parts.")
-    kind = dtype.kind if dtype.kind in "biuf" else pd.api.types.infer_dtype(series)
-    if isinstance(dtype, np.dtype) and kind in ("b", "i", "f"):
-        values = series.to_numpy(dtype=_WIDEST[kind], copy=True)
-        return values, _gaps(values) if kind == "f" else None
-    if kind in ("b", "boolean") or (kind in ("i", "u", "integer") and _fits_int64(series)):
-        missing = series.isna().to_numpy()
-        values = np.zeros(len(series), dtype=_WIDEST.get(kind[0], np.int64))
-        values[~missing] = series[~missing].to_numpy(dtype=values.dtype)
-        return values, _any(missing)
-    if kind in ("u", "integer"):
-        # Identifiers, surely: as floats, neighbouring ones would merge.
-        return _labels(series, name, kind)
-    if kind == "f" or kind in _NUMBERS or (dtype.kind == "O" and _all_numbers(series, kind)):
-        values = series.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
-        return values, _gaps(values)
-    return _labels(series, name, kind)
+def finished(values: Any, name: str) -> Values:
+    """A widened column as the model takes it."""
+    if np.ndim(values) == 2:
+        return np.asarray(values, dtype=np.float64)
+    if values.dtype.kind not in "bif":
+        return Labels.of(values, name)
+    if isinstance(values, np.ndarray):
+        return values
+    if values.isna().any():
+        return values.to_numpy(dtype=np.float64, na_value=np.nan)
+    return values.to_numpy(dtype=_WIDEST[values.dtype.kind])
 
 
-def _fits_int64(series: pd.Series) -> bool:
-    present = series.dropna()
-    return present.empty or max(int(present.max()), -1 - int(present.min())) < 2**63
-
-
-def _any(mask: Mask) -> Mask | None:
-    return mask if mask.any() else None
-
-
-def _gaps(values: np.ndarray) -> Mask | None:
+def nan_rows(values: Any) -> Mask:
+    """The rows that hold NaN, or one of pandas' other marks of a gap."""
     # The minimum is NaN if any value is, and finding it allocates nothing.
-    return np.isnan(values) if np.isnan(values.min(initial=0)) else None
+    if (
+        isinstance(values, np.ndarray)
+        and _is_numpy(values, "bif")
+        and not np.isnan(values.min(initial=0))
+    ):
+        return NO_ROWS
+    found: Any = np.asarray(pd.isna(values))
+    return found if found.ndim == 1 else found.reshape(len(found), -1).any(axis=1)
 
 
-def _all_numbers(series: pd.Series, kind: str) -> bool:
-    """Whether an object column of several types holds only numbers and gaps."""
-    real = int | float | np.number | np.bool_
-    return kind.startswith("mixed") and all(isinstance(value, real) for value in series.dropna())
-
-
-def _labels(series: pd.Series, name: str, kind: str) -> tuple[Labels, Mask | None]:
-    try:
-        codes, levels = pd.factorize(series)
-    except (TypeError, NotImplementedError):
-        raise DataError(f"Column {name!r} holds lists or the like. Give one value a row.") from None
-    if kind == "string":
-        trimmed = levels.str.strip()
-        if (trimmed != levels).any() or (trimmed == "").any():
-            # Blanks around a label, or in place of one, are a spreadsheet's and not the user's.
-            merged, levels = pd.factorize(trimmed.where(trimmed != ""))
-            codes = np.append(merged, -1)[codes]
-    return Labels(codes, levels, doubt=_doubt(codes, levels, kind)), _any(codes < 0)
-
-
-def _doubt(codes: Indices, levels: pd.Index, kind: str) -> str:
-    """Say so if the labels look like numbers or dates, or like two spellings of one label."""
-    first = list(levels[:1000])
-    if not first:
-        return ""
-    if kind in ("u", "integer"):
-        return "holds integers too large for 64 bits. Convert them to floats"
-    if kind.startswith(("date", "time", "period")):
-        return f"holds dates or times, such as {str(first[0])!r}. Turn them into numbers"
-    numeric = np.array([not isinstance(v, str) or bool(_NUMBER_LIKE.fullmatch(v)) for v in first])
-    rows = np.bincount(codes + 1, minlength=len(levels) + 1)[1 : len(first) + 1]
-    if kind != "interval" and (numeric.mean() >= 0.5 or rows @ numeric >= rows.sum() / 2):
-        unread = pd.to_numeric(pd.Series(first, dtype=object), errors="coerce").isna()
-        texts = [value for value in first if isinstance(value, str)] or first
-        return (
-            f"holds text, such as {first[unread.argmax()] if unread.any() else texts[0]!r}, where "
-            "numbers seem to be meant. Convert it with pandas.to_numeric, or read the file with "
-            "decimal=, thousands= or na_values="
-        )
-    if np.mean([bool(_DATE_LIKE.fullmatch(str(value))) for value in first]) >= 0.5:
-        return f"holds dates, such as {first[0]!r}. Turn them into numbers"
-    seen: dict[str, Any] = {}
-    for label in first:
-        plain = unicodedata.normalize("NFKC", str(label)).casefold().rstrip(".")
-        if seen.setdefault(plain, label) != label:
-            return (
-                f"holds both {seen[plain]!a} and {label!a}, which look like one label. Unify them"
-            )
-    return ""
-
-
-def check_meant(labels: Labels, name: str) -> None:
-    """Refuse doubtful labels, unless the user has asked for categories."""
-    if labels.doubt:
-        raise DataError(
-            f"Column {name!r} {labels.doubt}. To take its values as categories, write C({name})."
-        )
+def missing_rows(values: Any, name: str) -> Mask:
+    """The rows of a widened column that hold NaN or a blank label."""
+    if np.ndim(values) == 2 or values.dtype.kind in "bifmM":
+        return nan_rows(values)
+    return Labels.of(values, name).codes < 0
 
 
 def as_numbers(values: Values, name: str) -> Array:
-    """The column in float64, for a role that needs numbers."""
+    """A finished column in float64, for a role that needs numbers."""
     if not isinstance(values, Labels):
         return np.asarray(values, dtype=np.float64)
-    if values.levels.dtype.kind in "biuf":
-        return np.append(values.levels.to_numpy(dtype=np.float64), np.nan)[values.codes]
+    levels = widened(values.levels, name)
+    if levels.dtype.kind in "bif":
+        return np.append(finished(levels, name), np.nan)[values.codes]
     check_meant(values, name)
     raise DataError(
         f"Column {name!r} holds text, such as {next(iter(values.levels), '')!r}, where numbers are "
@@ -231,55 +132,106 @@ def as_numbers(values: Values, name: str) -> Array:
     )
 
 
-def as_series(values: Values, missing: Mask | None, exact: bool) -> pd.Series:
-    """The column as the user's own functions see it. Integers are floats unless `exact`."""
-    if isinstance(values, Labels):
-        categories = pd.Categorical.from_codes(values.codes, values.levels, values.ordered)
-        return pd.Series(categories if values.declared else np.asarray(categories))
-    series = pd.Series(
-        values, dtype=float if values.dtype.kind == "i" and not exact else None, copy=True
-    )
-    return series if missing is None or not missing.any() else series.astype(float).mask(missing)
-
-
-def aligned(value: Any, frame: pd.DataFrame, what: str) -> pd.Series:
-    """A column name, a Series or an array, as a Series in the frame's order."""
-    if isinstance(value, str):
-        return frame.iloc[:, Names(frame).place(value)]
-    if isinstance(value, pd.DataFrame) and value.shape[1] == 1:
-        value = value.iloc[:, 0]
-    if isinstance(value, pd.Series):
-        if value.index.equals(frame.index):
-            return value
-        if not (value.index.is_unique and frame.index.is_unique):
-            raise DataError(
-                f"{what} is a Series whose index differs from the data's, and labels repeat, so "
-                "the rows cannot be matched. Pass a column name, or an array in the data's order."
-            )
-        return value.reindex(frame.index)
-    shape = np.shape(value)
-    if shape not in ((len(frame),), (len(frame), 1)):
-        raise DataError(
-            f"{what} must be a column name, a Series, or an array as long as the data "
-            f"({len(frame):,} rows, those with missing values included). Got shape {shape}."
-        )
-    return pd.Series(np.asarray(value)[:, 0] if len(shape) == 2 else value)
-
-
 def as_mask(values: Values, what: str) -> Mask:
-    """A column of booleans, or of zeros and ones."""
+    """A finished column of booleans, or of zeros and ones."""
     if not isinstance(values, Labels) and np.isin(values, (0, 1)).all():
-        return np.asarray(values, dtype=bool)
+        return np.array(values, dtype=bool)
     raise DataError(f"{what} must hold True and False, or 1 and 0. Build it with a comparison.")
 
 
-def filled(like: Values, value: Any, name: str) -> Values:
-    """A column as long as `like` and of its type, with `value` on every row."""
-    if isinstance(like, Labels):
-        codes = np.zeros(len(like), dtype=np.int64)
-        return replace(like, codes=codes, levels=pd.Index([value]), ordered=False)
-    if not isinstance(value, int | float | np.number | np.bool_) or not np.isfinite(value):
-        raise DataError(f"Column {name!r} holds numbers, and cannot be set to {value!r}.")
-    if like.dtype == bool and value not in (0, 1):
-        raise DataError(f"Column {name!r} holds True and False, and cannot be set to {value!r}.")
-    return np.full(len(like), value, dtype=bool if like.dtype == bool else np.float64)
+def float_type(dtype: Any) -> type[np.floating[Any]]:
+    """The type of float that a column was stored in; float64 if it is not one of floats."""
+    plain = getattr(dtype, "numpy_dtype", dtype)
+    return plain.type if isinstance(plain, np.dtype) and plain.kind == "f" else np.float64
+
+
+def check_ids(values: Values, stored_as: type[np.floating[Any]], name: str) -> None:
+    """Refuse floats so large that neighbouring whole numbers were stored as one."""
+    limit = 2.0 ** (np.finfo(stored_as).nmant + 1)
+    are_floats = not isinstance(values, Labels) and values.dtype.kind == "f"
+    if are_floats and np.abs(values).max(initial=0) > limit:
+        raise DataError(
+            f"{name} holds ids above {limit:,.0f} as {stored_as.__name__}, in which different "
+            "ids may have become one. Read them as text, or as integers with dtype='Int64'."
+        )
+
+
+@dataclass(frozen=True)
+class FittedType:
+    """The type that a widened column had in the fit, to which new values are cast.
+
+    Attributes
+    ----------
+    spellings : dict
+        For a label that the fit saw only with blanks around it, or in bytes, that form.
+    """
+
+    dtype: Any
+    spellings: dict[Any, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, values: Any) -> FittedType:
+        if values.dtype.kind in "bifmM":
+            return cls(values.dtype)
+        seen = values.categories if isinstance(values, pd.Categorical) else pd.unique(values)
+        levels = pd.Index(seen, tupleize_cols=False).dropna()
+        tidy = tidied(levels)
+        only_untidy = tidy.notna() & ~tidy.isin(levels)
+        return cls(values.dtype, dict(zip(tidy[only_untidy], levels[only_untidy], strict=True)))
+
+    def cast(self, values: Any, name: str) -> Any:
+        """Widened values in this type, or as they are where it cannot hold them."""
+        if self.dtype.kind in "bif":
+            return self._numbers(values, name)
+        if isinstance(self.dtype, pd.CategoricalDtype):
+            return self._categories(values, name)
+        if self.dtype.kind == "M" and values.dtype.kind == "O":
+            try:
+                values = pd.to_datetime(np.asarray(values), format="ISO8601").array
+            except (ValueError, TypeError):
+                raise DataError(f"Column {name!r} held dates in the fit. Pass dates.") from None
+        if self.dtype.kind == "M" and getattr(values, "tz", None):
+            return values.tz_convert(getattr(self.dtype, "tz", values.tz))
+        if self.spellings or isinstance(values, pd.Categorical):
+            return np.array([self.spellings.get(value, value) for value in values], dtype=object)
+        return values
+
+    def _numbers(self, values: Any, name: str) -> Any:
+        if isinstance(values, pd.Categorical):
+            values = widened(np.asarray(values.astype(object)), name)
+        if values.dtype.kind == self.dtype.kind or values.dtype.kind not in "bif":
+            return values
+        floats = as_numbers(finished(values, name), name)
+        if self.dtype.kind == "f":
+            return floats
+        present = floats[~np.isnan(floats)]
+        fits = np.isin(present, (0, 1)) if self.dtype.kind == "b" else present == present.round()
+        if fits.all() and np.abs(present).max(initial=0) <= 2**53:
+            return _whole_numbers(floats, _WIDEST[self.dtype.kind])
+        return values
+
+    def _categories(self, values: Any, name: str) -> Any:
+        if values.dtype == self.dtype and values.categories.equals(self.dtype.categories):
+            return values
+        labels, known = Labels.of(values, name), self.dtype.categories
+        places = positions(known, pd.Index([self.spellings.get(v, v) for v in labels.levels]))
+        unseen = labels.levels[(places < 0) & (labels.counts() > 0)]
+        if not len(unseen):
+            return pd.Categorical.from_codes(np.append(places, -1)[labels.codes], dtype=self.dtype)
+        if known.dtype.kind in "iuf":
+            return values
+        raise no_level(name, unseen.tolist()[0], known)
+
+
+def positions(levels: pd.Index, values: pd.Index) -> Any:
+    """Like ``get_indexer``, but True is 1."""
+    if (levels.dtype == bool) != (values.dtype == bool):
+        levels, values = (i.astype(np.int64) if i.dtype == bool else i for i in (levels, values))
+    return levels.get_indexer(values)
+
+
+def no_level(code: str, value: Any, levels: pd.Index) -> DataError:
+    return DataError(
+        f"{code} has no level {value!r} in the fit, so the model says nothing there. Its levels "
+        f"are {listing(levels.tolist())}."
+    )

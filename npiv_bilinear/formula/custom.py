@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..blocks import Array
 from ..errors import DataError, NPIVError, OptionError
+from . import tolerances
 from .matrix import Subterm
 from .new_rows import basis_on
 
@@ -18,7 +19,7 @@ from .new_rows import basis_on
 def functional_rows(
     m: Callable[..., Any], subterms: Sequence[Subterm], frame: pd.DataFrame
 ) -> Array:
-    """m(W; b) with a row for each row of `frame` and a column for each column b of `subterms`."""
+    """m(W; b) on the rows of `frame`, with a row of the array for each column b of `subterms`."""
     name = getattr(m, "__name__", "m")
 
     def run(h: Callable[[Any], Array]) -> Array:
@@ -46,7 +47,7 @@ def functional_rows(
 
     def fresh(coefficients: Array, record: list[Array]) -> Array:
         def h(rows: Any) -> Array:
-            record.append(basis_on(subterms, rows)[0])
+            record.append(basis_on(subterms, rows))
             return coefficients @ record[-1]
 
         return run(h)
@@ -59,10 +60,15 @@ def functional_rows(
         fresh(np.zeros(width), bases)
         rows = np.array([replay(itemgetter(j)) for j in range(width)])
         scale = np.sqrt(sum((np.nanmean(basis**2, axis=1) for basis in bases), np.zeros(width)))
+        # Small steps magnify the rounding in h, and by as much as they magnify noise.
+        gain = np.nanmax(np.abs(replay(lambda b: rng.standard_normal(b[0].shape))), initial=0)
         for size in (-30.0, 0.1, 3.0):
             coefficients = size * rng.normal(size=width) / np.where(scale > 0, scale, 1)
             gap = np.abs(fresh(coefficients, []) - coefficients @ rows)
-            allowed = 1e-6 * np.nanmax(np.abs(coefficients) @ np.abs(rows), initial=0)
+            sizes = np.abs(coefficients)
+            allowed = tolerances.LINEARITY * np.nanmax(sizes @ np.abs(rows), initial=0)
+            height = max((np.nanmax(sizes @ np.abs(b), initial=0) for b in bases), default=0)
+            allowed += tolerances.BASIS_ROUNDING * gain * height
             if not bases or np.any(~(gap <= allowed) & np.isfinite(rows).all(axis=0)):
                 raise OptionError(
                     f"The functional {name} is not linear in h: it may only add values of h(...), "
@@ -81,4 +87,4 @@ def functional_rows(
                     f"The functional {name} mixes values of h from different rows, which would "
                     "hide their sampling error. Give each row's own value, and do not average."
                 )
-    return rows.T
+    return rows

@@ -1,18 +1,26 @@
-"""The code of a factor, as a small picklable tree that can be evaluated on any rows."""
+"""The code of a factor, as a small tree that can be pickled. One piece of code is one node."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from ..errors import DataError
-from .columns import Data, Labels, as_numbers
-from .transforms import SIEVES
+from .columns import FittedType
+from .rules import Rule
+from .transforms import SCALINGS, SIEVES
+
+
+class Kind(Enum):
+    """What the sample has shown a call to be."""
+
+    ROW_WISE = auto()  # It is computed on whatever rows are at hand. Every call starts so.
+    LEARNT = auto()  # It is not a column, as x.mean() is not, and its value is remembered.
+    STORED = auto()  # It reads the other rows of the fit, as a rank does.
+    LAG = auto()  # It is stored too, but reads the whole frame.
 
 
 @dataclass(eq=False)
@@ -21,15 +29,8 @@ class Node:
 
     @property
     def children(self) -> list[Node]:
+        """The nodes that its values still depend on."""
         return []
-
-    def evaluate(self, data: Data) -> Any:
-        """The values, as numbers unless the node is a constant."""
-        raise NotImplementedError
-
-    def raw(self, data: Data) -> Any:
-        """The values as stored, labels included."""
-        return self.evaluate(data)
 
     def walk(self) -> Iterator[Node]:
         """This node and all below it, children first."""
@@ -37,70 +38,75 @@ class Node:
             yield from child.walk()
         yield self
 
+    def depends_on(self, nodes: Collection[Node]) -> bool:
+        return self in nodes or any(child.depends_on(nodes) for child in self.children)
+
     @property
     def columns(self) -> list[str]:
         """The frame's columns that the node reads."""
         return list(dict.fromkeys(name for child in self.children for name in child.columns))
+
+    @property
+    def is_stored(self) -> bool:
+        return False
 
 
 @dataclass(eq=False)
 class Constant(Node):
     value: Any
 
-    def evaluate(self, data: Data) -> Any:
-        return self.value
-
 
 @dataclass(eq=False)
-class Variable(Node):
-    """A stored column. Integers become floats, so that nothing overflows, unless `exact`."""
+class Column(Node):
+    """A column or an index level. Its code is its name."""
 
-    key: str
-    exact: bool = False
-
-    def raw(self, data: Data) -> Any:
-        return data[self.key]
-
-    def evaluate(self, data: Data) -> Any:
-        values = self.raw(data)
-        if isinstance(values, pd.Series):
-            return values
-        if isinstance(values, Labels) or not (self.exact or values.dtype == bool):
-            return as_numbers(values, self.code)
-        return values
+    stored_as: type[np.floating[Any]] = np.float64
+    fitted: FittedType = field(default_factory=lambda: FittedType(np.dtype(object)))
 
     @property
     def columns(self) -> list[str]:
-        return [self.key]
+        return [self.code]
 
 
 @dataclass(eq=False)
 class Call(Node):
+    """An operator, a function or a method."""
+
     function: Callable[..., Any]
     arguments: list[Node]
+    rule: Rule
+    kind: Kind = Kind.ROW_WISE
+    learnt: Any = None
+
+    @property
+    def children(self) -> list[Node]:
+        return [] if self.kind is Kind.LEARNT else self.arguments
+
+    @property
+    def is_stored(self) -> bool:
+        return self.kind in (Kind.STORED, Kind.LAG)
+
+
+@dataclass(eq=False)
+class Transform(Node):
+    """A call to a stateful transform. `function` is its class, and `state` what it has learnt."""
+
+    function: Any
+    arguments: list[Node]
     keywords: dict[str, Node] = field(default_factory=dict)
+    state: Any = None
 
     @property
     def children(self) -> list[Node]:
         return [*self.arguments, *self.keywords.values()]
 
-    def apply(self, function: Callable[..., Any], data: Data) -> Any:
-        keywords = {name: node.evaluate(data) for name, node in self.keywords.items()}
-        return function(*(node.evaluate(data) for node in self.arguments), **keywords)
-
-    def evaluate(self, data: Data) -> Any:
-        return self.apply(self.function, data)
-
-
-@dataclass(eq=False)
-class Transform(Call):
-    """A call to a stateful transform. `function` is its class, and `state` what it has learnt."""
-
-    state: Any = None
-
     @property
     def is_sieve(self) -> bool:
         return self.function in SIEVES.values()
+
+    @property
+    def is_scaling(self) -> bool:
+        return self.function in SCALINGS.values()
 
     @property
     def variables(self) -> list[Node]:
@@ -115,15 +121,17 @@ class Transform(Call):
         sizes = [node.value for node in given if isinstance(node, Constant)]
         return sum(int(size) for size in sizes if isinstance(size, int | np.integer))
 
-    def learn(self, data: Data, default_size: int) -> None:
+    def call(self, method: Callable[..., Any], values: Sequence[Any]) -> Any:
+        """A method of a state, on the values of the children."""
+        split = len(self.arguments)
+        return method(*values[:split], **dict(zip(self.keywords, values[split:], strict=True)))
+
+    def state_on(self, values: Sequence[Any], default_size: int = 0) -> Any:
         state = self.function()
         state.default_size = default_size
-        self.apply(state.memorize_chunk, data)
+        self.call(state.memorize_chunk, values)
         state.memorize_finish()
-        self.state = state
-
-    def evaluate(self, data: Data) -> Any:
-        return np.asarray(self.apply(self.state.transform, data))
+        return state
 
     def resized(self, size: int, substitutes: Mapping[str, str]) -> Transform:
         """A sieve of the same variables with `size` columns, not yet learnt.
@@ -142,48 +150,20 @@ class Transform(Call):
         return Transform(f"{name}({', '.join(written)})", SIEVES[name], variables, keywords)
 
 
-@dataclass(eq=False)
-class Derived(Variable):
-    """Code that may look at other rows: a method, or a function that is not known to be row-wise.
+def nodes_in(roots: Iterable[Node]) -> list[Node]:
+    """Every node of some trees once, children first."""
+    return list(dict.fromkeys(node for root in roots for node in root.walk()))
 
-    It is evaluated once on the sample and stored under `key`. An answer that is not one value
-    for each row, such as a mean, is kept as a constant, and so stays right on other rows.
 
-    Attributes
-    ----------
-    rowwise : bool
-        Whether a row's value was found to depend on that row alone.
-    ordered : bool
-        Whether it was found to depend on the order of the rows, as a lag does.
-    handles_gaps : bool
-        Whether the code itself deals with missing values.
+def variables_in(roots: Iterable[Node]) -> list[Node]:
+    """The nodes that a sample holds: each tree, or the arguments of the bases at its top.
+
+    A basis is wide, so it is built block by block.
     """
-
-    source: Node = field(default_factory=lambda: Node(""))
-    handles_gaps: bool = False
-    rowwise: bool = True
-    ordered: bool = False
-    frozen: Constant | None = None
-
-    def raw(self, data: Data) -> Any:
-        return data[self.key] if self.frozen is None else self.frozen.value
-
-    def evaluate(self, data: Data) -> Any:
-        return super().evaluate(data) if self.frozen is None else self.frozen.value
-
-    @property
-    def columns(self) -> list[str]:
-        return self.source.columns if self.frozen is None else []
-
-    def run(self, series: Data) -> Any:
-        """The code's answer on pandas columns."""
-        with np.errstate(all="ignore"):
-            return self.source.evaluate({name: copy.copy(s) for name, s in series.items()})
-
-    def require_rowwise(self) -> None:
-        if not self.rowwise:
-            raise DataError(
-                f"{self.code} depends on other rows, so it cannot be evaluated again on new or "
-                "changed values. Use center(), standardize() or a spline, which remember the "
-                "sample, or store it as a column and use that."
-            )
+    found: list[Node] = []
+    for root in roots:
+        if isinstance(root, Transform):
+            found += variables_in(root.variables)
+        else:
+            found.append(root)
+    return list(dict.fromkeys(found))

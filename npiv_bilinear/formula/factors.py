@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,39 +10,13 @@ import pandas as pd
 from patsy.util import SortAnythingKey
 
 from ..blocks import Array, Indices
-from ..errors import DataError, FormulaError, NPIVError, listing
-from .columns import Data, Labels, as_numbers, check_meant
-from .expressions import Call, Node, Transform, Variable
+from ..errors import DataError, FormulaError, listing
+from .columns import check_ids, no_level, positions
+from .evaluation import evaluating
+from .expressions import Column, Node, Transform
+from .labels import Labels, check_meant, tidied
 from .limits import check_columns
-
-
-@contextmanager
-def evaluating(code: str) -> Iterator[None]:
-    """Name the term in whatever goes wrong while it is evaluated."""
-    try:
-        with np.errstate(all="ignore"):
-            yield
-    except NPIVError as error:
-        if code in str(error):
-            raise
-        raise type(error)(f"In {code}: {error}") from None
-    except Exception as error:
-        raise FormulaError(
-            f"{code} cannot be evaluated: {error!r}. Check its arguments and their types."
-        ) from error
-
-
-def row_count(data: Data) -> int:
-    return len(next(iter(data.values())))
-
-
-def rows_of(data: Data, rows: Any) -> dict[str, Any]:
-    return {key: values[rows] for key, values in data.items()}
-
-
-def spread_rows(count: int, most: int) -> Indices:
-    """At most `most` positions, evenly spread."""
-    return np.linspace(0, count - 1, min(count, most)).astype(int)
+from .rows import Rows, check_values
 
 
 @dataclass(eq=False)
@@ -58,7 +30,7 @@ class Factor:
     numeric : bool
         Whether its role needs numbers: booleans then count as 0 and 1, and text is refused.
     levels : pandas.Index or None
-        Its categories, or None if it is numeric.
+        Its categories, if it has any.
     width : int
         Its number of columns, if it is numeric.
     """
@@ -77,6 +49,14 @@ class Factor:
         return self.node.columns
 
     @property
+    def is_categorical(self) -> bool:
+        return self.levels is not None
+
+    @property
+    def categories(self) -> pd.Index:
+        return pd.Index([]) if self.levels is None else self.levels
+
+    @property
     def transforms(self) -> list[Transform]:
         return [node for node in self.node.walk() if isinstance(node, Transform)]
 
@@ -88,113 +68,98 @@ class Factor:
         """What stands for this factor in the linear model: its sieves' variables, or itself."""
         if not self.sieves:
             return [self]
-        parts = [Factor(n.code, n, numeric=True) for sieve in self.sieves for n in sieve.variables]
+        nodes = (node for sieve in self.sieves for node in sieve.variables)
+        parts = [Factor(written(node), node, numeric=True) for node in nodes]
         return [part for part in parts if not part.sieves]
 
-    def learn(self, data: Data, default_size: int) -> None:
+    def learn(self, data: Rows, default_size: int) -> None:
         """Learn knots and the like, and then the levels or the width."""
+        if not self.columns:
+            raise FormulaError(f"{self.code} does not give one value for each row.")
         with evaluating(self.code):
-            for transform in self.transforms:
-                if transform.state is None:
-                    for variable in transform.variables:
-                        if not any(isinstance(node, Transform) for node in variable.walk()):
-                            check_values(variable.code, variable.evaluate(data))
-                    transform.learn(data, default_size)
-            few = rows_of(data, spread_rows(row_count(data), 16))
-            values = self.numbers(few).T if self.numeric else self.node.raw(few)
-            if not hasattr(values, "__len__") or len(values) != row_count(few) or not self.columns:
+            self._learn_basis(self.node, data, default_size)
+            # A basis is wide, and one row shows its shape.
+            rows = data.take(slice(0, 1)) if isinstance(self.node, Transform) else data
+            values = rows.variable(self.node)
+            has_labels = isinstance(values, Labels)
+            if not has_labels and values.shape[:1] != (rows.count,):
                 raise FormulaError(f"{self.code} does not give one value for each row.")
-            if self.forced or isinstance(values, Labels) or np.asarray(values).dtype == bool:
-                if isinstance(values, Labels) and not self.forced:
-                    check_meant(values, self.node.code)
-                self.set_levels(self.present(data), data)
-            else:
-                self.width = np.size(values) // len(values)
-                self._check_rowwise(few)
+            if self.numeric or not (self.forced or has_labels or values.dtype == bool):
+                self.width = len(self.numbers(rows if has_labels else data.take(slice(0, 1))))
+                return
+            if has_labels and not self.forced:
+                check_meant(values, self.node.code)
+            self.set_levels(self.present(data), data)
 
-    def _check_rowwise(self, few: Data) -> None:
-        """Unknown code around a transform is evaluated block by block, so it must not mix rows."""
-        if any(type(node) is Call for node in self.node.walk()) and self.transforms:
-            whole, alone = self.numbers(few), self.numbers(rows_of(few, slice(0, 1)))
-            if not np.allclose(whole[:, :1], alone, rtol=1e-9, atol=0, equal_nan=True):
-                raise FormulaError(
-                    f"{self.code} mixes the rows of a stateful transform. Store it as a column."
-                )
+    def _learn_basis(self, node: Node, data: Rows, default_size: int) -> None:
+        if isinstance(node, Transform) and node.state is None:
+            for variable in node.variables:
+                self._learn_basis(variable, data, default_size)
+                if not isinstance(variable, Transform):
+                    check_values(variable.code, data.numbers(variable))
+            node.state = node.state_on(data.operands(node), default_size)
 
-    def present(self, data: Data) -> pd.Index:
+    def present(self, data: Rows) -> pd.Index:
         """The categories that occur in `data`."""
-        values = self.node.raw(data)
+        values = data.variable(self.node)
         if isinstance(values, Labels):
             return values.present()
         if values.ndim != 1:
             raise FormulaError(f"{self.code} has several columns, and a category has one.")
         if values.dtype.kind == "f":
             check_values(self.node.code, values)
+            stored_as = self.node.stored_as if isinstance(self.node, Column) else np.float64
+            check_ids(values, stored_as, self.node.code)
         return pd.Index(pd.unique(values))
 
-    def set_levels(self, present: pd.Index, data: Data) -> None:
+    def set_levels(self, present: pd.Index, data: Rows) -> None:
         """Put the categories in patsy's order, leaving out those that do not occur."""
         check_columns(
             self.code, len(present), "Merge categories, or for fixed effects use absorb=."
         )
-        options = {name: node.raw(data) for name, node in self.options.items()}
+        options = {name: data.setting(node) for name, node in self.options.items()}
         self.contrast, given = options.get("contrast"), options.get("levels")
-        values = self.node.raw(rows_of(data, slice(0, 1)))
+        values = data.variable(self.node)
         if given is None and isinstance(values, Labels) and values.declared:
             given = [*values.levels, *present.difference(values.levels)]
         if given is None:
-            self.levels = pd.Index(sorted(present.tolist(), key=SortAnythingKey))
+            self.levels = in_order(present)
             return
-        given = pd.Index(list(given))
-        if len(unknown := present[_positions(given, present) < 0]):
+        given = tidied(pd.Index(list(given), tupleize_cols=False)).dropna()
+        if len(unknown := present[positions(given, present) < 0]):
             raise DataError(f"{self.code} leaves {listing(unknown)} out of its levels. Add them.")
         # A contrast matrix has a row for every level that the user listed.
         by_matrix = hasattr(self.contrast, "matrix") or isinstance(self.contrast, list | np.ndarray)
-        self.levels = given if by_matrix else given[_positions(present, given) >= 0]
+        self.levels = given if by_matrix else given[positions(present, given) >= 0]
 
-    def numbers(self, data: Data) -> Array:
+    def numbers(self, data: Rows) -> Array:
         """The columns of a numeric factor, one in each row of the array."""
-        if type(self.node) is Variable:
-            values = as_numbers(data[self.node.key], self.node.code)
-        else:
-            with evaluating(self.code):
-                values = np.asarray(self.node.evaluate(data), dtype=np.float64)
+        if isinstance(self.node, Column):
+            return data.numbers(self.node)[None]
+        with evaluating(self.code):
+            values = data.numbers(self.node)
         return values[None] if values.ndim == 1 else values.T
 
-    def codes(self, data: Data) -> Indices:
+    def codes(self, data: Rows) -> Indices:
         """Each row's position among the levels."""
         with evaluating(self.code):
-            values = self.node.raw(data)
+            values = data.variable(self.node)
         if isinstance(values, Labels):
-            codes = _positions(self.levels, values.levels)[values.codes]
+            codes = positions(self.categories, values.levels)[values.codes]
         else:
-            codes = _positions(self.levels, pd.Index(values))
+            codes = positions(self.categories, pd.Index(values))
         if codes.min(initial=0) < 0:
-            row = int(np.argmin(codes))
+            row = [np.argmin(codes)]
             value = values.levels[values.codes[row]] if isinstance(values, Labels) else values[row]
-            assert self.levels is not None
-            raise DataError(
-                f"{self.code} has no level {np.asarray(value).item()!r} in the fit, so the model "
-                f"says nothing there. Its levels are {listing(self.levels.tolist())}."
-            )
+            raise no_level(self.code, value.tolist()[0], self.categories)
         return codes
 
 
-def _positions(levels: pd.Index, values: pd.Index) -> Indices:
-    """Like ``get_indexer``, but True is 1."""
-    if (levels.dtype == bool) != (values.dtype == bool):
-        levels, values = (i.astype(np.int64) if i.dtype == bool else i for i in (levels, values))
-    return levels.get_indexer(values)
+def in_order(levels: pd.Index) -> pd.Index:
+    return pd.Index(sorted(levels.tolist(), key=SortAnythingKey), tupleize_cols=False)
 
 
-def check_values(code: str, values: Any) -> None:
-    if not (finite := np.isfinite(values)).all():
-        raise not_finite(code, np.asarray(values)[~finite].flat[0])
-
-
-def not_finite(code: str, value: float, where: str = "") -> DataError:
-    what = "undefined" if np.isnan(value) else "infinite"
-    return DataError(
-        f"{code} is {what} on some rows{where}, as the log of a number that is not positive would "
-        "be. Change the term or the values, or leave those rows out with subset=."
-    )
+def written(node: Node) -> str:
+    """A node as it stands in a formula."""
+    needs_quotes = isinstance(node, Column) and not node.code.isidentifier()
+    return f"Q({node.code!r})" if needs_quotes else node.code

@@ -13,11 +13,10 @@ from scipy.sparse import csr_array
 
 from ..blocks import Array, Indices
 from ..errors import FormulaError
-from .columns import Data
-from .expressions import Derived
-from .factors import Factor, not_finite, row_count
+from .factors import Factor
 from .limits import check_columns
 from .parsing import Term
+from .rows import Rows, not_finite
 
 # Fewer dummies than this are quicker as dense columns.
 _LEAST_SPARSE = 8
@@ -31,8 +30,9 @@ class Subterm:
     ----------
     contrasts : tuple
         For each categorical factor its coding, with a row for each level; else None.
-    lookups : tuple or None
+    lookups : tuple
         For a block of dummies, each level's offset in it; very negative for a reference level.
+        Empty for any other subterm.
     """
 
     term: Term
@@ -40,7 +40,7 @@ class Subterm:
     contrasts: tuple[Array | None, ...]
     names: list[str]
     start: int = 0
-    lookups: tuple[Indices, ...] | None = None
+    lookups: tuple[Indices, ...] = ()
 
     @property
     def places(self) -> Indices:
@@ -49,7 +49,7 @@ class Subterm:
     def reads(self, names: Iterable[str]) -> bool:
         return any(name in factor.columns for name in names for factor in self.factors)
 
-    def parts(self, data: Data, seen: dict[str, Any]) -> list[Array]:
+    def parts(self, data: Rows, seen: dict[Factor, Any]) -> list[Array]:
         """The columns of each factor. `seen` remembers factors across subterms."""
         parts = []
         for factor, contrast in zip(self.factors, self.contrasts, strict=True):
@@ -73,10 +73,10 @@ class Subterm:
         self.lookups = tuple(lookups)
 
 
-def _values(factor: Factor, data: Data, seen: dict[str, Any]) -> Any:
-    if factor.code not in seen:
-        seen[factor.code] = factor.numbers(data) if factor.levels is None else factor.codes(data)
-    return seen[factor.code]
+def _values(factor: Factor, data: Rows, seen: dict[Factor, Any]) -> Any:
+    if factor not in seen:
+        seen[factor] = factor.codes(data) if factor.is_categorical else factor.numbers(data)
+    return seen[factor]
 
 
 def product(parts: Sequence[Array], count: int) -> Array:
@@ -88,9 +88,9 @@ def product(parts: Sequence[Array], count: int) -> Array:
     return values
 
 
-def stack(subterms: Sequence[Subterm], data: Data, seen: dict[str, Any] | None = None) -> Array:
+def stack(subterms: Sequence[Subterm], data: Rows, seen: dict[Factor, Any] | None = None) -> Array:
     """The columns of `subterms`, one in each row of the array."""
-    count, seen = row_count(data), {} if seen is None else seen
+    count, seen = data.count, {} if seen is None else seen
     values, start = np.empty((sum(len(subterm.names) for subterm in subterms), count)), 0
     for subterm in subterms:
         if len(subterm.factors) == 1 and subterm.contrasts[0] is None:
@@ -105,13 +105,6 @@ def places(subterms: Iterable[Subterm]) -> Indices:
     return np.concatenate([np.zeros(0, dtype=int), *(subterm.places for subterm in subterms)])
 
 
-def derived_in(subterms: Iterable[Subterm]) -> list[Derived]:
-    nodes = (
-        node for subterm in subterms for factor in subterm.factors for node in factor.node.walk()
-    )
-    return list(dict.fromkeys(node for node in nodes if isinstance(node, Derived)))
-
-
 def check_finite(subterms: Sequence[Subterm], values: Array, where: str = "") -> None:
     """Refuse the first term whose stacked columns are not finite."""
     with np.errstate(invalid="ignore", over="ignore"):
@@ -122,7 +115,7 @@ def check_finite(subterms: Sequence[Subterm], values: Array, where: str = "") ->
     raise not_finite(":".join(subterm.term), values[column][~finite[column]][0], where)
 
 
-class _Stub:
+class _Placeholder:
     """Shows patsy a factor's type and size, so that it can choose the coding without any data."""
 
     origin = None
@@ -137,10 +130,14 @@ class _Stub:
         return 0
 
     def eval(self, state: Any, data: Any) -> Any:
-        if self.factor.levels is None:
+        if not self.factor.is_categorical:
             return np.zeros((1, self.factor.width))
-        levels = self.factor.levels.tolist()
+        levels = self.factor.categories.tolist()
         return patsy.builtins.C(levels[:1], self.factor.contrast, levels)
+
+
+def _identity(subterm: Subterm) -> tuple[Any, ...]:
+    return subterm.factors, *subterm.names
 
 
 class ModelMatrix:
@@ -152,20 +149,24 @@ class ModelMatrix:
         self.dense: list[Subterm] = []
         self.sparse: list[Subterm] = []
         self.names: list[str] = []
+        self._known = {_identity(self.subterms[0]): self.subterms[0]}
+        self._count = 1
 
     def add(self, terms: Sequence[Term], intercept: bool) -> list[Subterm]:
         """Code `terms` as one patsy design. Gives its subterms, in patsy's order."""
         terms = list({frozenset(term): term for term in reversed(terms)}.values())[::-1]
         self._check_size(terms)
-        if all(self.factors[code].levels is None for term in terms for code in term):
+        if not any(self.factors[code].is_categorical for term in terms for code in term):
             # With no category there is no coding to choose, and patsy keeps the order.
-            return self.subterms[:intercept] + [self._numeric(term) for term in terms]
-        stubs = {code: _Stub(self.factors[code]) for term in terms for code in term}
-        listed = [patsy.Term([stubs[code] for code in term]) for term in [()] * intercept + terms]
+            constant = self.subterms[:1] if intercept else []
+            return constant + [self._numeric(term) for term in terms]
+        stubs = {code: _Placeholder(self.factors[code]) for term in terms for code in term}
+        terms = [(), *terms] if intercept else terms
+        listed = [patsy.Term([stubs[code] for code in term]) for term in terms]
         try:
             (info,) = patsy.design_matrix_builders([listed], lambda: iter([{}]), _NO_NAMES)
         except Exception as error:
-            coded = [code for code, stub in stubs.items() if stub.factor.levels is not None]
+            coded = [code for code, stub in stubs.items() if stub.factor.is_categorical]
             raise FormulaError(
                 f"The categories of {', '.join(coded)} cannot be coded: {error}. Check the "
                 "contrast and its reference level."
@@ -194,20 +195,21 @@ class ModelMatrix:
         )
 
     def _shared(self, subterm: Subterm) -> Subterm:
-        for known in self.subterms:
-            if known.names == subterm.names and known.factors == subterm.factors:
-                return known
-        self.subterms.append(subterm)
-        total = sum(len(known.names) for known in self.subterms)
-        check_columns("The model", total, "Use smaller bases, or absorb= for fixed effects.")
-        return subterm
+        if _identity(subterm) not in self._known:
+            self._known[_identity(subterm)] = subterm
+            self.subterms.append(subterm)
+            self._count += len(subterm.names)
+            check_columns(
+                "The model", self._count, "Use smaller bases, or absorb= for fixed effects."
+            )
+        return self._known[_identity(subterm)]
 
     def _check_size(self, terms: Sequence[Term]) -> None:
         total = 0
         for term in terms:
             factors = [self.factors[code] for code in term]
             size = math.prod(
-                f.width if f.levels is None else max(len(f.levels) - 1, 1) for f in factors
+                max(len(f.categories) - 1, 1) if f.is_categorical else f.width for f in factors
             )
             check_columns(
                 ":".join(term), size, "Use smaller bases, rbf for a tensor product, or absorb=."
@@ -218,8 +220,8 @@ class ModelMatrix:
         """Give every subterm its place, once all are known."""
         for subterm in self.subterms if sparse else ():
             subterm.find_lookups()
-        self.dense = [subterm for subterm in self.subterms if subterm.lookups is None]
-        self.sparse = [subterm for subterm in self.subterms if subterm.lookups is not None]
+        self.dense = [subterm for subterm in self.subterms if not subterm.lookups]
+        self.sparse = [subterm for subterm in self.subterms if subterm.lookups]
         for subterm in self.dense + self.sparse:
             subterm.start = len(self.names)
             self.names += subterm.names
@@ -228,9 +230,9 @@ class ModelMatrix:
     def width(self) -> int:
         return len(self.names)
 
-    def evaluate(self, data: Data, checked: bool = False) -> tuple[Array, Any]:
+    def evaluate(self, data: Rows, checked: bool = False) -> tuple[Array, Any]:
         """The dense and the sparse columns on some rows, which may be `checked` to be finite."""
-        seen: dict[str, Any] = {}
+        seen: dict[Factor, Any] = {}
         dense = stack(self.dense, data, seen)
         if not checked:
             check_finite(self.dense, dense)
@@ -240,7 +242,7 @@ class ModelMatrix:
         columns = np.empty((count, len(self.sparse)), dtype=np.int32)
         ones = np.empty(columns.shape)
         for i, subterm in enumerate(self.sparse):
-            pairs = zip(subterm.lookups or (), subterm.factors, strict=True)
+            pairs = zip(subterm.lookups, subterm.factors, strict=True)
             offsets = sum(lookup[_values(factor, data, seen)] for lookup, factor in pairs)
             ones[:, i], columns[:, i] = offsets >= 0, np.maximum(offsets, 0) + subterm.start - split
         starts = np.arange(0, columns.size + 1, len(self.sparse), dtype=np.int32)

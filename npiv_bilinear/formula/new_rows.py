@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,51 +10,67 @@ import pandas as pd
 
 from ..blocks import Array
 from ..errors import DataError
-from . import derived
-from .columns import Names, as_frame, normalise
-from .expressions import Variable
-from .factors import rows_of
-from .matrix import Subterm, derived_in, stack
+from .columns import as_numbers, finished, widened
+from .evaluation import Evaluator, reads_other_rows
+from .expressions import Column, Node, nodes_in, variables_in
+from .matrix import Subterm, stack
+from .rows import Rows, absent_rows, finished_value, fitted_value
+from .tables import Table, as_table
 from .terms import Design
+from .values import Value, any_of
+
+# A batch of new rows holds about this many numbers.
+_BATCH = 2**20
 
 
-def basis_on(subterms: Sequence[Subterm], frame: Any) -> tuple[Array, pd.Index]:
+def _as_table(frame: Any) -> Table:
+    is_one_row = isinstance(frame, pd.Series) or (
+        isinstance(frame, Mapping) and all(map(pd.api.types.is_scalar, frame.values()))
+    )
+    return as_table(pd.DataFrame([dict(frame)]) if is_one_row else frame, "The frame")
+
+
+def basis_on(subterms: Sequence[Subterm], frame: Any) -> Array:
     """The columns of `subterms`, NaN on each row where a term is missing or not finite."""
-    if isinstance(frame, pd.Series) or (
-        isinstance(frame, dict) and all(map(np.isscalar, frame.values()))
-    ):
-        frame = pd.DataFrame([dict(frame)])  # One row, as statsmodels takes it.
-    frame = as_frame(frame, "The frame")
-    nodes = [
-        node for subterm in subterms for factor in subterm.factors for node in factor.node.walk()
-    ]
-    derived_nodes = derived_in(subterms)
-    needed = {node.key for node in nodes if type(node) is Variable}
-    needed.update(name for n in derived_nodes if not n.handles_gaps for name in n.columns)
-    names, data, gaps = Names(frame), {"": np.zeros(len(frame))}, {}
-    for name in dict.fromkeys(name for node in nodes for name in node.columns):
-        data[name], gap = normalise(frame.iloc[:, names.place(name)], name)
-        if gap is not None:
-            gaps[name] = gap
-    absent = [np.zeros(len(frame), dtype=bool), *(gaps[name] for name in needed & set(gaps))]
-    rows = np.flatnonzero(~np.logical_or.reduce(absent))
-    values = np.full((sum(len(subterm.names) for subterm in subterms), len(frame)), np.nan)
-    if len(rows):
-        data = rows_of(data, rows)
-        columns, missing = derived.refreshed(derived_nodes, data, rows_of(gaps, rows))
-        data |= columns
-        if missing is not None:
-            data, rows = rows_of(data, ~missing), rows[~missing]
-    if len(rows):
-        values[:, rows] = stack(subterms, data)
-    values[:, ~np.isfinite(values).all(axis=0)] = np.nan
-    return values, frame.index
+    table = _as_table(frame)
+    return next(_batches(subterms, table, max(len(table), 1)))
 
 
-def matrix_on(names: Sequence[str], rows: Any) -> tuple[Array, pd.Index]:
-    """The same for a model made from arrays: a frame with its columns, or a matrix of them."""
-    if isinstance(rows, pd.DataFrame) and not isinstance(rows.columns, pd.RangeIndex):
-        rows = rows.iloc[:, [Names(rows).place(name) for name in names]]
+def _batches(subterms: Sequence[Subterm], table: Table, size: int) -> Iterator[Array]:
+    variables = variables_in(factor.node for subterm in subterms for factor in subterm.factors)
+    inputs: dict[Node, Value] = {}
+    for node in reversed(nodes_in(variables)):
+        if node.is_stored:
+            raise reads_other_rows(node)
+        if isinstance(node, Column):
+            inputs[node] = fitted_value(node, table.column(node.code))
+    width = sum(len(subterm.names) for subterm in subterms)
+    if not len(table):
+        yield np.empty((width, 0))
+    for batch in Rows(table.index, inputs).batches(size):
+        values, evaluator = np.full((width, batch.count), np.nan), batch.evaluator()
+        usable = _usable_rows(evaluator, variables)
+        if len(usable):
+            known = {n: finished_value(evaluator.value(n).take(usable), n) for n in variables}
+            values[:, usable] = stack(subterms, Rows(batch.index[usable], variables=known))
+        values[:, ~np.isfinite(values).all(axis=0)] = np.nan
+        yield values
+
+
+def _usable_rows(evaluator: Evaluator, variables: Sequence[Node]) -> Any:
+    missing = any_of(absent_rows(evaluator, variables).values())
+    undefined = any_of(evaluator.value(node).undefined for node in variables)
+    return np.flatnonzero(np.broadcast_to(~(missing | undefined), len(evaluator.index)))
+
+
+def _matrix_on(names: Sequence[str], rows: Any) -> tuple[Array, pd.Index]:
+    """The columns of a model made from arrays: by their names if they have any, else in order."""
+    labels = rows.index if isinstance(rows, pd.Series) else getattr(rows, "columns", ())
+    has_names = isinstance(rows, Mapping) or getattr(getattr(rows, "dtype", None), "names", None)
+    if has_names or hasattr(rows, "column_names") or any(isinstance(n, str) for n in labels):
+        table = _as_table(rows)
+        columns = [finished(widened(table.column(name), name), name) for name in names]
+        return np.array(list(map(as_numbers, columns, names))), table.index
     frame = pd.DataFrame(rows)
     if frame.shape[1] != len(names):
         raise DataError(
@@ -72,7 +88,8 @@ def on_new_rows(
     answers with the rows on the first axis.
     """
     if design.from_arrays:
-        values, index = matrix_on([name for subterm in subterms for name in subterm.names], frame)
-    else:
-        values, index = basis_on(subterms, frame)
-    return summary(values), index
+        values, index = _matrix_on([name for subterm in subterms for name in subterm.names], frame)
+        return summary(values), index
+    table = _as_table(frame)
+    batches = _batches(subterms, table, _BATCH // design.matrix.width + 1)
+    return np.concatenate([summary(values) for values in batches]), table.index

@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 
 from ..blocks import Array, Indices
-from .columns import Data, as_numbers, filled
-from .derived import changed
-from .factors import check_values, row_count
-from .matrix import Subterm, check_finite, derived_in, places, product, stack
-from .slopes import slope
+from ..errors import DataError
+from .columns import widened
+from .expressions import Column, Node
+from .matrix import Subterm, check_finite, places, product, stack
+from .rows import Rows, check_values
+from .slopes import Slopes
 
 _WHERE = " once the target changes the data"
 
@@ -23,7 +25,7 @@ class Operation(Protocol):
     def columns(self) -> Indices:
         """The columns of the model matrix on which the functional may be nonzero."""
 
-    def __call__(self, data: Data) -> Array: ...
+    def __call__(self, data: Rows) -> Array: ...
 
 
 @dataclass(frozen=True)
@@ -37,64 +39,89 @@ class Scenario:
     def names(self) -> list[str]:
         return [*self.values, *self.shifts]
 
-    def changes(self, data: Data) -> dict[str, Any]:
-        new = {name: filled(data[name], value, name) for name, value in self.values.items()}
-        return new | {name: as_numbers(data[name], name) + by for name, by in self.shifts.items()}
+    def applied(self, data: Rows) -> Rows:
+        changes: dict[Node, Any] = {}
+        for name, value in self.values.items():
+            column = data.column(name)
+            changes[column] = _setting(column, value).repeat(data.count)
+        for name, amount in self.shifts.items():
+            column = data.column(name)
+            changes[column] = column.fitted.cast(data.numbers(column) + amount, name)
+        return data.changed(changes)
+
+
+def _setting(column: Column, value: Any) -> Any:
+    """One value, in the type that the column had in the fit."""
+    name, kind = column.code, column.fitted.dtype.kind
+    found = column.fitted.cast(widened(pd.Series([value]), name), name)
+    if kind == "b" and found.dtype.kind != "b":
+        raise DataError(f"Column {name!r} holds True and False, and cannot be set to {value!r}.")
+    if kind in "if" and not (found.dtype.kind in "if" and np.isfinite(float(value))):
+        raise DataError(f"Column {name!r} holds numbers, and cannot be set to {value!r}.")
+    if pd.isna(found[0]):
+        raise DataError(f"Column {name!r} cannot be set to {value!r}, which is missing.")
+    # A level that was stored as 0.7 in single precision is not quite 0.7.
+    return found.astype(column.stored_as).astype(np.float64) if kind == "f" else found
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    """The basis under one scenario, less the basis under another if there is one."""
+class Level:
+    """The basis under a scenario."""
 
     subterms: Sequence[Subterm]
-    first: Scenario
-    second: Scenario | None = None
+    scenario: Scenario = field(default_factory=Scenario)
 
     @property
     def columns(self) -> Indices:
         return places(self.subterms)
 
-    def _under(self, scenario: Scenario, data: Data) -> Array:
-        values = stack(
-            self.subterms, changed(data, scenario.changes(data), derived_in(self.subterms))
-        )
-        check_finite(self.subterms, values, _WHERE if scenario.names else "")
+    def __call__(self, data: Rows) -> Array:
+        values = stack(self.subterms, self.scenario.applied(data))
+        check_finite(self.subterms, values, _WHERE if self.scenario.names else "")
         return values
 
-    def __call__(self, data: Data) -> Array:
-        values = self._under(self.first, data)
-        if self.second is not None:
-            values -= self._under(self.second, data)
-        return values
+
+@dataclass(frozen=True)
+class Difference:
+    """The basis under one scenario, less the basis under another."""
+
+    first: Level
+    second: Level
+
+    @property
+    def columns(self) -> Indices:
+        return self.first.columns
+
+    def __call__(self, data: Rows) -> Array:
+        return self.first(data) - self.second(data)
 
 
 @dataclass(frozen=True)
 class Derivative:
-    """The derivative of the basis in the column `name`, whose spread is `scale`."""
+    """The derivative of the basis."""
 
     subterms: Sequence[Subterm]
-    name: str
-    scale: float
+    slopes: Slopes
 
     @property
     def columns(self) -> Indices:
         return places(self.subterms)
 
-    def __call__(self, data: Data) -> Array:
-        count, seen, slopes, found = row_count(data), dict[str, Any](), dict[str, Array](), []
+    def __call__(self, data: Rows) -> Array:
+        seen: dict[Any, Any] = {}
+        derivatives, found = {}, []
         for subterm in self.subterms:
             parts = subterm.parts(data, seen) if len(subterm.factors) > 1 else []
             summands = []
             for i, factor in enumerate(subterm.factors):
-                if self.name in factor.columns:
-                    if factor.code not in slopes:
-                        slopes[factor.code] = slope(factor, data, self.name, self.scale)
-                    summands.append(
-                        product([*parts[:i], slopes[factor.code], *parts[i + 1 :]], count)
-                    )
+                if self.slopes.moves(factor.node):
+                    if factor not in derivatives:
+                        derivatives[factor] = self.slopes.of(factor, data)
+                    factors = [*parts[:i], derivatives[factor], *parts[i + 1 :]]
+                    summands.append(product(factors, data.count))
             found.append(sum(summands[1:], summands[0]))
         values = found[0] if len(found) == 1 else np.vstack(found)
-        check_finite(self.subterms, values, _WHERE)
+        check_finite(self.subterms, values, " in its derivative")
         return values
 
 
@@ -109,18 +136,18 @@ class Weighted:
     def columns(self) -> Indices:
         return self.inner.columns
 
-    def __call__(self, data: Data) -> Array:
-        weights = as_numbers(data[self.name], self.name)
+    def __call__(self, data: Rows) -> Array:
+        weights = data.numbers(data.column(self.name))
         check_values(self.name, weights)
         return self.inner(data) * weights
 
 
 @dataclass(frozen=True)
-class Stored:
-    """Values that were computed once, and are kept with the data under `key`."""
+class Precomputed:
+    """Values for the whole sample, with a row of the array for each of `columns`."""
 
     columns: Indices
-    key: str
+    values: Array
 
-    def __call__(self, data: Data) -> Array:
-        return data[self.key].T
+    def __call__(self, data: Rows) -> Array:
+        return self.values[:, data.positions]

@@ -10,7 +10,7 @@ from tokenize import TokenError
 from typing import Any
 
 from patsy import PatsyError
-from patsy.desc import Evaluator
+from patsy.desc import Evaluator, IntermediateExpr
 from patsy.origin import Origin
 from patsy.parse_formula import parse_formula
 
@@ -147,6 +147,16 @@ def _split(text: str) -> tuple[Span, list[Span], Span, Span]:
     )
 
 
+def _is_sum(tree: Any) -> bool:
+    """Whether it adds something that has no say over the intercept."""
+    return tree.type == "+" and len(tree.args) == 2 and _is_plain(tree.args[1])
+
+
+def _is_plain(tree: Any) -> bool:
+    is_product = tree.type in (":", "*", "/") and all(map(_is_plain, tree.args))
+    return is_product or tree.type == "PYTHON_EXPR"
+
+
 class _Reader(Evaluator):
     """patsy's term algebra, less the operations that silently do nothing."""
 
@@ -159,11 +169,23 @@ class _Reader(Evaluator):
         return self._offset + origin.start, self._offset + origin.end
 
     def eval(self, tree: Any, require_evalexpr: bool = True) -> Any:
+        if id(tree) not in self._seen and _is_sum(tree):
+            self._add_up(tree)
         if id(tree) not in self._seen:
             if tree.type in ("**", "*", ":", "-") and len(tree.args) == 2:
                 self._check(tree)
             self._seen[id(tree)] = tree, super().eval(tree, require_evalexpr)
         return self._seen[id(tree)][1]
+
+    def _add_up(self, tree: Any) -> None:
+        """Take a run of added terms at once: patsy would recurse, and copy the list, for each."""
+        start, added = tree, list[Any]()
+        while _is_sum(start):
+            start, last = start.args
+            added[:0] = self.eval(last).terms
+        found = self.eval(start)
+        intercept = found.intercept, found.intercept_origin, found.intercept_removed
+        self._seen[id(tree)] = tree, IntermediateExpr(*intercept, [*found.terms, *added])
 
     def _check(self, tree: Any) -> None:
         span = self._span(tree.origin)

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from ..blocks import Array, Block
-from .columns import Data
-from .derived import changed
-from .factors import row_count
-from .matrix import Subterm, derived_in, places
-from .operations import Derivative, Evaluation, Scenario
+from .expressions import Column, nodes_in
+from .matrix import Subterm, places
+from .operations import Derivative, Level
+from .rows import Rows
+from .slopes import Slopes
 
 
 @dataclass(frozen=True)
@@ -43,20 +44,20 @@ class Profile:
     def is_additive(self) -> bool:
         return not self._reading(alone=False)
 
-    def _values(self, subterms: Sequence[Subterm], data: Data, x: Array) -> list[Array]:
-        data = changed(data, {self.name: x}, derived_in(subterms))
-        values = [Evaluation(subterms, Scenario())(data)]
-        return (
-            values
-            if self.scale is None
-            else [*values, Derivative(subterms, self.name, self.scale)(data)]
-        )
+    def _values(self, subterms: Sequence[Subterm], data: Rows, x: Array) -> list[Array]:
+        nodes = nodes_in(factor.node for subterm in subterms for factor in subterm.factors)
+        column = next(n for n in nodes if isinstance(n, Column) and n.code == self.name)
+        data = data.changed({column: column.fitted.cast(x, self.name)})
+        values = [Level(subterms)(data)]
+        if self.scale is not None:
+            values.append(Derivative(subterms, Slopes(column, self.scale))(data))
+        return values
 
     def _mixed(self, block: Block) -> Iterator[tuple[int, Array]]:
         """Each functional's place, and its values on the mixed columns."""
         subterms = self._reading(alone=False)
         for i, t in enumerate(self.grid if subterms else ()):
-            found = self._values(subterms, block.data, np.full(row_count(block.data), t))
+            found = self._values(subterms, block.data, np.full(block.size, t))
             yield from ((i + k * len(self.grid), values) for k, values in enumerate(found))
 
     def means(self, column_means: Array) -> Array:
@@ -65,7 +66,8 @@ class Profile:
         others = places(subterm for subterm in self.subterms if not subterm.reads([self.name]))
         means[others, : len(self.grid)] = column_means[others, None]
         if own := self._reading(alone=True):
-            means[places(own)] = np.hstack(self._values(own, {}, self.grid))
+            points = Rows(pd.RangeIndex(len(self.grid)))
+            means[places(own)] = np.hstack(self._values(own, points, self.grid))
         return means
 
     def mixed_sums(self, block: Block, width: int) -> Array:

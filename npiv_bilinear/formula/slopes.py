@@ -1,111 +1,165 @@
-"""The derivative of a factor with respect to one column."""
+"""The derivative of a factor in one variable, by the chain rule through its tree."""
 
 from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from ..blocks import Array
-from ..errors import DataError, IdentificationError
-from .columns import Data, as_numbers
-from .derived import changed
-from .expressions import Derived, Node, Transform, Variable
-from .factors import Factor, evaluating, row_count, rows_of, spread_rows
+from ..errors import DataError
+from . import rules, tolerances
+from .evaluation import Evaluator, called, evaluating, numbers_of, reads_other_rows, truth
+from .expressions import Call, Node, Transform
+from .factors import Factor
+from .rows import Rows
+from .rules import Shape
 from .splines import Piecewise
 
 
-def _at(node: Node, data: Data, name: str, values: Array) -> Array:
-    """The node's columns, one in each row of the array, with the column `name` replaced."""
-    nodes = [part for part in node.walk() if isinstance(part, Derived)]
-    found = np.asarray(node.evaluate(changed(data, {name: values}, nodes)), dtype=np.float64)
-    return found[None] if found.ndim == 1 else found.T
+def _of_power(base: Array, power: Array) -> tuple[Array, Array]:
+    return np.where(power == 0, 0, power * base ** (power - 1)), base**power * np.log(base)
 
 
-def slope(factor: Factor, data: Data, name: str, scale: float) -> Array:
-    """∂factor/∂name on each row. `scale` is the spread of that column."""
-    with evaluating(factor.code):
-        return _slope(factor.node, data, name, scale)
+# The partial derivatives in each argument. Any other function is differenced.
+_PARTIALS: dict[Any, Callable[..., tuple[Any, ...]]] = {
+    rules.add: lambda a, b: (1, 1),
+    rules.subtract: lambda a, b: (1, -1),
+    rules.negative: lambda a: (-1,),
+    operator.mul: lambda a, b: (b, a),
+    operator.truediv: lambda a, b: (1 / b, -a / b**2),
+    operator.pow: _of_power,
+    np.power: _of_power,
+    np.log: lambda a: (1 / a,),
+    np.log1p: lambda a: (1 / (1 + a),),
+    np.exp: lambda a: (np.exp(a),),
+    np.sqrt: lambda a: (0.5 / np.sqrt(a),),
+    np.abs: lambda a: (np.sign(a),),
+    np.maximum: lambda a, b: (a >= b, a < b),
+    np.minimum: lambda a, b: (a <= b, a > b),
+}
+_MOST_STEPS = 12
 
 
-def _slope(node: Node, data: Data, name: str, scale: float) -> Array:
-    if type(node) is Variable:
-        return np.ones((1, row_count(data)))
-    if (
-        isinstance(node, Transform)
-        and isinstance(node.state, Piecewise)
-        and node.state.smoothness > 0
-    ):
-        inner = node.variables[0]
-        outer = node.state.derivative(inner.evaluate(data)).T
-        return outer if type(inner) is Variable else outer * _slope(inner, data, name, scale)
-    return _differenced(node, data, name, 1e-5 * scale, 12)
+def shape_of(node: Node) -> Shape:
+    if isinstance(node, Call):
+        return node.rule.shape
+    if isinstance(node, Transform) and isinstance(node.state, Piecewise):
+        return {-1: Shape.STEP, 0: Shape.KINKED}.get(max(node.state.smoothness, -1), Shape.SMOOTH)
+    is_users = isinstance(node, Transform) and not node.is_sieve and not node.is_scaling
+    return Shape.UNKNOWN if is_users else Shape.SMOOTH
 
 
-def _differenced(node: Node, data: Data, name: str, step: float, tries: int) -> Array:
-    """Central differences. Rows on which two steps disagree are done again with smaller ones."""
-    x = as_numbers(data[name], name)
+@dataclass(frozen=True)
+class Slopes:
+    """Derivatives in `variable`, whose spread is `scale` and whose range is `low` to `high`."""
 
-    def difference(step: float) -> tuple[Array, Array]:
-        size = np.maximum(step, 4 * np.spacing(np.abs(x)))
-        up, down = x + size, x - size
-        above, below = _at(node, data, name, up), _at(node, data, name, down)
-        return (above - below) / (up - down), np.abs(above).max(axis=0) / size
+    variable: Node
+    scale: float
+    low: float = -np.inf
+    high: float = np.inf
 
-    (wide, _), (narrow, height) = difference(2 * step), difference(step)
-    allowed = 1e-6 * np.abs(narrow).max(axis=0) + 1e-12 * height
-    unsettled = np.flatnonzero(~(np.abs(wide - narrow).max(axis=0) <= allowed))
-    if len(unsettled):
-        if not tries:
-            raise DataError(
-                f"{node.code} has no derivative at {name} = {x[unsettled[0]]:g}. Use nb.Shift or "
-                "nb.Contrast."
-            )
-        narrow[:, unsettled] = _differenced(
-            node, rows_of(data, unsettled), name, step / 30, tries - 1
+    def moves(self, node: Node) -> bool:
+        return node.depends_on([self.variable])
+
+    def path(self, node: Node) -> list[Node]:
+        """The nodes from the variable up to `node`, without the variable."""
+        return [part for part in node.walk() if part is not self.variable and self.moves(part)]
+
+    def is_flat(self, node: Node) -> bool:
+        """Whether the variable moves the node only by crossing a threshold."""
+        if node is self.variable:
+            return False
+        return shape_of(node) is Shape.THRESHOLD or all(map(self.is_flat, node.children))
+
+    def at(self, data: Rows, x: Array) -> Evaluator:
+        return data.changed({self.variable: x}).evaluator()
+
+    def beside(self, x: Array) -> Array:
+        """A distance from x that is past rounding, and no more."""
+        return tolerances.BESIDE * np.where(x == 0, self.scale, np.abs(x))
+
+    def of(self, factor: Factor, data: Rows) -> Array:
+        """The derivative of the factor's columns, one in each row of the array.
+
+        At a kink it is the mean of the two sides, but at an end of the range only the inner one.
+        """
+        x, node = data.numbers(self.variable), factor.node
+        with evaluating(factor.code):
+            if all(shape_of(part) is Shape.SMOOTH for part in self.path(node)):
+                return self.through(node, self.at(data, x))
+            below, above = x - self.beside(x), x + self.beside(x)
+            sides = np.where(x <= self.low, above, below), np.where(x >= self.high, below, above)
+            return np.mean([self.through(node, self.at(data, side)) for side in sides], axis=0)
+
+    def through(self, node: Any, point: Evaluator) -> Any:
+        """The chain rule."""
+        count = len(point.index)
+        if node is self.variable:
+            return np.ones((1, count))
+        if node.is_stored and self.moves(node):
+            raise reads_other_rows(node)
+        if self.is_flat(node):
+            return np.zeros((1, count))
+        if isinstance(node, Transform) and isinstance(node.state, Piecewise):
+            inner = node.variables[0]
+            outer = node.state.derivative(numbers_of(point.value(inner), inner.code)).T
+            return outer if inner is self.variable else _times(outer, self.through(inner, point))
+        inners = [self.through(child, point) for child in node.children]
+        if isinstance(node, Call) and node.rule.branches:
+            condition, yes, no = node.rule.branches
+            inners.append(np.zeros((1, count)))
+            return np.where(truth(point.value(node.children[condition])), inners[yes], inners[no])
+        partials = next((p for known, p in _PARTIALS.items() if known is node.function), None)
+        if partials is None:
+            return self._differenced(node, point, inners)
+        outers = partials(*(columns_of(point, child) for child in node.children))
+        return sum(map(_times, outers, inners))
+
+    def _differenced(self, node: Any, point: Evaluator, inners: list[Array]) -> Array:
+        """Central differences of one call. Where two steps disagree, smaller ones are taken."""
+
+        def moved_by(step: Array) -> Array:
+            values = point.arguments(node)
+            for i, (child, inner) in enumerate(zip(node.children, inners, strict=True)):
+                if not self.is_flat(child):
+                    moved = (columns_of(point, child) + step * inner).T
+                    values[i] = replace(values[i], values=moved.reshape(np.shape(values[i].values)))
+            if isinstance(node, Call):
+                return np.atleast_2d(called(node, values, point.index).floats().T)
+            plain = [value.floats() if value.by_row else value.values for value in values]
+            return np.atleast_2d(np.asarray(node.call(node.state.transform, plain)).T)
+
+        x = point.value(self.variable).floats()
+        step = np.full(len(x), tolerances.DIFFERENCE_STEP * self.scale)
+        # A branch that np.where does not choose may be undefined.
+        is_undefined = ~np.isfinite(moved_by(0 * step)).all(axis=0)
+        for _ in range(_MOST_STEPS):
+            step = (x + np.maximum(step, 4 * np.spacing(np.abs(x)))) - x
+            above = moved_by(step)
+            narrow = (above - moved_by(-step)) / (2 * step)
+            wide = (moved_by(2 * step) - moved_by(-2 * step)) / (4 * step)
+            allowed = tolerances.DIFFERENCE_SETTLED * np.abs(narrow).max(axis=0)
+            allowed += tolerances.FUNCTION_ROUNDING * np.abs(above).max(axis=0) / step
+            settled = (np.abs(wide - narrow).max(axis=0) <= allowed) | is_undefined
+            if settled.all():
+                return narrow
+            step = np.where(settled, step, step / 30)
+        raise DataError(
+            f"{node.code} has no derivative at {self.variable.code} = {x[~settled][0]:g}. Use "
+            "nb.Shift or nb.Contrast."
         )
-    return narrow
 
 
-def check_continuous(factor: Factor, data: Data, name: str) -> None:
-    """Refuse a factor that jumps as `name` moves: a derivative would leave the jump out."""
-    with evaluating(factor.code):
-        if factor.levels is not None or any(
-            _jumps(n, data, name) for n in _suspects(factor.node, name)
-        ):
-            raise IdentificationError(
-                f"{factor.code} is a category or a step in {name!r}, so there is no derivative. "
-                "Use nb.Shift or nb.Contrast as the target; for a kink, write it with np.maximum."
-            )
+def columns_of(point: Evaluator, node: Node) -> Array:
+    """The node's columns, one in each row of the array."""
+    value = point.value(node)
+    return np.atleast_2d((numbers_of(value, node.code) if value.by_row else value.floats()).T)
 
 
-def _suspects(node: Node, name: str) -> list[Node]:
-    """The parts of `node` that are not known to be continuous."""
-    if name not in node.columns or type(node) is Variable:
-        return []
-    if isinstance(node, Transform) and getattr(node.state, "smoothness", 0) >= 0:
-        return [part for child in node.children for part in _suspects(child, name)]
-    return [node]
-
-
-def _jumps(node: Node, data: Data, name: str) -> bool:
-    """Bisect toward the most curved half of many intervals. Only a jump survives that."""
-    x = as_numbers(data[name], name)
-    count = row_count(data)
-    rows = rows_of(data, np.resize(spread_rows(count, 251), 1024))
-    edges = np.quantile(
-        np.append(x[spread_rows(count, 2000)], (x.min(), x.max())), np.linspace(0, 1, 129)
-    )
-    low, high = np.tile(edges[:-1], 8), np.tile(edges[1:], 8)
-    ends = _at(node, rows, name, low), _at(node, rows, name, high)
-    finite = np.where(np.isfinite(ends[0]), ends[0], 0)
-    middle, gaps = _at(node, rows, name, (low + high) / 2), []
-    for _ in range(36):
-        centre = (low + high) / 2
-        first, second = (_at(node, rows, name, (centre + end) / 2) for end in (low, high))
-        bend = np.abs(ends[0] - 2 * first + middle).max(axis=0)
-        left = bend >= np.abs(middle - 2 * second + ends[1]).max(axis=0)
-        ends = np.where(left, ends[0], middle), np.where(left, middle, ends[1])
-        low, high = np.where(left, low, centre), np.where(left, centre, high)
-        middle = np.where(left, first, second)
-        gaps.append(np.abs(ends[1] - ends[0]).max(axis=0))
-    floor = 1e-6 * np.ptp(finite) + 1e-12 * np.abs(finite).max()
-    return bool(np.any((gaps[-1] > floor) & (gaps[-1] > 0.9 * gaps[-6])))
+def _times(outer: Any, inner: Array) -> Array:
+    """What does not move adds nothing, even where the outer derivative is infinite."""
+    return np.where(inner == 0, 0.0, outer * inner)

@@ -10,8 +10,9 @@ from patsy import stateful_transform
 from scipy.interpolate import BSpline, CubicSpline
 from scipy.sparse import csr_array
 
-from ..blocks import Array
+from ..blocks import Array, Mask
 from ..errors import DataError, FormulaError, check_count
+from . import tolerances
 from .limits import check_columns
 
 
@@ -72,11 +73,15 @@ def _quantiles(ordered: Array, levels: Array) -> Array:
 
 
 def _apart(knots: Array) -> bool:
-    return bool(np.all(np.diff(knots) > 1e-9 * (knots[-1] - knots[0])))
+    return bool(np.all(np.diff(knots) > tolerances.TIED_KNOTS * (knots[-1] - knots[0])))
+
+
+def _starts_a_value(ordered: Array) -> Mask:
+    return np.append(True, np.diff(ordered) > tolerances.TIED_VALUES * (ordered[-1] - ordered[0]))
 
 
 def _distinct(ordered: Array) -> Array:
-    return ordered[np.append(True, np.diff(ordered) > 1e-12 * (ordered[-1] - ordered[0]))]
+    return ordered[_starts_a_value(ordered)]
 
 
 def _spread(knots: Array, distinct: Array) -> Array:

@@ -8,15 +8,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..blocks import Roles
+from ..blocks import Array, Roles
 from ..errors import FormulaError, NPIVError
-from .columns import Data
 from .compiler import Compiler
-from .expressions import Constant, Transform, Variable
-from .factors import Factor
+from .expressions import Call, Column, Constant, Kind, Node, Transform
+from .factors import Factor, written
 from .limits import check_columns
 from .matrix import ModelMatrix, Subterm, places
 from .parsing import Formula, Term, codes_in
+from .precision import stored_precision
+from .rows import Rows
 from .splines import NaturalSpline, automatic_size
 
 
@@ -40,12 +41,6 @@ class Terms:
                     raise type(error)(f"{error}{part.pointer(code)}") from error.__cause__
         return cls(formula, factors, residuals)
 
-    @property
-    def stored_columns(self) -> list[str]:
-        """The columns that are read outside any derived code."""
-        nodes = (node for factor in self.factors.values() for node in factor.node.walk())
-        return list(dict.fromkeys(node.key for node in nodes if type(node) is Variable))
-
     def columns(self, *sides: tuple[Term, ...]) -> list[str]:
         return list(
             dict.fromkeys(n for code in codes_in(*sides) for n in self.factors[code].columns)
@@ -53,21 +48,14 @@ class Terms:
 
     def _variables(self, terms: Iterable[Term]) -> set[str]:
         """The columns behind `terms`. A lag counts as a variable of its own."""
-        found = set()
-        for code in codes_in(tuple(terms)):
-            for node in self.factors[code].node.walk():
-                if isinstance(node, Variable):
-                    found.update([node.key] if getattr(node, "ordered", False) else node.columns)
-        return found
-
-    def is_endogenous(self, term: Term) -> bool:
-        exogenous = self._variables(self.formula.controls + self.formula.instruments)
-        return bool(self._variables([term]) - exogenous)
+        nodes = (self.factors[code].node for code in codes_in(tuple(terms)))
+        return {variable for node in nodes for variable in _sources(node)}
 
     def check_roles(self) -> None:
         formula = self.formula
+        exogenous = self._variables(formula.controls + formula.instruments)
         for term in formula.endogenous:
-            if not self.is_endogenous(term):
+            if self._variables([term]) <= exogenous:
                 raise FormulaError(
                     f"{':'.join(term)} is listed as endogenous, but each of its variables also "
                     "occurs among the controls or the instruments, so it would instrument itself, "
@@ -92,7 +80,7 @@ class Terms:
                         "does not. Write it as 'terms in X ~ terms in Z'."
                     )
 
-    def learn(self, data: Data, nobs: int) -> None:
+    def learn(self, data: Rows, nobs: int) -> None:
         """Learn every factor that has not been, those of the linear model too."""
         formula, extra = self.formula, self.residuals
         asked = sum(s.asked_size for factor in self.factors.values() for s in factor.sieves)
@@ -104,7 +92,7 @@ class Terms:
             formula.controls, formula.endogenous, extra.endogenous if extra else ()
         )
         for code, factor in self.factors.items():
-            if factor.width or factor.levels is not None:
+            if factor.width or factor.is_categorical:
                 continue
             try:
                 if code == formula.outcome:
@@ -153,7 +141,13 @@ class Terms:
         return any(self.factors[code].sieves for code in codes_in(*sides))
 
 
-def _learn_outcome(factor: Factor, data: Data, nobs: int) -> None:
+def _sources(node: Node) -> list[str]:
+    if isinstance(node, Column) or (isinstance(node, Call) and node.kind is Kind.LAG):
+        return [node.code]
+    return [source for child in node.children for source in _sources(child)]
+
+
+def _learn_outcome(factor: Factor, data: Rows, nobs: int) -> None:
     if factor.forced:
         raise FormulaError(f"The outcome must be one number, and {factor.code} is a category.")
     factor.numeric = True
@@ -176,6 +170,8 @@ class Design:
         The column that holds a variable itself, for the variables of sieves.
     layouts : list of Roles
         Those of further models over the same controls.
+    precision : ndarray or float
+        The relative error that storage in single precision left in each column of the matrix.
     """
 
     matrix: ModelMatrix
@@ -191,10 +187,11 @@ class Design:
     variables: dict[str, int] = field(default_factory=dict)
     layouts: list[Roles] = field(default_factory=list)
     from_arrays: bool = False
+    precision: Array | float = 0.0
 
 
 def build(
-    terms: Terms, data: Data, has_outcome: bool, absorbed: bool, others: Sequence[Formula] = ()
+    terms: Terms, data: Rows, has_outcome: bool, absorbed: bool, others: Sequence[Formula] = ()
 ) -> Design:
     """Code X, Z and the linear model. With absorbed effects there is no intercept to estimate."""
     formula, matrix = terms.formula, ModelMatrix(terms.factors)
@@ -212,10 +209,11 @@ def build(
         return [subterm for subterm in coded(own) if subterm not in controls]
 
     sides = [([p for p in ordered if p not in controls], beyond(formula.instruments))]
-    if has_sieve := terms.has_sieve(formula.endogenous, formula.instruments):
+    if terms.has_sieve(formula.endogenous, formula.instruments):
         sides.append(
             (beyond(terms.linear(formula.endogenous)), beyond(terms.linear(formula.instruments)))
         )
+    first_other = len(sides)
     sides += [(beyond(other.endogenous), beyond(other.instruments)) for other in others]
     if terms.residuals is not None:
         sides.append((beyond(terms.residuals.endogenous), beyond(terms.residuals.instruments)))
@@ -223,7 +221,7 @@ def build(
         matrix.add([(formula.outcome,)], False)[0] if has_outcome and formula.outcome else None
     )
     variables = {
-        name: matrix.add([(code,)], False)[0] for name, code in _plain(terms, data).items()
+        factor.node.code: matrix.add([(factor.code,)], False)[0] for factor in _plain(terms, data)
     }
     matrix.close(sparse=not absorbed)
 
@@ -232,7 +230,7 @@ def build(
     return Design(
         matrix,
         layouts[0],
-        layouts[has_sieve],
+        layouts[first_other - 1],
         None if outcome is None else outcome.start,
         ordered,
         *sides[0],
@@ -240,19 +238,19 @@ def build(
         list(dict.fromkeys(controls + [subterm for _, z in sides for subterm in z])),
         residual,
         {name: subterm.start for name, subterm in variables.items()},
-        layouts[1 + has_sieve :],
+        layouts[first_other:],
+        precision=stored_precision(matrix, data),
     )
 
 
-def _plain(terms: Terms, data: Data) -> dict[str, str]:
-    """A numeric factor for each variable of an endogenous sieve, added where there is none."""
-    codes = {}
-    for code in codes_in(terms.formula.endogenous):
-        for name in (n for sieve in terms.factors[code].sieves for n in sieve.columns):
-            known = terms.factors.get(name)
-            if known is not None and known.width and type(known.node) is Variable:
-                codes[name] = name
-            elif getattr(data[name], "dtype", np.dtype(object)).kind in "if":
-                codes[name] = f"<{name}>"
-                terms.factors[codes[name]] = Factor(codes[name], Variable(name, name), width=1)
-    return codes
+def _plain(terms: Terms, data: Rows) -> list[Factor]:
+    """A numeric factor for each column in an endogenous sieve, added where there is none."""
+    sieves = [s for code in codes_in(terms.formula.endogenous) for s in terms.factors[code].sieves]
+    found = []
+    for name in dict.fromkeys(name for sieve in sieves for name in sieve.columns):
+        column = data.column(name)
+        value = data.inputs[column]
+        if value.kind in "if" and np.isfinite(value.floats()).all():
+            plain = Factor(written(column), column, width=1)
+            found.append(terms.factors.setdefault(plain.code, plain))
+    return found

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist, pdist
 
 from ..blocks import Array
 from ..errors import DataError, FormulaError, check_count
+from . import tolerances
 from .limits import check_columns
 from .splines import Basis, BasisSpline, NaturalSpline, check_size, vector
 
@@ -85,7 +86,7 @@ class RadialBasis(Basis):
         distances = pdist(points[:500])
         self._bandwidth = np.median(distances[distances > 0]) if distances.any() else 1.0
         values, vectors = np.linalg.eigh(self._kernel(self._landmarks))
-        kept = np.flatnonzero(values > 1e-12 * values[-1])[::-1]
+        kept = np.flatnonzero(values > tolerances.KERNEL_RANK * values[-1])[::-1]
         self._whitening = vectors[:, kept] / np.sqrt(values[kept])
 
     def _kernel(self, points: Array) -> Array:

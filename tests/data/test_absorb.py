@@ -16,6 +16,12 @@ TARGETS = [
 ]
 
 
+def without_singletons(data, effects):
+    while not (shared := np.all([data.duplicated(e, keep=False) for e in effects], axis=0)).all():
+        data = data[shared]
+    return data
+
+
 @pytest.mark.parametrize("formula", [LINEAR, SIEVE])
 @pytest.mark.parametrize(
     "effects", [["firm"], ["firm", "year"], ["firm", "g", "year"], ["firm", "industry"]]
@@ -33,10 +39,8 @@ def test_equals_the_dummy_regression(data, formula, effects, options):
     data = data.assign(industry=data.firm // 7, y=data.y + 1e4 + data.firm)
     data.loc[0, "firm"], data.loc[1, "w"] = 999, np.nan
     dummies = formula.replace("w +", "w +" + "".join(f" C({name}) +" for name in effects), 1)
-    res, expected = (
-        fit(formula, data, targets=TARGETS, absorb=effects, **options),
-        fit(dummies, data, targets=TARGETS, **options),
-    )
+    res = fit(formula, data, targets=TARGETS, absorb=effects, **options)
+    expected = fit(dummies, without_singletons(data.dropna(), effects), targets=TARGETS, **options)
     assert_same(res, expected, 1e-7)
     assert res.df_resid == expected.df_resid
     assert res.diagnostics.primary.statistic == approx(

@@ -1,0 +1,20 @@
+"""The call to the `within` library. It is also a script, and so imports nothing of the package."""
+
+from __future__ import annotations
+
+import pickle
+import sys
+from typing import Any
+
+import within
+
+
+def demeaned(codes: Any, columns: Any, weights: Any, tolerance: float) -> tuple[Any, bool]:
+    """The columns net of the effects, and whether that reached the tolerance."""
+    options = within.LsmrOptions(tol=tolerance, maxiter=10_000)
+    found = within.solve_batch(codes, columns, weights, options)
+    return found.demeaned, all(found.converged)
+
+
+if __name__ == "__main__":
+    pickle.dump(demeaned(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)

@@ -1,0 +1,122 @@
+"""The targets of a model that names none. They never stop a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .errors import NPIVError
+from .formula.expressions import Call, Node
+from .formula.factors import in_order
+from .formula.labels import Labels
+from .formula.matrix import Subterm
+from .formula.operations import Operation
+from .formula.sample import Sample
+from .formula.terms import Design
+from .functionals import AverageDerivative, Coefficient, Contrast, LinearFunctional, derivative_of
+
+_BATCH_ROWS = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class _Effect(Contrast):
+    """The higher of a variable's two values against the lower."""
+
+    @property
+    def label(self) -> str:
+        return f"effect({self.variables[0]})"
+
+    @property
+    def note(self) -> str:
+        return f"{self.first[self.variables[0]]} against {self.second[self.variables[0]]}"
+
+
+@dataclass(frozen=True, eq=False)
+class _SlopeInArgument(LinearFunctional):
+    """The slope in a sieve's argument, such as ``x.rank()``, as if it were a column of its own."""
+
+    argument: Node
+
+    @property
+    def label(self) -> str:
+        return f"slope({self.argument.code})"
+
+    @property
+    def variables(self) -> list[str]:
+        return self.argument.columns
+
+    def moves(self, subterm: Subterm) -> bool:
+        return any(_passes_on(factor.node, self.argument) for factor in subterm.factors)
+
+    def _operation(self, subterms: Sequence[Subterm], sample: Sample) -> Operation:
+        return derivative_of(list(filter(self.moves, subterms)), sample, self.argument)
+
+
+def _passes_on(node: Node, argument: Node) -> bool:
+    """A lag or a group mean of the argument counts as another variable."""
+    return node is argument or (
+        not node.is_stored and any(_passes_on(child, argument) for child in node.children)
+    )
+
+
+def default_functionals(
+    design: Design, sample: Sample, absorbed: Sequence[str]
+) -> dict[str, LinearFunctional]:
+    """A slope or an effect for each variable of a sieve term, and a coefficient for the rest."""
+    with_sieve = [s for s in design.ordered if any(factor.sieves for factor in s.factors)]
+    names = dict.fromkeys(n for subterm in with_sieve for f in subterm.factors for n in f.columns)
+    summaries = {n: [] if n in absorbed else _summaries(n, design, sample) for n in names}
+    found: dict[str, LinearFunctional] = {}
+    for subterm in design.ordered:
+        own = [name for name in names if subterm.reads([name])]
+        functionals = [f for name in own for f in summaries[name] if _speaks_for(f, subterm)]
+        found |= {functional.label: functional for functional in functionals}
+        # These coefficients would depend on how a sieve is centred.
+        is_tied = subterm in with_sieve or any(
+            set(subterm.factors) < set(other.factors) for other in with_sieve
+        )
+        if not functionals and not is_tied:
+            found |= {name: Coefficient(name) for name in subterm.names}
+    return found or {name: Coefficient(name) for s in design.ordered for name in s.names}
+
+
+def _speaks_for(functional: LinearFunctional, subterm: Subterm) -> bool:
+    return functional.moves(subterm) if isinstance(functional, _SlopeInArgument) else True
+
+
+def _summaries(name: str, design: Design, sample: Sample) -> list[LinearFunctional]:
+    """The column's effect or slope; or, where it has neither, those in its sieves' arguments."""
+    levels = _two_levels(sample.data[name])
+    own = _Effect({name: levels[1]}, {name: levels[0]}) if levels else AverageDerivative(name)
+    if _exists(own, design, sample):
+        return [own]
+    sieves = (sieve for subterm in design.ordered for f in subterm.factors for sieve in f.sieves)
+    arguments = dict.fromkeys(n for sieve in sieves for n in sieve.variables if name in n.columns)
+    slopes = (_SlopeInArgument(argument) for argument in arguments)
+    return [slope for slope in slopes if _exists(slope, design, sample)]
+
+
+def _two_levels(values: Any) -> list[Any]:
+    """The lower and the higher value, if there are just two."""
+    if isinstance(values, Labels):
+        levels = (values.present() if values.declared else in_order(values.present())).tolist()
+        return levels if len(levels) == 2 else []
+    low, high = values.min().item(), values.max().item()
+    return [low, high] if low < high and np.all((values == low) | (values == high)) else []
+
+
+def _exists(functional: LinearFunctional, design: Design, sample: Sample) -> bool:
+    """Whether the functional is defined on every row. Only an expression can fail on a few."""
+    subterms = [s for s in design.regressor_side if s.reads(functional.variables)]
+    nodes = [node for s in subterms for factor in s.factors for node in factor.node.walk()]
+    try:
+        operation = functional.operation(design.regressor_side, sample)
+        if any(isinstance(node, Call) for node in nodes):
+            for batch in sample.data.batches(_BATCH_ROWS):
+                operation(batch)
+    except NPIVError:
+        return False
+    return True

@@ -1,0 +1,81 @@
+"""Columns that sort rows into cells: clusters and absorbed effects."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..blocks import Indices, Mask
+from ..errors import DataError
+from .columns import check_ids, finished, float_type, missing_rows, widened
+from .labels import Labels
+from .tables import Table
+
+
+def ways(groups: Any) -> list[Any]:
+    """The one or two groupings in the option ``groups``."""
+    if isinstance(groups, pd.DataFrame):
+        found = [groups.iloc[:, i] for i in range(groups.shape[1])]
+    elif isinstance(groups, np.ndarray) and groups.ndim == 2:
+        found = list(groups.T)
+    elif isinstance(groups, list | tuple) and len(groups) <= 3:
+        found = list(groups)
+    else:
+        found = [groups]
+    if not 1 <= len(found) <= 2:
+        raise DataError(f"groups takes one grouping or two, not {len(found)}.")
+    return found
+
+
+def cells(table: Table, rows: slice | Indices, value: Any, what: str) -> tuple[Indices, pd.Index]:
+    """The cell of each of `rows`, counted from 0, and the cells' labels."""
+    parts = table.crossed(value) if isinstance(value, str) else [value]
+    found = [_cells_of_column(table, rows, part, what) for part in parts]
+    if len(found) == 1:
+        return found[0]
+    codes = crossed([own for own, _ in found])
+    members = np.empty(codes.max(initial=-1) + 1, dtype=int)
+    members[codes] = np.arange(len(codes))
+    return codes, pd.MultiIndex.from_arrays([labels[own[members]] for own, labels in found])
+
+
+def _cells_of_column(
+    table: Table, rows: slice | Indices, value: Any, what: str
+) -> tuple[Indices, pd.Index]:
+    name = f"{what} ({value!r})" if isinstance(value, str) else what
+    series = table.aligned(value, what)
+    column = widened(series.array[rows], name)
+    if (missing := missing_rows(column, name)).any():
+        raise DataError(
+            f"{name} is missing on {missing.sum():,} rows of the sample. Fill it in, or leave "
+            "those rows out with subset=."
+        )
+    values = finished(column, name)
+    check_ids(values, float_type(series.dtype), name)
+    codes, levels = pd.factorize(values.codes if isinstance(values, Labels) else values)
+    return codes, values.levels[levels] if isinstance(values, Labels) else pd.Index(levels)
+
+
+def crossed(groupings: Sequence[Indices]) -> Indices:
+    """The cells of several groupings at once."""
+    codes = groupings[0]
+    for other in groupings[1:]:
+        codes = pd.factorize(codes * (other.max(initial=0) + 1) + other)[0]
+    return codes
+
+
+def singletons(effects: Sequence[Indices]) -> Mask:
+    """The rows that are alone in a cell, or come to be once other such rows are gone."""
+    alone = np.zeros(len(effects[0]), dtype=bool)
+    sizes = [np.bincount(codes) for codes in effects]
+    while True:
+        lone_cells = [(size == 1)[codes] for size, codes in zip(sizes, effects, strict=True)]
+        rows = np.flatnonzero(np.logical_or.reduce(lone_cells) & ~alone)
+        if not len(rows):
+            return alone
+        alone[rows] = True
+        for size, codes in zip(sizes, effects, strict=True):
+            np.subtract.at(size, codes[rows], 1)

@@ -1,0 +1,150 @@
+"""Some rows of a sample, or of new data: the values from which the model's columns are built."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..blocks import Array, Indices, Mask
+from ..errors import DataError
+from .columns import Values, as_numbers, finished, missing_rows, widened
+from .evaluation import Evaluator, evaluating
+from .expressions import Column, Node, Transform
+from .values import Value
+
+
+@dataclass(eq=False)
+class Rows:
+    """``rows[name]`` is a finished column.
+
+    Attributes
+    ----------
+    inputs : dict
+        The values of the columns and of the stored nodes, from which all others follow.
+    variables : dict
+        The finished values of nodes, as far as they have been asked for.
+    masks : dict
+        The subgroup of each target that has one, by the target's name.
+    positions : slice or ndarray
+        Where these rows stand among those that they were taken from.
+    """
+
+    index: pd.Index
+    inputs: dict[Node, Value] = field(default_factory=dict)
+    variables: dict[Node, Values] = field(default_factory=dict)
+    masks: dict[str, Mask] = field(default_factory=dict)
+    positions: slice | Indices = field(default_factory=lambda: slice(None))
+
+    @property
+    def count(self) -> int:
+        return len(self.index)
+
+    def __iter__(self) -> Iterator[str]:
+        return (node.code for node in self.inputs if isinstance(node, Column))
+
+    def column(self, name: str) -> Column:
+        return next(node for node in self.inputs if isinstance(node, Column) and node.code == name)
+
+    def __getitem__(self, name: str) -> Values:
+        return self.variable(self.column(name))
+
+    def evaluator(self) -> Evaluator:
+        return Evaluator(self.index, self.inputs)
+
+    def variable(self, node: Node) -> Values:
+        if isinstance(node, Transform):
+            return np.asarray(node.call(node.state.transform, self.operands(node)))
+        if node in self.variables:
+            return self.variables[node]
+        if node in self.inputs:
+            value = self.inputs[node]
+        elif (value := self.evaluator().value(node)).missing.any():
+            raise DataError(f"{node.code} is missing on some rows once a target changes them.")
+        values = finished_value(value, node)
+        if values is not value.values or node not in self.inputs:
+            self.variables[node] = values
+        return values
+
+    def numbers(self, node: Node) -> Array:
+        return as_numbers(self.variable(node), node.code)
+
+    def operands(self, node: Transform) -> list[Any]:
+        """The values of a transform's children."""
+        return [self.numbers(n) if n.columns else self.setting(n) for n in node.children]
+
+    def setting(self, node: Node) -> Any:
+        """The value of a node that is not a column, such as a list of knots."""
+        return self.evaluator().value(node).values
+
+    def take(self, rows: slice | Indices) -> Rows:
+        return Rows(
+            self.index[rows],
+            {node: value.take(rows) for node, value in self.inputs.items()},
+            {node: values[rows] for node, values in self.variables.items()},
+            {name: mask[rows] for name, mask in self.masks.items()},
+            rows,
+        )
+
+    def batches(self, size: int) -> Iterator[Rows]:
+        return (self.take(slice(start, start + size)) for start in range(0, self.count, size))
+
+    def changed(self, changes: Mapping[Node, Any]) -> Rows:
+        """These rows with new widened values of some nodes, less all that followed from them."""
+        if not changes:
+            return self
+        inputs = {node: v for node, v in self.inputs.items() if not node.depends_on(changes)}
+        inputs |= {node: Value.of_column(values, node.code) for node, values in changes.items()}
+        variables = {node: v for node, v in self.variables.items() if not node.depends_on(changes)}
+        return replace(self, inputs=inputs, variables=variables)
+
+
+def fitted_value(column: Column, values: Any) -> Value:
+    """New values of a column, in the type that it had in the fit."""
+    return Value.of_column(
+        column.fitted.cast(widened(values, column.code), column.code), column.code
+    )
+
+
+def finished_value(value: Value, node: Node) -> Values:
+    if value.undefined.any():
+        raise not_finite(node.code, np.nan)
+    if isinstance(node, Column):
+        return finished(value.values, node.code)
+    with evaluating(node.code):
+        plain = value.values if np.ndim(value.values) == 2 else widened(value.values, node.code)
+        return finished(plain, node.code)
+
+
+def absent_rows(evaluator: Evaluator, variables: Iterable[Node]) -> dict[Node, Mask]:
+    """For each variable that is missing anywhere, those rows. A blank label counts."""
+    found = {}
+    for node in variables:
+        value = evaluator.value(node)
+        missing = value.missing
+        if value.by_row and not isinstance(node, Column):
+            missing = missing | (missing_rows(value.values, node.code) & ~value.undefined)
+        if missing.any():
+            found[node] = missing
+    return found
+
+
+def spread_rows(count: int, most: int) -> Indices:
+    """At most `most` positions, evenly spread."""
+    return np.linspace(0, count - 1, min(count, most)).astype(int)
+
+
+def check_values(code: str, values: Any) -> None:
+    if not (finite := np.isfinite(values)).all():
+        raise not_finite(code, np.asarray(values)[~finite].flat[0])
+
+
+def not_finite(code: str, value: float, where: str = "") -> DataError:
+    what = "undefined" if np.isnan(value) else "infinite"
+    return DataError(
+        f"{code} is {what} on some rows{where}, as the log of a number that is not positive would "
+        "be. Change the term or the values, or leave those rows out with subset=."
+    )

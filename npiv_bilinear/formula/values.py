@@ -1,0 +1,136 @@
+"""The value of a node on some rows, with the rows on which it is missing or undefined."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..blocks import Indices, Mask
+from ..errors import DataError
+from . import tolerances
+from .columns import NO_ROWS, missing_rows, widened
+
+
+class Form(Enum):
+    SERIES = auto()  # One value for each row, which code sees under the frame's index.
+    ARRAY = auto()  # One value for each row, in whatever the code returned.
+    WHOLE = auto()  # Anything else: a number, a list of knots, a table of group means.
+
+
+@dataclass(frozen=True)
+class Value:
+    """
+    Attributes
+    ----------
+    missing : mask
+        The rows that lack it, which are dropped.
+    undefined : mask
+        The rows where arithmetic made NaN of inputs that are present, which is refused.
+    """
+
+    values: Any
+    form: Form = Form.WHOLE
+    missing: Mask = NO_ROWS
+    undefined: Mask = NO_ROWS
+
+    @classmethod
+    def of_column(cls, column: Any, name: str) -> Value:
+        values = widened(column, name)
+        return cls(values, Form.SERIES, missing_rows(values, name))
+
+    @classmethod
+    def returned(cls, found: Any, index: pd.Index, code: str) -> Value:
+        """What some code returned for the rows of `index`, in their order."""
+        if isinstance(found, list) and len(found) == len(index):
+            found = np.array(found, dtype=object)
+        if getattr(found, "shape", ())[:1] != (len(index),):
+            return cls(found)
+        if isinstance(found, pd.Series | pd.DataFrame) and not _in_order(found.index, index):
+            if found.index.names != index.names or not found.index.isin(index).all():
+                return cls(found)
+            if not index.is_unique:
+                raise DataError(
+                    f"{code} reorders rows whose labels repeat, so they cannot be matched. Use "
+                    "reset_index() on the data."
+                )
+            found = found.reindex(index)
+        if isinstance(found, pd.Series):
+            return cls(widened(found, code), Form.SERIES)
+        return cls(widened(found, code) if isinstance(found, np.ndarray) else found, Form.ARRAY)
+
+    @property
+    def by_row(self) -> bool:
+        return self.form is not Form.WHOLE
+
+    @property
+    def kind(self) -> str:
+        """NumPy's letter for the type."""
+        plain = np.asarray(self.values) if isinstance(self.values, int | float) else self.values
+        return getattr(getattr(plain, "dtype", None), "kind", "O")
+
+    def floats(self) -> Any:
+        if isinstance(self.values, pd.api.extensions.ExtensionArray):
+            return self.values.to_numpy(dtype=np.float64, na_value=np.nan)
+        return np.asarray(self.values, dtype=np.float64)
+
+    def shown(self, index: pd.Index, name: str) -> Any:
+        """A copy for the user's code."""
+        if self.form is Form.SERIES:
+            return pd.Series(self.values, index, self.values.dtype, name, copy=True)
+        if isinstance(self.values, pd.DataFrame) and self.by_row:
+            return self.values.set_axis(index)
+        return self.values.copy() if self.by_row else self.values
+
+    def take(self, rows: slice | Indices) -> Value:
+        if not self.by_row:
+            return self
+        values = self.values.iloc if isinstance(self.values, pd.DataFrame) else self.values
+        return Value(values[rows], self.form, part(self.missing, rows), part(self.undefined, rows))
+
+    def spread(self, present: Mask) -> Value:
+        """A value that was computed on the rows `present`, as one that is missing on the others."""
+        if not self.by_row:
+            return self
+        places = np.where(present, np.cumsum(present) - 1, -1)
+        values = np.asarray(self.values) if np.ndim(self.values) == 2 else self.values
+        if np.ndim(values) == 1 and self.kind in "bi":
+            values = pd.array(values)  # Nullable, so that integers stay integers.
+        values = pd.api.extensions.take(values, places, allow_fill=True)
+        missing, undefined = part(self.missing, places), part(self.undefined, places)
+        return replace(
+            self, values=values, missing=missing | ~present, undefined=undefined & present
+        )
+
+    def agrees_with(self, other: Value) -> bool:
+        if self.form is not other.form or np.shape(self.values) != np.shape(other.values):
+            return False
+        if self.kind in "biuf" and other.kind in "biuf":
+            one, two = self.floats(), other.floats()
+            near_zero = tolerances.SAME_NEAR_ZERO * np.abs(two[np.isfinite(two)]).max(initial=0)
+            return bool(np.allclose(one, two, tolerances.SAME_VALUE, near_zero, equal_nan=True))
+        one, two = (np.ravel(np.asarray(value.values, dtype=object)) for value in (self, other))
+        present = ~pd.isna(one)
+        return np.array_equal(present, ~pd.isna(two)) and np.array_equal(one[present], two[present])
+
+
+def _in_order(found: pd.Index, index: pd.Index) -> bool:
+    """A Series that was built from an array has no labels of its own, only the default ones."""
+    is_default = isinstance(found, pd.RangeIndex) and found.name is None
+    return found.equals(index) or (is_default and found.equals(pd.RangeIndex(len(index))))
+
+
+def part(mask: Mask, rows: slice | Indices) -> Mask:
+    return mask[rows] if mask.ndim else mask
+
+
+def any_of(masks: Iterable[Mask]) -> Mask:
+    found = NO_ROWS
+    for mask in masks:
+        if mask is not NO_ROWS:
+            found = found | mask
+    return found
