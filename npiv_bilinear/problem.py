@@ -115,8 +115,8 @@ def prepare(
     Default targets leave out the coefficients of collinear columns.
     """
     (moments,) = gather(source, design.matrix.width)
-    if effects is not None:
-        moments = replace(moments, noise=effects.noise)
+    stored = design.precision * np.linalg.norm(moments.root, axis=0)
+    moments = replace(moments, noise=moments.noise + stored if effects is None else effects.noise)
     rank = 0 if effects is None else rank_of(effects.codes)
     if design.outcome is None:
         outcome = RightHandSide(moments.outcome)

@@ -6,10 +6,9 @@ import keyword
 from collections.abc import Sequence
 from typing import Any
 
-import pandas as pd
-
 from .errors import DataError, OptionError, check_choice, listing
-from .formula.columns import Labels, aligned, as_frame, normalise
+from .formula.columns import widened
+from .formula.tables import Table, as_table
 from .functionals import Contrast
 from .model import NPIV
 from .results import NPIVResults
@@ -23,12 +22,12 @@ def _quoted(name: str) -> str:
     return name if name.isidentifier() and not keyword.iskeyword(name) else f"Q({name!r})"
 
 
-def _sieves(frame: pd.DataFrame, names: list[str], df: int | None) -> list[str]:
+def _sieves(frame: Table, names: list[str], df: int | None) -> list[str]:
     """A spline of each numeric proxy with more than two values; the others as they are."""
     terms = []
     for name in names:
-        series = aligned(name, frame, "A proxy")
-        plain = isinstance(normalise(series, name)[0], Labels) or series.nunique() <= 2
+        series = frame.column(name)
+        plain = widened(series, name).dtype.kind not in "bif" or series.nunique() <= 2
         size = "" if df is None else f", df={df}"
         terms.append(_quoted(name) if plain else f"spline({_quoted(name)}{size})")
     return terms
@@ -80,13 +79,13 @@ def proximal(
         With one target, ``effect(<treatment>)``. ``model.formula`` shows what was fitted.
     """
     check_choice("form", form, ["linear", "sieve"])
-    frame, z, w = as_frame(data), _names(treatment_proxies), _names(outcome_proxies)
+    frame, z, w = as_table(data), _names(treatment_proxies), _names(outcome_proxies)
     everything = [outcome, treatment, *z, *w, *_names(covariates)]
     if repeated := {name for name in everything if everything.count(name) > 1}:
         raise OptionError(f"{listing(sorted(repeated))} has two roles. Give each column one.")
     if not z or not w:
         raise OptionError("Proximal inference needs a treatment proxy and an outcome proxy.")
-    if not aligned(treatment, frame, "treatment").dropna().isin([0, 1]).all():
+    if not frame.column(treatment).dropna().isin([0, 1]).all():
         raise DataError(
             f"The treatment {treatment!r} must be 0 or 1. Recode it, or write a formula."
         )

@@ -78,6 +78,7 @@ def _facts(results: Results) -> Iterator[list[str]]:
     problem, equations = results.run.problem, results.run.equations
     causes = {"missing": "with missing values", "weightless": "with zero weight"}
     causes["singleton"] = "alone in an absorbed cell"
+    causes["singleton"] = "alone in an absorbed cell"
     dropped = " and ".join(f"{n:,} {causes[why]}" for why, n in problem.dropped_rows.items() if n)
     rows = f"{equations.moments.nobs:,}" + (", weighted" if problem.weighted else "")
     yield ["Dep. Variable:", problem.outcome_name]
