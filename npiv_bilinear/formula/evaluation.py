@@ -46,12 +46,14 @@ class Evaluator:
     """
 
     def __init__(self, index: pd.Index, inputs: Mapping[Node, Value]) -> None:
-        self.index, self._values = index, dict(inputs)
+        self.index, self._inputs = index, inputs
+        self._values: dict[Node, Value] = {}
         self.states: dict[Transform, Any] = {}
 
     def value(self, node: Node) -> Value:
         if node not in self._values:
-            self._values[node] = self._computed(node)
+            given = self._inputs.get(node)
+            self._values[node] = self._computed(node) if given is None else given
         return self._values[node]
 
     def arguments(self, node: Node) -> list[Value]:

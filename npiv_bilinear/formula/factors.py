@@ -85,7 +85,7 @@ class Factor:
             if not has_labels and values.shape[:1] != (rows.count,):
                 raise FormulaError(f"{self.code} does not give one value for each row.")
             if self.numeric or not (self.forced or has_labels or values.dtype == bool):
-                self.width = len(self.numbers(rows if has_labels else data.take(slice(0, 1))))
+                self.width = len(self.numbers(rows))
                 return
             if has_labels and not self.forced:
                 check_meant(values, self.node.code)

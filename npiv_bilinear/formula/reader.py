@@ -68,7 +68,7 @@ class Reader:
         whole = Evaluator(table.index, inputs)
         first = whole if subset is _ALL else _on_rows(table.index, inputs, subset)
         kinds = self._kinds(whole, first)
-        inputs |= {node: whole.value(node) for node, kind in kinds.items() if kind is Kind.LAG}
+        inputs = inputs | {n: whole.value(n) for n, kind in kinds.items() if kind is Kind.LAG}
         if subset is not _ALL:
             first = _on_rows(table.index, inputs, subset)
         sample, kept = self.select(table, subset, first, needs_rows=True)
@@ -195,14 +195,11 @@ class Reader:
                 node.learnt = values[node].values
 
     def _filled(self, sample: Sample, evaluator: Evaluator) -> Sample:
+        inputs = {n: evaluator.value(n) for n in self.nodes if isinstance(n, Column) or n.is_stored}
+        if sample.positions is _ALL:  # Nothing has copied the user's arrays yet.
+            inputs = {node: replace(v, values=v.values.copy()) for node, v in inputs.items()}
         data = sample.data
-        for node in self.nodes:
-            if isinstance(node, Column) or node.is_stored:
-                value = evaluator.value(node)
-                is_users = isinstance(node, Column) and sample.positions is _ALL
-                data.inputs[node] = (
-                    replace(value, values=value.values.copy()) if is_users else value
-                )
+        data.inputs = inputs
         for node in variables_in(self.roots):
             if isinstance(node, Column):
                 data.variable(node)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -17,13 +18,29 @@ from .expressions import Column, Node, Transform
 from .values import Value
 
 
+class _Taken(Mapping[Node, Value]):
+    """Some rows of each value, taken only when asked for: most blocks need none."""
+
+    def __init__(self, values: Mapping[Node, Value], rows: slice | Indices) -> None:
+        self._values, self._rows = values, rows
+
+    def __getitem__(self, node: Node) -> Value:
+        return self._values[node].take(self._rows)
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+
 @dataclass(eq=False)
 class Rows:
     """``rows[name]`` is a finished column.
 
     Attributes
     ----------
-    inputs : dict
+    inputs : mapping
         The values of the columns and of the stored nodes, from which all others follow.
     variables : dict
         The finished values of nodes, as far as they have been asked for.
@@ -34,7 +51,7 @@ class Rows:
     """
 
     index: pd.Index
-    inputs: dict[Node, Value] = field(default_factory=dict)
+    inputs: Mapping[Node, Value] = field(default_factory=dict)
     variables: dict[Node, Values] = field(default_factory=dict)
     masks: dict[str, Mask] = field(default_factory=dict)
     positions: slice | Indices = field(default_factory=lambda: slice(None))
@@ -56,18 +73,15 @@ class Rows:
         return Evaluator(self.index, self.inputs)
 
     def variable(self, node: Node) -> Values:
-        if isinstance(node, Transform):
-            return np.asarray(node.call(node.state.transform, self.operands(node)))
         if node in self.variables:
             return self.variables[node]
-        if node in self.inputs:
-            value = self.inputs[node]
-        elif (value := self.evaluator().value(node)).missing.any():
+        if isinstance(node, Transform) and node not in self.inputs:
+            return np.asarray(node.call(node.state.transform, self.operands(node)))
+        value = self.evaluator().value(node)
+        if node not in self.inputs and value.missing.any():
             raise DataError(f"{node.code} is missing on some rows once a target changes them.")
-        values = finished_value(value, node)
-        if values is not value.values or node not in self.inputs:
-            self.variables[node] = values
-        return values
+        self.variables[node] = finished_value(value, node)
+        return self.variables[node]
 
     def numbers(self, node: Node) -> Array:
         return as_numbers(self.variable(node), node.code)
@@ -83,7 +97,7 @@ class Rows:
     def take(self, rows: slice | Indices) -> Rows:
         return Rows(
             self.index[rows],
-            {node: value.take(rows) for node, value in self.inputs.items()},
+            _Taken(self.inputs, rows),
             {node: values[rows] for node, values in self.variables.items()},
             {name: mask[rows] for name, mask in self.masks.items()},
             rows,
@@ -96,8 +110,10 @@ class Rows:
         """These rows with new widened values of some nodes, less all that followed from them."""
         if not changes:
             return self
-        inputs = {node: v for node, v in self.inputs.items() if not node.depends_on(changes)}
-        inputs |= {node: Value.of_column(values, node.code) for node, values in changes.items()}
+        stale = [node for node in self.inputs if node.is_stored and node.depends_on(changes)]
+        kept = {n: v for n, v in self.inputs.items() if n not in stale} if stale else self.inputs
+        new = {node: Value.of_column(values, node.code) for node, values in changes.items()}
+        inputs = ChainMap(new, kept)  # type: ignore[arg-type]
         variables = {node: v for node, v in self.variables.items() if not node.depends_on(changes)}
         return replace(self, inputs=inputs, variables=variables)
 
