@@ -68,6 +68,7 @@ class Block:
     outcome: FunctionalRows | None = None
     rows: slice | Indices = field(default_factory=lambda: slice(None))
     data: Any = None
+    _memory: dict[int, tuple[Any, Array]] = field(default_factory=dict, repr=False)
 
     @property
     def size(self) -> int:
@@ -81,6 +82,12 @@ class Block:
         values = self.sparse @ functions[split:]
         values += self.dense.T @ functions[:split]
         return values.T
+
+    def remembered(self, key: Any, values: Score) -> Array:
+        """`values` on these rows, computed once for each object `key`."""
+        if id(key) not in self._memory:
+            self._memory[id(key)] = key, values(self)
+        return self._memory[id(key)][1]
 
     def quadratic(self, matrix: Array) -> Array:
         """b'Mb for each row b of a model matrix with dummies, and a symmetric M."""

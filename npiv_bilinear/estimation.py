@@ -50,11 +50,16 @@ class Estimation:
     def under(self, covariance: Covariance) -> Estimation:
         """The same fit with another covariance."""
         self.fit.check(covariance)
-        return replace(self, covariance=covariance)
+        return replace(self, covariance=_suited(covariance, self.debiased.solvable))
 
     def without_rows(self) -> Estimation:
-        problem, covariance = replace(self.problem, source=None), self.covariance.without_rows()
+        problem, covariance = self.problem.without_rows(), self.covariance.without_rows()
         return replace(self, problem=problem, covariance=covariance, fit=self.fit.without_rows())
+
+
+def _suited(covariance: Covariance, solvable: Solvable) -> Covariance:
+    """To assume both solutions is to ask for the textbook."""
+    return covariance.as_conventional() if solvable == "both" else covariance
 
 
 def estimate(
@@ -81,4 +86,6 @@ def estimate(
     else:
         splitting = Splitting(estimator, crossfit, regularization, covariance)
         fit = splitting.fit(equations, problem.vectors)
-    return Estimation(problem, covariance, tuning, debiased, estimator, fit)
+    return Estimation(
+        problem, _suited(covariance, assume_solvable), tuning, debiased, estimator, fit
+    )

@@ -7,6 +7,7 @@ import inspect
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 from .arrays import array_problem
@@ -29,6 +30,12 @@ def _caller_namespace() -> Mapping[str, Any]:
     while frame is not None and frame.f_globals.get("__name__", "").split(".")[0] == __package__:
         frame = frame.f_back
     return {} if frame is None else ChainMap(frame.f_locals, frame.f_globals)
+
+
+def _with_coarse(specification: Specification) -> Problem:
+    coarse = specification.coarsened().terms
+    both = replace(specification.terms, factors=coarse.factors)
+    return replace(specification, terms=both).problem([coarse.formula])
 
 
 class NPIV:
@@ -74,7 +81,8 @@ class NPIV:
     @classmethod
     def _of(cls, specification: Specification) -> NPIV:
         model = cls.__new__(cls)
-        model._specification, model._problem = specification, specification.problem()
+        model._specification, problem = specification, specification.problem()
+        model._problem = replace(problem, with_coarse=partial(_with_coarse, specification))
         return model
 
     @classmethod
@@ -182,16 +190,17 @@ class NPIV:
             of 2SLS. Clusters and HAC enter the rank test, so under a sieve they can move the
             estimate. `NPIVResults.get_robustcov_results` changes the error alone.
         cov_kwds : dict, optional
-            ``groups`` (one or two) for clusters, ``maxlags`` for HAC, and ``use_correction`` for
-            statsmodels' small-sample factor, which is on by default for clusters alone.
+            ``groups`` (one or two) for clusters, and ``maxlags`` for HAC. Errors allow for leverage
+            unless ``use_correction`` is given: True is Stata's small-sample factor, and False none.
         use_t : bool, optional
-            Use Student's t. By default, only for ``"nonrobust"``.
+            Use Student's t. By default, where errors allow for leverage, and where textbook errors
+            have the small-sample factor.
         """
-        covariance = choose_covariance(self._problem, cov_type, cov_kwds)
+        covariance = choose_covariance(self._problem, cov_type, cov_kwds, use_t)
         run = estimate(
             self._problem, covariance, regularization, baseline, crossfit, assume_solvable
         )
-        return NPIVResults._of(self, run, use_t)
+        return NPIVResults._of(self, run)
 
     def matrices(self) -> Matrices:
         """y, X, Z and each target's vector, labelled, from which a fit can be redone by hand."""
@@ -230,5 +239,5 @@ class NPIV:
 
     def _without_data(self) -> NPIV:
         model = copy.copy(self)
-        model._specification, model._problem = None, replace(self._problem, source=None)
+        model._specification, model._problem = None, self._problem.without_rows()
         return model

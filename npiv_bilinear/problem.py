@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -38,6 +38,8 @@ class Problem:
         None once the data is removed.
     dropped_rows : mapping
         How many rows were left out, by cause.
+    with_coarse : callable or None
+        For a formula, builds the problem again with the columns of its coarse model beside it.
     """
 
     design: Design
@@ -50,6 +52,11 @@ class Problem:
     dropped_rows: Mapping[str, int] = field(default_factory=dict)
     absorbed: Sequence[str] = ()
     weighted: bool = False
+    effects: Effects | None = None
+    with_coarse: Callable[[], Problem] | None = None
+
+    def without_rows(self) -> Problem:
+        return replace(self, source=None, effects=None, with_coarse=None)
 
     @property
     def names(self) -> list[str]:
@@ -135,7 +142,16 @@ def prepare(
             for t in moving
         ]
     vectors = _target_vectors(targets, design, equations)
-    return Problem(design, source, equations, targets, vectors, weighted=source.weighted, **facts)
+    return Problem(
+        design,
+        source,
+        equations,
+        targets,
+        vectors,
+        weighted=source.weighted,
+        effects=effects,
+        **facts,
+    )
 
 
 def _moves_endogenous(target: Target, design: Design) -> bool:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from .errors import check_alpha, warn
-from .labelled.results import Results
-from .report import plots, wording
+from .labelled.curves import CurveResults
+from .labelled.weak import WeakInstrumentResults
+from .report import curve_plots, plots, wording
 from .report.summary import summarise
 from .report.tables import Summary
 
 
-class NPIVResults(Results):
+class NPIVResults(CurveResults, WeakInstrumentResults):
     """The results of `NPIV.fit`.
 
     They can be pickled and copied, for the same version of the package. `to_frame` is the
@@ -39,11 +40,11 @@ class NPIVResults(Results):
     def _prepare_summary(self) -> None:
         self.summary()
 
-    plot_curve = plots.plot_curve
+    plot_curve = curve_plots.plot_curve
     plot_compare = plots.plot_compare
     plot_singular_values = plots.plot_singular_values
     plot_path = plots.plot_path
-    plot_implied_weights = plots.plot_implied_weights
+    plot_implied_weights = curve_plots.plot_implied_weights
     plot_primary_residual = plots.plot_primary_residual
     plot_secondary_residual = plots.plot_secondary_residual
     plot_sensitivity = plots.plot_sensitivity

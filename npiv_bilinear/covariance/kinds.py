@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse, special
@@ -19,11 +19,20 @@ from .units import by_cluster, by_row, by_window
 
 @dataclass(frozen=True)
 class Variance:
-    """The covariance of some means, or only its diagonal, with its small-sample `factor`."""
+    """The covariance of some means, or only its diagonal.
+
+    Attributes
+    ----------
+    factor : float
+        The small-sample factor in it.
+    own_df : ndarray or None
+        The degrees of freedom of each variance, where leverage is allowed for.
+    """
 
     matrix: Array
     clusters: tuple[int, ...] = ()
     factor: float = 1.0
+    own_df: Array | None = None
 
     @property
     def diagonal(self) -> Array:
@@ -56,16 +65,27 @@ class Covariance:
     name : str
         The ``cov_type``.
     corrected : bool
-        Whether errors have the small-sample factor.
+        Whether `variance` has the small-sample factor.
+    leveraged : bool
+        Whether the errors of estimates allow for leverage, in place of that factor.
+    conventional : bool
+        Whether the intervals are to be those of other packages: Wald's, and nothing else.
     textbook : bool
-        Whether errors are those of 2SLS, which take both equations to have solutions.
+        Whether the errors are those of 2SLS too, which take both equations to have solutions.
+    use_t : bool or None
+        The user's choice, if any.
+    cells : ndarray or None
+        Each row's leverage on the absorbed effects that are not nested in the clusters.
     """
 
     source: Source | None
     name: str = "robust"
     corrected: bool = False
+    leveraged: bool = False
+    conventional: bool = False
     textbook: bool = False
-    prefers_t: ClassVar[bool] = False
+    use_t: bool | None = None
+    cells: Array | None = None
 
     @property
     def rows(self) -> Source:
@@ -85,7 +105,23 @@ class Covariance:
         return self.name
 
     def without_rows(self) -> Self:
-        return replace(self, source=None)
+        return replace(self, source=None, cells=None)
+
+    def as_conventional(self) -> Self:
+        """The same units, with the errors and intervals of ivreg2 and fixest."""
+        return replace(self, leveraged=False, conventional=True)
+
+    @property
+    def student(self) -> bool:
+        """Whether joint tests use F. Other packages use t and F with the small-sample factor."""
+        return self.conventional and self.corrected if self.use_t is None else self.use_t
+
+    def df(self, variance: Variance, df_resid: int) -> Array:
+        """The degrees of freedom of each interval; infinite for the normal."""
+        usual = np.full(len(variance.matrix), float(variance.df(df_resid)))
+        if variance.own_df is not None and self.use_t is not False:
+            return np.minimum(variance.own_df, usual)
+        return usual if self.student else np.inf * usual
 
     def robust(self) -> Covariance:
         """This covariance, unless it assumes homoskedasticity."""
@@ -134,10 +170,10 @@ class Homoskedastic(Covariance):
     name: str = "nonrobust"
     corrected: bool = True
     textbook: bool = True
-    prefers_t: ClassVar[bool] = True
+    conventional: bool = True
 
     def robust(self) -> Covariance:
-        return Covariance(source=self.source)
+        return Covariance(source=self.source, cells=self.cells)
 
     def scaled(self, score: Score, df_resid: int, shape: Shape = "full") -> Pending[Variance]:
         if not isinstance(score, Products):
@@ -149,9 +185,10 @@ class Homoskedastic(Covariance):
 
 @dataclass(frozen=True, kw_only=True)
 class Clustered(Covariance):
-    """Independent clusters, in one way or two."""
+    """Independent clusters, in one way or two. `nested` counts the effects that lie in them."""
 
     clusters: Clusters
+    nested: int = 0
     name: str = "cluster"
 
     @property
@@ -162,7 +199,7 @@ class Clustered(Covariance):
         return f"cluster ({' and '.join(f'{count:,}' for count in variance.clusters)} clusters)"
 
     def without_rows(self) -> Self:
-        return replace(self, source=None, clusters=KnownClusters([]))
+        return replace(super().without_rows(), clusters=KnownClusters([]))
 
     def _totals(self, statistics: Sequence[Statistic]) -> list[Totals]:
         totals = by_cluster(self.rows, statistics, self.clusters)
@@ -174,13 +211,13 @@ class Clustered(Covariance):
         return totals
 
     def scaled(self, score: Score, df_resid: int, shape: Shape = "full") -> Pending[Variance]:
-        """With the factor G/(G − 1) for each way, and (n − 1)/(n − k)."""
+        """With G/(G − 1) for the way with fewer clusters, and (n − 1)/(n − k)."""
         nobs = self.rows.nobs
 
         def finish(found: Totals) -> Variance:
-            counts = np.array(found.counts)
-            factors = counts / np.maximum(counts - 1, 1) * (nobs - 1) / df_resid
-            return Variance(found.combined(factors) / nobs**2, found.clusters, factors.max())
+            count = min(found.clusters)
+            factor = count / (count - 1) * (nobs - 1) / (df_resid + self.nested)
+            return Variance(factor * found.combined() / nobs**2, found.clusters, factor)
 
         return Pending.of(Squares(score, shape)).then(finish)
 
@@ -215,7 +252,7 @@ class Serial(Covariance):
         return f"HAC ({self.maxlags} lags)"
 
     def without_rows(self) -> Self:
-        return replace(self, source=None, dates=self.dates[:0].copy())
+        return replace(super().without_rows(), dates=self.dates[:0].copy())
 
     def _totals(self, statistics: Sequence[Statistic]) -> list[Totals]:
         return by_window(in_memory(self.rows, "HAC"), statistics, self.dates, self.maxlags + 1)

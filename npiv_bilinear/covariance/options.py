@@ -2,33 +2,57 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from ..blocks import Grouping, Indices
 from ..errors import OptionError, check_choice, check_count, listing
 from ..problem import Problem
+from .absorbed import cell_leverage, counted_rank, crossing
 from .kinds import Clustered, Covariance, Homoskedastic, Serial, in_memory
 
 
-def _robust(problem: Problem, use_correction: bool = False) -> Covariance:
-    return Covariance(source=problem.rows(), corrected=use_correction)
+def _effects(problem: Problem, clusters: Sequence[Grouping] = ()) -> list[Indices]:
+    return [] if problem.effects is None else crossing(problem.effects.codes, clusters)
 
 
-def _clustered(problem: Problem, groups: Any, use_correction: bool = True) -> Covariance:
+def _shared(
+    problem: Problem, effects: Sequence[Indices], correction: Any, usual: bool
+) -> dict[str, Any]:
+    """By default errors allow for leverage, and all else has the factor if that is `usual`."""
+    return {
+        "source": problem.rows(),
+        "corrected": usual if correction is None else bool(correction),
+        "leveraged": correction is None,
+        "cells": cell_leverage(effects, problem.sample("absorb").weights) if effects else None,
+    }
+
+
+def _robust(problem: Problem, use_correction: bool | None = None) -> Covariance:
+    return Covariance(**_shared(problem, _effects(problem), use_correction, False))
+
+
+def _clustered(problem: Problem, groups: Any, use_correction: bool | None = None) -> Covariance:
     rows = problem.rows()
-    return Clustered(source=rows, clusters=rows.clusters(groups), corrected=use_correction)
+    clusters, effects, nested = rows.clusters(groups), list[Indices](), 0
+    if problem.effects is not None:
+        effects = _effects(problem, clusters.of(in_memory(rows, "absorb")))
+        nested = problem.equations.absorbed - counted_rank(effects)
+    shared = _shared(problem, effects, use_correction, True)
+    return Clustered(clusters=clusters, nested=nested, **shared)
 
 
-def _serial(problem: Problem, maxlags: int, use_correction: bool = False) -> Covariance:
+def _serial(problem: Problem, maxlags: int, use_correction: bool | None = None) -> Covariance:
     rows = problem.rows()
     in_memory(rows, "cov_type='HAC'")
     check_count("maxlags", maxlags, 0)
     if maxlags >= rows.nobs:
         raise OptionError(f"maxlags must be less than the {rows.nobs} rows of the sample.")
-    dates = np.arange(rows.nobs)
-    return Serial(source=rows, maxlags=int(maxlags), dates=dates, corrected=use_correction)
+    shared = _shared(problem, _effects(problem), use_correction, False)
+    return Serial(maxlags=int(maxlags), dates=np.arange(rows.nobs), **shared)
 
 
 def _nonrobust(problem: Problem) -> Covariance:
@@ -36,11 +60,11 @@ def _nonrobust(problem: Problem) -> Covariance:
 
 
 def _hc0(problem: Problem) -> Covariance:
-    return Covariance(source=problem.rows(), name="HC0", textbook=True)
+    return Covariance(source=problem.rows(), name="HC0", conventional=True, textbook=True)
 
 
 def _hc1(problem: Problem) -> Covariance:
-    return Covariance(source=problem.rows(), name="HC1", textbook=True, corrected=True)
+    return replace(_hc0(problem), name="HC1", corrected=True)
 
 
 # For each cov_type: what builds it, the options that it needs, and those that it may have.
@@ -55,7 +79,7 @@ _KINDS: dict[str, tuple[Any, set[str], set[str]]] = {
 
 
 def choose_covariance(
-    problem: Problem, cov_type: str, cov_kwds: Mapping[str, Any] | None
+    problem: Problem, cov_type: str, cov_kwds: Mapping[str, Any] | None, use_t: bool | None = None
 ) -> Covariance:
     if not isinstance(options := {} if cov_kwds is None else cov_kwds, Mapping):
         raise TypeError(f"cov_kwds must be a dict, not {type(cov_kwds).__name__}.")
@@ -77,4 +101,4 @@ def choose_covariance(
             "The textbook errors need a residual y − h(X), which an outcome functional does not "
             "have. Use cov_type='robust'."
         )
-    return covariance
+    return covariance if use_t is None else replace(covariance, use_t=bool(use_t))

@@ -15,9 +15,9 @@ from ..linalg.moments import Moments
 from ..tolerances import MOST_CANCELLATION
 
 U = TypeVar("U")
-# Which products of an (m, d, rows) score to keep: all; each entry with itself; the d by d matrix
-# of each of the m; or the m by m matrix summed over d.
-Shape = Literal["full", "diagonal", "blocks", "trace"]
+# Which products of an (m, d, rows) score to keep: all; each entry with itself; or the d by d
+# matrix of each of the m.
+Shape = Literal["full", "diagonal", "blocks"]
 # A block of a score with this many entries for each row takes a gigabyte.
 MOST_ENTRIES = 30_000
 
@@ -56,15 +56,15 @@ class Totals:
     counts: tuple[int, ...] = ()
 
     @property
-    def signs(self) -> Array:
-        return np.array([1.0, 1.0, -1.0])[: len(self.ways)]
-
-    @property
     def clusters(self) -> tuple[int, ...]:
         return self.counts[:2]
 
-    def combined(self, factors: Array | float = 1) -> Array:
-        return np.tensordot(self.signs * factors, self.ways, 1)
+    def combined(self) -> Array:
+        return self.ways[0] if len(self.ways) == 1 else self.ways[0] + self.ways[1] - self.ways[2]
+
+    def at_least_one_way(self) -> Array:
+        """Sums of squares, which under two ways are not let fall below those of either way."""
+        return np.maximum(self.combined(), self.ways[:2].max(axis=0))
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,32 @@ class Pending(Generic[T]):
 
 
 @dataclass(frozen=True)
+class SquaredNorms:
+    """The sum of the squares of some functions, on each row."""
+
+    moments: Moments
+    functions: Array
+
+    @cached_property
+    def well_scaled(self) -> bool:
+        """Whether the functions lose few digits to cancellation between columns."""
+        sizes = np.linalg.norm(self.moments.root, axis=0)
+        gross = np.linalg.norm(sizes[:, None] * self.functions, axis=0)
+        return bool(np.all(gross <= MOST_CANCELLATION * self.moments.norm(self.functions)))
+
+    @cached_property
+    def _kernel(self) -> Array:
+        return self.functions @ self.functions.T
+
+    def __call__(self, block: Block) -> Array:
+        many = self.functions.shape[1] > len(block.dense)
+        if block.sparse is not None and many and self.well_scaled:
+            return block.quadratic(self._kernel)
+        values = block.values(self.functions)
+        return np.einsum("ij,ij->j", values, values)
+
+
+@dataclass(frozen=True)
 class Products:
     """The score whose entry (i, j) is the i-th of `multipliers` times the j-th of `functions`.
 
@@ -112,22 +138,8 @@ class Products:
         return np.multiply(multipliers[:, None], values, out=out)
 
     @cached_property
-    def well_scaled(self) -> bool:
-        """Whether the functions lose few digits to cancellation between columns."""
-        sizes = np.linalg.norm(self.moments.root, axis=0)
-        gross = np.linalg.norm(sizes[:, None] * self.functions, axis=0)
-        return bool(np.all(gross <= MOST_CANCELLATION * self.moments.norm(self.functions)))
-
-    @cached_property
-    def _kernel(self) -> Array:
-        return self.functions @ self.functions.T
-
-    def squared_norms(self, block: Block) -> Array:
-        """The sum of the squares of `functions`, on each row."""
-        if block.sparse is not None and self.well_scaled:
-            return block.quadratic(self._kernel)
-        values = block.values(self.functions)
-        return np.einsum("ij,ij->j", values, values)
+    def squared_norms(self) -> SquaredNorms:
+        return SquaredNorms(self.moments, self.functions)
 
 
 @dataclass(frozen=True)
@@ -145,17 +157,13 @@ class Squares(Statistic):
             return (sums[..., None, :] @ sums[..., None]).ravel()
         if self.shape == "blocks":
             return np.array([part @ part.T for part in sums])
-        flat = sums.reshape((len(sums), -1) if self.shape == "trace" else (-1, sums.shape[-1]))
+        flat = sums.reshape(-1, sums.shape[-1])
         return flat @ flat.T
 
     def of_rows(self, block: Block) -> Array:
         score = self.score
-        if isinstance(score, Products) and self.shape == "trace":
-            # Within one row the sum over functions factors out.
-            factors = block.weighted(block.values(score.multipliers))
-            return (factors * score.squared_norms(block)) @ factors.T
         dummies = block.sparse is not None and self.shape == "full"
-        if isinstance(score, Products) and dummies and score.well_scaled:
+        if isinstance(score, Products) and dummies and score.squared_norms.well_scaled:
             # Sums over the dummies themselves stay sparse. The functions are applied at the end.
             factors = block.weighted(block.values(score.multipliers))
             grams = {}

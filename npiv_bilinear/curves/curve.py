@@ -18,7 +18,7 @@ from ..estimators.tuning import RankTest
 from ..formula.profile import Profile
 from ..functionals import derivative_scale, subterms_reading
 from ..inference.errors import estimates
-from ..inference.intervals import Reference
+from ..inference.intervals import critical
 from ..problem import Problem
 from .bands import uniform_critical_value
 from .grid import grid_points, variable_values
@@ -71,10 +71,8 @@ def _identified(run: Estimation) -> Filter:
     return Truncation(min(own.rank, RankTest(run.equations, run.covariance).default_rank()))
 
 
-def curve(
-    run: Estimation, reference: Reference, name: str, grid: Any, alpha: float, allowance: float
-) -> pd.DataFrame:
-    critical, points = reference.critical(alpha), curve_points(run.problem, name, grid)
+def curve(run: Estimation, name: str, grid: Any, alpha: float, allowance: float) -> pd.DataFrame:
+    normal, points = critical(np.inf, alpha), curve_points(run.problem, name, grid)
     equations, profile, means = run.equations, points.profile, points.means
     count = len(profile.grid)
     reached = np.minimum(*np.split(reach(equations, _identified(run), means), 2))
@@ -105,13 +103,14 @@ def curve(
         ("derivative", "derivative_", slice(count, None)),
     ):
         values, errors = found.values[part], found.errors[part]
-        uniform = uniform_critical_value(found.variance.matrix[part, part], alpha)
-        uniform = (uniform + allowance) * critical / Reference().critical(alpha)
+        uniform: Any = uniform_critical_value(found.variance.matrix[part, part], alpha)
+        pointwise = critical(found.df[part], alpha)
+        uniform = (uniform + allowance) * pointwise / normal
         columns |= {
             label: values,
             f"{prefix}se": errors,
-            f"{prefix}lower": values - critical * errors,
-            f"{prefix}upper": values + critical * errors,
+            f"{prefix}lower": values - pointwise * errors,
+            f"{prefix}upper": values + pointwise * errors,
             f"{prefix}band_lower": values - uniform * errors,
             f"{prefix}band_upper": values + uniform * errors,
         }

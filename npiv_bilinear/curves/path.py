@@ -8,21 +8,19 @@ import pandas as pd
 from ..covariance.statistics import Pending
 from ..estimation import Estimation
 from ..inference.errors import estimates
-from ..inference.intervals import Reference
 
 
-def regularization_path(
-    run: Estimation, target: int, reference: Reference, alpha: float
-) -> pd.DataFrame:
+def regularization_path(run: Estimation, target: int, alpha: float) -> pd.DataFrame:
     path, targets = run.tuning.filter.path(run.equations.operator), run.problem.vectors
     fits = [
         run.estimator.refiltered(spectral).fit(run.equations, targets[np.array([target])])
         for spectral in path.filters.values()
     ]
     found = run.covariance.run(Pending.all([estimates(fit, run.covariance) for fit in fits]))
-    values, errors = np.array([(each.values[0], each.errors[0]) for each in found]).T
-    lower, upper = reference.interval(values, errors, alpha)
-    columns = {"estimate": values, "se": errors, "lower": lower, "upper": upper}
-    frame = pd.DataFrame(columns, pd.Index(list(path.filters), name=path.step))
+    rows = [
+        np.concatenate([each.values, each.errors, *each.wald().bounds(alpha)]) for each in found
+    ]
+    steps = pd.Index(list(path.filters), name=path.step)
+    frame = pd.DataFrame(rows, steps, ["estimate", "se", "lower", "upper"])
     frame.attrs["own"] = path.own
     return frame

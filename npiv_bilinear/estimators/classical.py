@@ -90,6 +90,7 @@ class Liml:
             estimates=targets.means.T @ function,
             function=function,
             dual=dual,
+            instruments=operator.z_basis.functions[:, : len(sigma)],
             plugged=function,
             terms=outcome_terms(equations.outcome.less(function), dual),
         )

@@ -1,4 +1,4 @@
-"""The linear completion: linear IV fills in what the instruments do not reach."""
+"""Completions: linear IV, or the regression, fills in what the instruments do not reach."""
 
 from __future__ import annotations
 
@@ -8,10 +8,12 @@ from typing import ClassVar
 
 from ..errors import OptionError
 from ..linalg.equations import Equations
+from ..linalg.spaces import RightHandSide, Space
 from ..linalg.vectors import Functionals, TargetVectors
 from .classical import LinearTwoStage, two_stage
 from .debiased import Debiased, DebiasedFit, Solvable, Stage
 from .filters import Filter
+from .fit import Estimator, Fit, Product
 
 
 @dataclass(frozen=True)
@@ -63,4 +65,35 @@ class Completion:
             dual=rest.dual + linear.dual,
             plugged=function if rest.plugged is rest.function else line + rest.plugged,
             terms=[*rest.terms, *linear.terms],
+        )
+
+
+@dataclass(frozen=True)
+class RegressionBaseline:
+    """`multiple` times the regression b of y on `space`, plus `inner` applied to the rest of y.
+
+    So what `inner` would miss of b, it adds that many times. Its error counts that of b.
+    """
+
+    inner: Estimator
+    space: Space
+    multiple: float
+    name: ClassVar[str] = "regression_baseline"
+
+    def fit(self, equations: Equations, targets: Functionals) -> Fit:
+        regression = self.space.project(equations.outcome)
+        baseline = self.multiple * regression
+        rest = self.inner.fit(equations.less(baseline), targets)
+        left_over = RightHandSide(targets.means).less(rest.dual)
+        dual = self.multiple * self.space.project(left_over)
+        function = baseline + rest.function
+        return replace(
+            rest,
+            estimator=self,
+            equations=equations,
+            estimates=targets.means.T @ function,
+            function=function,
+            dual=rest.dual + dual,
+            plugged=function,
+            terms=[*rest.terms, Product(dual, equations.y - regression)],
         )

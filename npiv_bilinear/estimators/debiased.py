@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
+import numpy as np
+
 from ..blocks import Array
 from ..linalg.equations import Equations
 from ..linalg.spaces import RightHandSide
@@ -135,6 +137,8 @@ class Debiased:
         equations, targets = stages[0].equations, stages[0].targets
         nuisances = Nuisances.learn(stages, self.filter, self.solvable)
         score = nuisances.score(equations.outcome)
+        operator = equations.operator
+        kept = self.filter.shares(operator.correlations) > 1 / 2
         plug_in = targets.means.T @ nuisances.primary
         return DebiasedFit(
             estimator=self,
@@ -143,6 +147,7 @@ class Debiased:
             estimates=plug_in + sum(term.mean(equations.moments) for term in score),
             function=nuisances.primary,
             dual=nuisances.secondary,
+            instruments=operator.z_basis.functions[:, np.flatnonzero(kept)],
             plugged=nuisances.primary,
             terms=score,
             nuisances=nuisances,

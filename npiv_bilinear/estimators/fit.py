@@ -11,7 +11,7 @@ from ..covariance.kinds import Covariance
 from ..linalg.equations import Equations
 from ..linalg.moments import Moments
 from ..linalg.spaces import RightHandSide
-from ..linalg.vectors import Functionals
+from ..linalg.vectors import Combinations, Functionals
 
 
 class Term(Protocol):
@@ -101,6 +101,8 @@ class Fit:
         The h whose functionals are the estimates.
     dual : ndarray
         For each target, the function g of Z for which its estimate is Eₙ[m̃(W; g)].
+    instruments : ndarray
+        The orthonormal functions, net of the controls, to which the residuals are orthogonal.
     plugged, terms
         A row's score is m(W; `plugged`) plus the `terms`.
     """
@@ -111,6 +113,7 @@ class Fit:
     estimates: Array
     function: Array
     dual: Array
+    instruments: Array
     plugged: Array
     terms: Sequence[Score]
 
@@ -129,6 +132,10 @@ class Fit:
     def of(self, targets: Functionals) -> Fit:
         """The whole-sample fit of other targets, by the same estimator."""
         return self.estimator.fit(self.equations, targets)
+
+    def mixed(self, matrix: Array) -> Fit:
+        """The fit of `matrix` times the targets."""
+        return self.of(Combinations(matrix, self.targets))
 
     def check(self, covariance: Covariance) -> None:
         """Refuse a covariance that does not go with the fit. A whole-sample fit takes any."""

@@ -1,4 +1,4 @@
-"""Estimators for many instruments, which keep each row out of its own first stage."""
+"""The jackknife estimator for many instruments, which keeps each row out of its own first stage."""
 
 from __future__ import annotations
 
@@ -8,15 +8,11 @@ from typing import ClassVar
 import numpy as np
 
 from ..blocks import Array, Block, Source, total
-from ..covariance.kinds import Covariance, Variance
-from ..covariance.statistics import MOST_ENTRIES, Pending, Products
 from ..errors import IdentificationError
 from ..linalg.equations import Equations
 from ..linalg.spaces import RightHandSide
-from ..linalg.vectors import Functionals, TargetVectors
+from ..linalg.vectors import Functionals
 from ..tolerances import FULL_LEVERAGE, SINGULAR
-from .debiased import Debiased
-from .filters import Truncation
 from .fit import Fit, Product
 
 
@@ -64,6 +60,7 @@ class Ujive:
             estimates=targets.means.T @ function,
             function=function,
             dual=dual,
+            instruments=operator.z_basis.functions[:, :count],
             plugged=function,
             terms=[Product(dual, residual), _JackknifeTerm(jackknife, mix, residual, projected)],
         )
@@ -108,61 +105,3 @@ class _JackknifeTerm:
         instruments, narrow, wide = jackknife.instruments(block, block.values(jackknife.basis))
         transposed = e * (narrow - wide) + block.values(self.projected)
         return self.mix @ (instruments * e + block.values(jackknife.errors) * transposed)
-
-
-@dataclass(frozen=True)
-class BiasCorrected:
-    """A cutoff fit without the bias from each row's part in its own first stage.
-
-    That bias is Eₙ[w²‖U⊥'ψ‖²(αʰ − g)(y − h)]/n. It depends on h, so the correction is solved
-    with the corrected h inside it, which is what makes it work when the bias is large.
-    """
-
-    rank: int
-    shift: Array
-    inflation: Array
-    name: ClassVar[str] = "bias_corrected"
-
-    def fit(self, equations: Equations, targets: Functionals) -> Fit:
-        basis, moments = equations.operator.x_basis, equations.moments
-        coordinates = basis.coordinates(RightHandSide(targets.means))[: self.rank]
-        change = basis.functions[:, : self.rank] @ (self.inflation.T @ coordinates - coordinates)
-        inflated = TargetVectors(targets.means + moments.functional(change))
-        inner = Debiased(Truncation(self.rank)).fit(equations, inflated)
-        function, moved = inner.function - self.shift, Product(inner.dual, self.shift)
-        centring = Product(-np.outer(moments.column(0), moved.mean(moments)), moments.column(0))
-        return Fit(
-            estimator=self,
-            equations=equations,
-            targets=targets,
-            estimates=targets.means.T @ function,
-            function=function,
-            dual=inner.dual,
-            plugged=function,
-            terms=[*inner.terms, moved, centring],
-        )
-
-
-def bias_correction(
-    equations: Equations, rank: int, covariance: Covariance
-) -> Pending[BiasCorrected | None]:
-    """None if no instrument is left over, or the model is too wide or too weak to correct."""
-    operator = equations.operator
-    spare = operator.z_basis.size - rank
-    if not spare or (covariance.dependent and 2 * rank * spare > MOST_ENTRIES):
-        return Pending.ready(None)
-    shares = Truncation(rank).shares(operator.correlations)
-    residual = equations.y - operator.solve(equations.outcome, shares)
-    v, u = operator.x_basis.functions[:, :rank], operator.z_basis.functions
-    gains = operator.gains(shares)[:rank]
-    multipliers = np.column_stack([v * gains**2 - u[:, :rank] * gains, v, residual])
-
-    def finish(found: Variance) -> BiasCorrected | None:
-        feedback, bias = found.matrix[:rank, rank:-1], found.matrix[:rank, -1]
-        if np.abs(np.linalg.eigvals(feedback)).max() >= 1:
-            return None
-        inflation = np.linalg.inv(np.eye(rank) - feedback)
-        return BiasCorrected(rank, v @ inflation @ bias, inflation)
-
-    products = Products(equations.moments, u[:, rank:], multipliers)
-    return covariance.plain(products, "trace").then(finish)

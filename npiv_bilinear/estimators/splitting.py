@@ -16,7 +16,7 @@ from ..linalg.vectors import TargetVectors
 from .completion import Completion
 from .debiased import Debiased, DebiasedFit, Stage
 from .filters import Regularization
-from .fit import added
+from .fit import Fit, added
 from .tuning import RankTest, choose_filter
 
 # For each fold that is scored, the folds behind each of the three stages of learning.
@@ -131,6 +131,10 @@ class SplitFit(DebiasedFit):
     def repeats(self) -> Sequence[tuple[Array, Score]]:
         return [(split.estimates, split.influence) for split in self.splits]
 
+    def mixed(self, matrix: Array) -> Fit:
+        whole = vars(replace(super().mixed(matrix), estimates=matrix @ self.estimates))
+        return _MixedSplits(**whole, matrix=matrix, original=self)
+
     def without_rows(self) -> SplitFit:
         return replace(self, splits=[replace(s, labels=s.labels[:0].copy()) for s in self.splits])
 
@@ -142,6 +146,20 @@ class SplitFit(DebiasedFit):
                 f"The folds of this fit do not respect cov_type={covariance.name!r}. Pass it to "
                 "fit(), so that they are drawn for it."
             )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _MixedSplits(DebiasedFit):
+    """`matrix` times the targets of a split fit, with the same folds."""
+
+    matrix: Array
+    original: SplitFit
+
+    def repeats(self) -> Sequence[tuple[Array, Score]]:
+        def mixed(score: Score) -> Score:
+            return lambda block: self.matrix @ score(block)
+
+        return [(self.matrix @ values, mixed(score)) for values, score in self.original.repeats()]
 
 
 @dataclass(frozen=True)

@@ -17,21 +17,25 @@ from ..estimators.completion import Completion
 from ..estimators.debiased import Debiased, DebiasedFit
 from ..estimators.filters import Truncation
 from ..estimators.fit import Estimator
-from ..estimators.leave_out import Ujive, bias_correction
+from ..estimators.leave_out import Ujive
 from ..linalg.vectors import TargetVectors
 from ..tolerances import CANCELLED
+from .default import Inference
 from .errors import Estimates, estimates, influence_error, textbook_error
 
 
-def compare(run: Estimation, own: Estimates, which: Indices | None = None) -> dict[str, Estimates]:
+def compare(
+    run: Estimation, inference: Inference, which: Indices | None = None
+) -> dict[str, Estimates]:
     """Each estimator's answer for all targets, or for some without the slow classical rivals.
 
-    `own` is the fit's answer, which needs no second pass.
+    `inference` is the fit's answer, which needs no second pass.
     """
     equations, covariance, tuning = run.equations, run.covariance, run.tuning
-    chosen = np.arange(len(own.values)) if which is None else which
+    chosen = np.arange(len(run.problem.targets)) if which is None else which
     targets = run.problem.vectors[chosen]
-    own = Estimates(own.values[chosen], Variance(own.variance.diagonal[chosen]))
+    own = inference.estimates[chosen]
+    conventional = covariance.as_conventional()
 
     def row(estimator: Estimator) -> Pending[Estimates]:
         if estimator.name in _aliases(run):
@@ -41,31 +45,24 @@ def compare(run: Estimation, own: Estimates, which: Indices | None = None) -> di
     rows = {e.name: row(e) for e in (LeastSquares(), LinearTwoStage()) if equations.has_y}
     naive = Debiased(Truncation(equations.operator.rank), "both").fit(equations, targets)
     known_targets = replace(naive, targets=TargetVectors(targets.means))
-    rows["sieve_2sls"] = influence_error(known_targets, _sandwich(covariance), "diagonal")
+    rows["sieve_2sls"] = influence_error(known_targets, _sandwich(conventional), "diagonal")
     doubly_robust = Debiased(tuning.filter, "both").fit(equations, targets)
-    rows["plugin"] = _plug_in(doubly_robust, targets, covariance)
-    rows["doubly_robust"] = influence_error(doubly_robust, covariance, "diagonal")
+    rows["plugin"] = _plug_in(doubly_robust, targets, conventional)
+    rows["doubly_robust"] = influence_error(doubly_robust, conventional, "diagonal")
     rows["debiased"] = row(run.debiased)
     if equations.has_y and equations.has_sieve:
         rows["linear_completion"] = row(Completion(run.debiased))
     if which is None and equations.linear_regressors:
         with suppress(IdentificationError):
-            rows["liml"] = textbook_error(Liml().fit(equations, targets), covariance, "diagonal")
+            rows["liml"] = textbook_error(Liml().fit(equations, targets), conventional, "diagonal")
         if not (covariance.dependent or equations.absorbed):
             with suppress(IdentificationError):
                 ujive = Ujive(covariance.rows).fit(equations, targets)
-                rows["ujive"] = influence_error(ujive, covariance, "diagonal")
-    correctable = equations.has_y and isinstance(tuning.filter, Truncation)
-    correction: Pending = Pending.ready(None)
-    if correctable and not (run.plan or run.completed):
-        correction = bias_correction(equations, tuning.rank, covariance)
-    *values, corrected = covariance.run(Pending.all([*rows.values(), correction]))
-    found = dict(zip(rows, values, strict=True))
-    if corrected and (
-        which is None or np.any(np.abs(targets.means.T @ corrected.shift) > own.errors / 2)
-    ):
-        fit = corrected.fit(equations, targets)
-        found[corrected.name] = covariance.run(influence_error(fit, covariance, "diagonal"))
+                rows["ujive"] = influence_error(ujive, conventional, "diagonal")
+    found = dict(zip(rows, covariance.run(Pending.all(list(rows.values()))), strict=True))
+    plain_cutoff = isinstance(tuning.filter, Truncation) and not (run.plan or run.completed)
+    if inference.bias_corrected and plain_cutoff:
+        found["bias_corrected"] = inference.bias_corrected[chosen]
     return found
 
 
@@ -92,8 +89,9 @@ def _plug_in(
     """The regularized h in m, with an error that takes h as known. It is NaN if m is constant."""
     function, equations = fit.nuisances.primary, fit.equations
     values = targets.means.T @ function
+    normal = np.full(len(targets), np.inf)
     if not targets.places:
-        return Pending.ready(Estimates(values, Variance(np.full(len(targets), np.nan))))
+        return Pending.ready(Estimates(values, Variance(np.nan * normal), normal))
 
     def score(block: Block) -> Array:
         scores = np.zeros((len(targets), block.size))
@@ -103,6 +101,6 @@ def _plug_in(
     def finish(found: Variance) -> Estimates:
         size = np.abs(targets.means).T @ np.abs(function)
         constant = found.matrix * equations.moments.nobs <= (CANCELLED * size) ** 2
-        return Estimates(values, Variance(np.where(constant, np.nan, found.matrix)))
+        return Estimates(values, Variance(np.where(constant, np.nan, found.matrix)), normal)
 
     return covariance.variance(score, equations.df_resid, "diagonal").then(finish)

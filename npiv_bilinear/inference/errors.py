@@ -2,22 +2,39 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from ..blocks import Array
+from ..blocks import Array, Indices
+from ..covariance.hat import Hat
 from ..covariance.kinds import Covariance, Variance
+from ..covariance.leverage import leveraged_variance
 from ..covariance.statistics import Pending, Products, Shape
 from ..estimators.fit import Fit
+from .intervals import Interval
 
 
 @dataclass(frozen=True)
 class Estimates:
-    """Values with their covariance."""
+    """Values with their covariance, and the degrees of freedom of each; infinite for the normal."""
 
     values: Array
     variance: Variance
+    df: Array
+
+    @classmethod
+    def of(cls, fit: Fit, variance: Variance, covariance: Covariance) -> Estimates:
+        return cls(fit.estimates, variance, covariance.df(variance, fit.equations.df_resid))
+
+    def __getitem__(self, which: Indices) -> Estimates:
+        return Estimates(
+            self.values[which], Variance(self.variance.diagonal[which]), self.df[which]
+        )
+
+    def wald(self, cause: str = "") -> Interval:
+        return Interval(self.values, self.errors, self.df, cause=cause)
 
     @property
     def errors(self) -> Array:
@@ -33,8 +50,14 @@ def estimates(fit: Fit, covariance: Covariance, shape: Shape = "full") -> Pendin
 def influence_error(fit: Fit, covariance: Covariance, shape: Shape) -> Pending[Estimates]:
     """The error from the fit's own influence values."""
     values, scores = zip(*fit.repeats(), strict=True)
-    each = [covariance.variance(score, fit.equations.df_resid, shape) for score in scores]
-    return Pending.all(each).then(lambda found: _median_rule(fit.estimates, values, found))
+    equations = fit.equations
+    if covariance.leveraged:
+        hat = Hat(equations.moments, equations.operator.controls, fit.instruments, covariance.cells)
+        each = [leveraged_variance(score, fit.dual, hat, shape) for score in scores]
+    else:
+        each = [covariance.variance(score, equations.df_resid, shape) for score in scores]
+    combined = Pending.all(each).then(partial(_median_rule, np.array(values) - fit.estimates))
+    return combined.then(lambda variance: Estimates.of(fit, variance, covariance))
 
 
 def textbook_score(fit: Fit) -> Products:
@@ -45,17 +68,22 @@ def textbook_score(fit: Fit) -> Products:
 
 def textbook_error(fit: Fit, covariance: Covariance, shape: Shape) -> Pending[Estimates]:
     variance = covariance.variance(textbook_score(fit), fit.equations.df_resid, shape)
-    return variance.then(lambda found: Estimates(fit.estimates, found))
+    return variance.then(lambda found: Estimates.of(fit, found, covariance))
 
 
-def _median_rule(median: Array, values: tuple[Array, ...], found: list[Variance]) -> Estimates:
-    """Combine repeated splits. The variances are medians; the correlations come from the mean."""
+def _median_rule(gaps: Array, found: list[Variance]) -> Variance:
+    """Combine repeated splits, whose estimates lie `gaps` from their median.
+
+    The variances are medians, and the correlations come from the mean.
+    """
     if len(found) == 1:
-        return Estimates(median, found[0])
-    gaps = np.array(values) - median
-    widened = np.array([each.matrix for each in found]) + gaps[:, :, None] * gaps[:, None, :]
-    variances = np.diagonal(widened, axis1=1, axis2=2)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        scale = np.sqrt(np.median(variances, axis=0) / variances.mean(axis=0))
-    matrix = widened.mean(axis=0) * np.outer(scale, scale)
-    return Estimates(median, Variance(matrix, found[0].clusters))
+        return found[0]
+    variances = np.array([each.diagonal for each in found]) + gaps**2
+    matrix = median = np.median(variances, axis=0)
+    if found[0].matrix.ndim == 2:
+        matrix = np.mean([each.matrix for each in found], axis=0) + gaps.T @ gaps / len(gaps)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            scale = np.sqrt(median / variances.mean(axis=0))
+        matrix *= np.outer(scale, scale)
+        np.fill_diagonal(matrix, median)
+    return replace(found[0], matrix=matrix)

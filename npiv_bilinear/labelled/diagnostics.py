@@ -16,7 +16,7 @@ from ..diagnostics.linearity import linearity_test
 from ..errors import OptionError, UnavailableError, suggestion
 from ..estimation import Estimation
 from ..estimators.tuning import noise_level
-from ..inference.intervals import Reference
+from ..inference.intervals import Interval
 from ..linalg.equations import Equations
 
 # Past this many endogenous columns, robust first stages wait until they are asked for.
@@ -166,8 +166,8 @@ class Diagnostics:
         column = 0 if name is None else names.index(name)
         values, variance = covariance.run(strength.first_stage_table(equations, covariance, column))
         errors, df = variance.errors, variance.df(equations.free_rows - len(values))
-        ratios, pvalues = Reference(df).test(values, errors)
-        columns = {"estimate": values, "se": errors, "t": ratios, "pvalue": pvalues}
+        wald = Interval(values, errors, df)
+        columns = {"estimate": values, "se": errors, "t": wald.ratios(), "pvalue": wald.pvalues()}
         return pd.DataFrame(
             columns, self._run.problem.column_names(equations.first_stage.z_basis.kept)
         )

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from ..blocks import Array
 from ..estimators.debiased import Nuisances
-from ..inference.intervals import Reference
+from ..inference.intervals import Interval
 from ..problem import Problem
 
 
@@ -62,13 +62,11 @@ class Prediction:
 
     predicted_mean: pd.Series
     se_mean: pd.Series
-    _reference: Reference
+    _df: float
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        bounds: tuple[Array, Array] = self._reference.interval(
-            self.predicted_mean, self.se_mean, alpha
-        )
-        return pd.concat(bounds, axis=1, ignore_index=True)
+        interval = Interval(self.predicted_mean.to_numpy(), self.se_mean.to_numpy(), self._df)
+        return pd.DataFrame(np.column_stack(interval.bounds(alpha)), self.predicted_mean.index)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         frame = pd.concat([self.predicted_mean, self.se_mean, self.conf_int(alpha)], axis=1)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,26 +17,33 @@ from statsmodels.stats.contrast import ContrastResults
 from ..blocks import Array, by_rows
 from ..covariance.options import choose_covariance
 from ..covariance.statistics import Pending
-from ..curves import curve, path, weights
+from ..curves import path
 from ..curves.bands import Selection
-from ..diagnostics.anderson_rubin import Intervals, anderson_rubin
-from ..diagnostics.hypothesis import quadratic_form
 from ..diagnostics.reach import unreached
-from ..errors import IdentificationError, OptionError, UnavailableError, check_alpha, suggestion
+from ..errors import (
+    OptionError,
+    UnavailableError,
+    check_alpha,
+    check_choice,
+    suggestion,
+)
 from ..estimation import Estimation
 from ..estimators.splitting import SplitFit
 from ..formula.constraints import restrictions
-from ..inference.comparison import compare
-from ..inference.errors import Estimates, estimates, textbook_score
-from ..inference.intervals import Reference, breakdown
+from ..inference.combinations import combine
+from ..inference.comparison import compare, own_row
+from ..inference.default import Inference, infer
+from ..inference.errors import Estimates, textbook_score
+from ..inference.intervals import breakdown
 from ..inference.prediction import function_covariance
 from ..problem import Problem
 from .diagnostics import Diagnostics, diagnose
 from .functions import NuisanceFunctions, Prediction
+from .hypotheses import CombinationTest, wald_test
 
 
 class Results(ResultsWrapper):
-    """Everything of `NPIVResults` but the summary and the plots, which are made from it."""
+    """The core of `NPIVResults`: estimates, intervals, tests and predictions."""
 
     # Table makers look for statsmodels' wrapper. These results label themselves, and wrap nothing.
     __getattribute__ = object.__getattribute__
@@ -45,24 +53,19 @@ class Results(ResultsWrapper):
         self,
         model: Any,
         run: Estimation,
-        found: Estimates,
+        inference: Inference,
         diagnostics: Diagnostics,
-        use_t: bool | None,
         selection: Selection | None,
     ) -> None:
-        self.model, self.run, self.estimates, self.diagnostics = model, run, found, diagnostics
-        self.use_t = run.covariance.prefers_t if use_t is None else bool(use_t)
+        self.model, self.run, self.inference, self.diagnostics = model, run, inference, diagnostics
         self.selection = selection
         self._comparisons: dict[tuple[int, ...] | None, dict[str, Estimates]] = {}
 
     @classmethod
-    def _of(
-        cls, model: Any, run: Estimation, use_t: bool | None, selection: Selection | None = None
-    ) -> Self:
-        """Take the one pass that the errors and the diagnostics share."""
-        pending = Pending.all([estimates(run.fit, run.covariance), diagnose(run)])
-        found, diagnostics = run.covariance.run(pending)
-        results = cls(model, run, found, diagnostics, use_t, selection)
+    def _of(cls, model: Any, run: Estimation, selection: Selection | None = None) -> Self:
+        """Take the one pass that the errors, the intervals and the diagnostics share."""
+        inference, diagnostics = run.covariance.run(Pending.all([infer(run), diagnose(run)]))
+        results = cls(model, run, inference, diagnostics, selection)
         if run.covariance.rows.whole is None:
             # The partitions, or the cluster, may be gone by the time the summary is asked for.
             results._prepare_summary()
@@ -83,8 +86,13 @@ class Results(ResultsWrapper):
         return self.run.problem
 
     @property
-    def reference(self) -> Reference:
-        return Reference(self.df_resid_inference if self.use_t else None)
+    def estimates(self) -> Estimates:
+        return self.inference.estimates
+
+    @property
+    def use_t(self) -> bool:
+        """Whether the intervals use Student's t."""
+        return bool(np.isfinite(self.estimates.df).all())
 
     @property
     def cov_type(self) -> str:
@@ -102,7 +110,7 @@ class Results(ResultsWrapper):
         key = None if which is None else tuple(which)
         if key not in self._comparisons:
             chosen = None if which is None else np.array(which, dtype=int)
-            self._comparisons[key] = compare(self.run, self.estimates, chosen)
+            self._comparisons[key] = compare(self.run, self.inference, chosen)
         return self._comparisons[key]
 
     def _by_target(self, values: Array) -> pd.Series:
@@ -115,15 +123,23 @@ class Results(ResultsWrapper):
 
     @property
     def bse(self) -> pd.Series:
+        """The standard errors. One is infinite if a single row or cluster decides its target."""
         return self._by_target(self.estimates.errors)
 
     @property
+    def df(self) -> pd.Series:
+        """The degrees of freedom of each target's t; infinite where the normal is used."""
+        return self._by_target(self.estimates.df)
+
+    @property
     def tvalues(self) -> pd.Series:
-        return self._by_target(self.reference.test(self.estimates.values, self.estimates.errors)[0])
+        """`params` over `bse`."""
+        return self._by_target(self.estimates.wald().ratios())
 
     @property
     def pvalues(self) -> pd.Series:
-        return self._by_target(self.reference.test(self.estimates.values, self.estimates.errors)[1])
+        """For each target, the least `alpha` at which `conf_int` leaves out zero."""
+        return self._by_target(self.inference.intervals.pvalues())
 
     @property
     def headline(self) -> list[str]:
@@ -154,9 +170,19 @@ class Results(ResultsWrapper):
         """The seed of the sample split. A whole-sample fit has none."""
         return None if self.crossfit is None else self.crossfit.seed
 
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The 1 − `alpha` intervals, in columns 0 and 1."""
-        bounds = self.reference.interval(self.estimates.values, self.estimates.errors, alpha)
+    def conf_int(self, alpha: float = 0.05, method: str = "default") -> pd.DataFrame:
+        """The 1 − `alpha` intervals, in columns 0 and 1.
+
+        Parameters
+        ----------
+        method : {"default", "wald"}
+            ``"wald"`` is `params` ± t·`bse`, the paper's interval for Ψ. The default holds that
+            one, and also allows for many or weak instruments and for what they cannot reach. It
+            may be the whole line.
+        """
+        check_choice("method", method, ["default", "wald"])
+        intervals = self.inference.intervals
+        bounds = intervals.wald.bounds(alpha) if method == "wald" else intervals.bounds(alpha)
         return pd.DataFrame(np.column_stack(bounds), self._problem.names)
 
     def cov_params(self) -> pd.DataFrame:
@@ -177,13 +203,15 @@ class Results(ResultsWrapper):
         ``ols``, ``linear_2sls``, ``sieve_2sls`` (no filter, textbook error), ``plugin`` (h taken
         as known), ``doubly_robust`` and ``debiased``; for sieves ``linear_completion``; where
         instruments are left over ``bias_corrected``; and for linear regressors ``liml`` and
-        ``ujive``. UJIVE is absent under clusters, HAC and absorbed effects.
+        ``ujive``. UJIVE is absent under clusters, HAC and absorbed effects. This fit's own row
+        has the default interval, and the others have Wald's.
         """
         check_alpha(alpha)
         found = self.rivals()
-        values = np.array([each.values for each in found.values()]).T.ravel()
-        errors = np.array([each.errors for each in found.values()]).T.ravel()
-        lower, upper = self.reference.interval(values, errors, alpha)
+        bounds = {name: each.wald().bounds(alpha) for name, each in found.items()}
+        bounds[own_row(self.run)] = self.inference.intervals.bounds(alpha)
+        rows = [[each.values, each.errors, *bounds[name]] for name, each in found.items()]
+        values, errors, lower, upper = np.transpose(rows, (1, 2, 0)).reshape(4, -1)
         index = pd.MultiIndex(
             [self._problem.names, list(found)],
             np.divmod(np.arange(len(values)), len(found)),
@@ -193,52 +221,27 @@ class Results(ResultsWrapper):
             {"estimate": values, "se": errors, "lower": lower, "upper": upper}, index
         )
 
-    def _restricted(self, hypothesis: Any) -> tuple[Array, Array, Array]:
-        matrix, constants = restrictions(hypothesis, self._problem.names)
-        used, main = matrix.any(axis=0), self.estimates
-        matrix = matrix[:, used]
-        return (
-            matrix @ main.values[used],
-            constants,
-            matrix @ main.variance.matrix[np.ix_(used, used)] @ matrix.T,
-        )
-
     def t_test(self, r_matrix: Any, use_t: bool | None = None) -> ContrastResults:
-        """Test each linear restriction, given as in statsmodels: ``"educ = 0.1"``, or a matrix."""
-        effect, constants, covariance = self._restricted(r_matrix)
-        errors = np.sqrt(np.where(np.diag(covariance) > 0, np.diag(covariance), np.nan))
-        common = {"effect": effect, "sd": errors, "df_denom": self.df_resid_inference}
-        if self.use_t if use_t is None else use_t:
-            return ContrastResults(t=(effect - constants) / errors, **common)
-        return ContrastResults(
-            statistic=(effect - constants) / errors, distribution="norm", **common
-        )
+        """Test each linear restriction, given as in statsmodels: ``"educ = 0.1"``, or a matrix.
+
+        Its p-value and interval are the default ones of that combination of the targets.
+        """
+        matrix, constants = restrictions(r_matrix, self._problem.names)
+        run = self.run
+        if use_t is not None:
+            run = replace(run, covariance=replace(run.covariance, use_t=bool(use_t)))
+        return CombinationTest(combine(run, self.inference, matrix), constants)
 
     def wald_test(
         self, r_matrix: Any, use_f: bool | None = None, scalar: bool = True
     ) -> ContrastResults:
-        """Test linear restrictions jointly, against χ², or against F if `use_f`."""
-        effect, constants, covariance = self._restricted(r_matrix)
-        with np.errstate(invalid="ignore", divide="ignore"):
-            scale, count = 1 / np.sqrt(np.diag(covariance)), len(effect)
-        statistic: Any = math.nan
-        if np.isfinite(scale).all():
-            statistic = quadratic_form(
-                (effect - constants) * scale, covariance * np.outer(scale, scale)
-            )
-        if math.isnan(statistic):
-            raise IdentificationError(
-                "The covariance of these restrictions is singular: one repeats the others, or they "
-                "outnumber the clusters. Test fewer."
-            )
-        statistic = statistic if scalar else np.array([[statistic]])
-        if self.use_t if use_f is None else use_f:
-            return ContrastResults(
-                F=statistic / count, df_denom=self.df_resid_inference, df_num=count
-            )
-        return ContrastResults(
-            statistic=statistic, df_denom=count, distribution="chi2", dist_args=(count,)
-        )
+        """Test linear restrictions jointly, against χ², or against F if `use_f`.
+
+        It is a plain Wald test, and allows for nothing that widens the default intervals.
+        """
+        matrix, constants = restrictions(r_matrix, self._problem.names)
+        use_f = self.run.covariance.student if use_f is None else use_f
+        return wald_test(self.estimates, matrix, constants, self.df_resid_inference, use_f, scalar)
 
     def f_test(self, r_matrix: Any) -> ContrastResults:
         """`wald_test` against F."""
@@ -252,8 +255,10 @@ class Results(ResultsWrapper):
         **options: Any,
     ) -> Self:
         """The same estimates with another covariance; its options are given as keywords."""
-        covariance = choose_covariance(self._problem, cov_type, {**(cov_kwds or {}), **options})
-        return self._of(self.model, self.run.under(covariance), use_t, self.selection)
+        covariance = choose_covariance(
+            self._problem, cov_type, {**(cov_kwds or {}), **options}, use_t
+        )
+        return self._of(self.model, self.run.under(covariance), self.selection)
 
     def _by_row(self, functions: Array, purpose: str) -> tuple[Array, pd.Index]:
         index = self._problem.sample(purpose).index
@@ -308,7 +313,7 @@ class Results(ResultsWrapper):
         return repeats if len(repeats) > 1 else repeats[0]
 
     @cached_property
-    def _function_covariance(self) -> tuple[Array, Array]:
+    def _function_covariance(self) -> tuple[Array, Estimates]:
         return function_covariance(self.run)
 
     def predict(self, exog: Any = None) -> pd.Series:
@@ -325,14 +330,14 @@ class Results(ResultsWrapper):
     def get_prediction(self, exog: Any = None) -> Prediction:
         """`predict` with pointwise errors, which are for the part of h that is within reach."""
         self._problem.require_levels("get_prediction")
-        functions, covariance = self._function_covariance
+        functions, found = self._function_covariance
         if exog is None:
             values, index = self._by_row(functions, "get_prediction without a frame")
         else:
             values, index = self._problem.predictions(functions, exog)
-        variances = np.einsum("ij,ij->i", values @ covariance, values)
+        variances = np.einsum("ij,ij->i", values @ found.variance.matrix, values)
         errors = pd.Series(np.sqrt(np.where(variances >= 0, variances, np.nan)), index)
-        return Prediction(self.predict(exog), errors, self.reference)
+        return Prediction(self.predict(exog), errors, found.df[0])
 
     def sensitivity(self, bound: float, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for the structural values, given a bound on what the instruments cannot see.
@@ -341,21 +346,21 @@ class Results(ResultsWrapper):
         ----------
         bound : float
             M, the most that the root mean square of the unseen part of h may be, in units of y.
+            What is unseen depends on the sieve: a richer one leaves more of a target out of
+            reach, so the same M gives a wider interval. It bounds only what the sieve can draw.
 
         Returns
         -------
         DataFrame
-            ``max_bias`` is ‖a⊥‖·M, by which ``lower`` and ``upper`` are widened. ``breakdown``
-            is the M at which the interval touches zero.
+            ``max_bias`` is ‖a⊥‖·M, by which ``lower`` and ``upper`` of the Wald interval are
+            widened. ``breakdown`` is the M at which the interval touches zero. It is NaN where
+            nothing is out of reach, as in a linear model, which assumes every bend away.
         """
         if not isinstance(bound, numbers.Real) or not 0 <= float(bound) < math.inf:
             raise OptionError(f"bound must be a finite number, 0 or more, not {bound!r}.")
         run, main = self.run, self.estimates
         missing = unreached(run.equations, run.tuning.filter, self._problem.vectors.means)
-        (lower, upper), bias = (
-            self.reference.interval(main.values, main.errors, alpha),
-            missing * float(bound),
-        )
+        (lower, upper), bias = main.wald().bounds(alpha), missing * float(bound)
         columns = {
             "estimate": main.values,
             "max_bias": bias,
@@ -365,77 +370,9 @@ class Results(ResultsWrapper):
         columns["breakdown"] = breakdown(lower, upper, missing)
         return pd.DataFrame(columns, pd.Index(self._problem.names, name="target"))
 
-    def implied_weights(
-        self, variable: str, target: str | None = None, grid: Any = None
-    ) -> pd.DataFrame:
-        """The weights w(t) = E[g(Z)·1{x > t}] that an estimate puts on the slopes h₀'(t).
-
-        An average derivative asks for the ``density`` of x. ``attrs["total"]`` is E[g(Z)·x], what
-        a true slope of 1 would be estimated as. For linear IV the weights are Angrist-Imbens'.
-        """
-        return weights.implied_weights(self.run, variable, target, grid)
-
-    def curve(self, variable: str, grid: Any = None, alpha: float = 0.05) -> pd.DataFrame:
-        """h and its derivative along one variable, with the others averaged.
-
-        Parameters
-        ----------
-        variable : str
-        grid : array_like or int, optional
-            The values, or how many to spread over the central 90% of the variable; 100 by default.
-
-        Returns
-        -------
-        DataFrame
-            Indexed by the grid: ``estimate``, ``se``, the pointwise ``lower`` and ``upper``, and
-            the uniform ``band_lower`` and ``band_upper``; the same for the ``derivative``; and
-            the ``reach`` at each point, with a ``partial`` mark where it is low.
-        """
-        allowance = 0.0 if self.selection is None else self.selection.allowance
-        return curve.curve(self.run, self.reference, variable, grid, alpha, allowance)
-
     def regularization_path(self, target: str | None = None, alpha: float = 0.05) -> pd.DataFrame:
         """One whole-sample estimate at each rank, or for a Tikhonov fit at a range of penalties."""
-        return path.regularization_path(self.run, self.place_of(target), self.reference, alpha)
-
-    @cached_property
-    def default_anderson_rubin(self) -> Intervals | str:
-        """The 95% set as a list of intervals, or the reason why it is undefined."""
-        covariance = self.run.covariance
-        return covariance.run(anderson_rubin(self.run.equations, covariance, 0.05))
-
-    def anderson_rubin(self, alpha: float = 0.05, robust: bool | None = None) -> pd.DataFrame:
-        """The Anderson-Rubin set for the one endogenous coefficient.
-
-        It is valid however weak the instruments are, but assumes that they are valid.
-
-        Parameters
-        ----------
-        robust : bool, optional
-            False assumes homoskedasticity. By default the fit's covariance is followed.
-
-        Returns
-        -------
-        DataFrame
-            A row of ``lower`` and ``upper`` for each interval. An end may be infinite, and an
-            empty set has no rows.
-        """
-        check_alpha(alpha)
-        if not self.run.equations.has_one_regressor:
-            raise OptionError(
-                "The Anderson-Rubin set needs one endogenous column and an outcome y. Fit the "
-                "linear model with one endogenous regressor."
-            )
-        covariance = self.run.covariance
-        if robust is not None:
-            covariance = covariance.robust() if robust else covariance.homoskedastic()
-        if alpha == 0.05 and covariance is self.run.covariance:
-            found = self.default_anderson_rubin
-        else:
-            found = covariance.run(anderson_rubin(self.run.equations, covariance, alpha))
-        if isinstance(found, str):
-            raise IdentificationError(f"The Anderson-Rubin set is undefined: {found}.")
-        return pd.DataFrame(found, columns=["lower", "upper"], dtype=float)
+        return path.regularization_path(self.run, self.place_of(target), alpha)
 
     def remove_data(self) -> None:
         """Drop everything as long as the data. The tables, tests and predictions still work."""

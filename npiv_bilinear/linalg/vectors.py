@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -76,3 +77,20 @@ class TargetVectors:
             offset[target] = 0
         if offset.any():
             scores += offset[:, None]
+
+
+@dataclass(frozen=True)
+class Combinations:
+    """`matrix` times other targets."""
+
+    matrix: Array
+    targets: Functionals
+
+    @cached_property
+    def means(self) -> Array:
+        return self.targets.means @ self.matrix.T
+
+    def add_deviations(self, scores: Array, block: Block, function: Array) -> None:
+        each = np.zeros((self.matrix.shape[1], block.size))
+        self.targets.add_deviations(each, block, function)
+        scores += self.matrix @ each

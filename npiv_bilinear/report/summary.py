@@ -8,7 +8,8 @@ import numpy as np
 
 from ..estimators.splitting import CrossFit
 from ..inference.errors import Estimates
-from ..labelled.results import Results
+from ..inference.intervals import Hull, Interval
+from ..labelled.weak import WeakInstrumentResults as Results
 from ..tolerances import SAME_ERROR, SAME_VALUE
 from . import wording
 from .tables import Summary, Table, number
@@ -26,7 +27,7 @@ _LINEAR_LABELS = _LABELS | {"linear_2sls": "2SLS", "sieve_2sls": "textbook 2SLS"
 
 
 def summarise(results: Results, alpha: float) -> Summary:
-    problem, reference, featured = results.run.problem, results.reference, wording.featured(results)
+    problem, featured = results.run.problem, wording.featured(results)
     rivals, own = results.rivals(featured), results.estimates
     partial, reach = results.diagnostics.partial.to_numpy(), results.diagnostics.reach.to_numpy()
     beneath: dict[int, list[str]] = {target: [] for target in range(len(problem.targets))}
@@ -37,22 +38,19 @@ def summarise(results: Results, alpha: float) -> Summary:
         if corrected and abs(corrected.values[place] - own.values[target]) > own.errors[target] / 2:
             beneath[target].append("bias_corrected")
 
-    def cells(found: Estimates, place: int) -> list[str]:
-        value, error = found.values[place], found.errors[place]
-        ratio, pvalue = reference.test(value, error)
-        shown = f"{ratio:.3f}" if abs(ratio) < 1e6 else f"{ratio:.3g}"
-        bounds = map(number, map(float, reference.interval(value, error, alpha)))
-        return [number(value), number(error), shown, f"{pvalue:.3f}", *bounds]
+    def cells(found: Estimates, intervals: Hull | Interval) -> list[list[str]]:
+        columns = found.values, found.errors, found.wald().ratios(), intervals.pvalues()
+        return [_cells(*row) for row in zip(*columns, *intervals.bounds(alpha), strict=True)]
 
-    rows = []
+    rows, shown = [], cells(own, results.inference.intervals)
     for target, name in enumerate(problem.names):
         marks = {"[partial]": partial[target], "[biased]": "bias_corrected" in beneath[target]}
         label = " ".join([name, *(mark for mark, applies in marks.items() if applies)])
-        rows.append([label, *cells(own, target), f"{reach[target]:.2f}"])
+        rows.append([label, *shown[target], f"{reach[target]:.2f}"])
         for rival in beneath[target]:
-            label = _LABELS.get(rival, "bias-corrected")
-            rows.append([f"  {label}", *cells(rivals[rival], featured.index(target)), ""])
-    letter = "z" if reference.df is None else "t"
+            found = cells(rivals[rival], rivals[rival].wald())[featured.index(target)]
+            rows.append([f"  {_LABELS.get(rival, 'bias-corrected')}", *found, ""])
+    letter = "t" if results.use_t else "z"
     header = ["", "coef", "std err", letter, f"P>|{letter}|"]
     header += [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]", "reach"]
     tables = [
@@ -62,7 +60,8 @@ def summarise(results: Results, alpha: float) -> Summary:
     ]
     biased = any("bias_corrected" in names for names in beneath.values())
     notes = [
-        wording.partial(results, alpha),
+        *wording.widened(results, alpha),
+        wording.partial(results),
         wording.biased(results) if biased else "",
         wording.first_stage(results),
         wording.primary(results),
@@ -72,6 +71,11 @@ def summarise(results: Results, alpha: float) -> Summary:
     ]
     kind = "Nonparametric" if results.run.equations.has_sieve else "Linear"
     return Summary(f"{kind} IV regression results", tables, list(filter(None, notes)))
+
+
+def _cells(value: float, error: float, ratio: float, pvalue: float, *bounds: float) -> list[str]:
+    shown = f"{ratio:.3f}" if abs(ratio) < 1e6 else f"{ratio:.3g}"
+    return [number(value), number(error), shown, f"{pvalue:.3f}", *map(number, bounds)]
 
 
 def _facts(results: Results) -> Iterator[list[str]]:

@@ -18,10 +18,12 @@ from ..errors import (
 )
 from ..estimators.filters import Cutoff, Shrinkage
 from ..formula.matrix import places
-from ..labelled.results import Results
+from ..labelled.weak import WeakInstrumentResults as Results
 from .tables import number
 
 _LEVEL = 0.05
+# An interval this many times as wide as Wald's gets a sentence.
+_MUCH_WIDER = 1.25
 # The comparison and the notes speak of no more targets than this.
 MOST_TARGETS = 3
 # With fewer clusters than these, the summary has a note, and the fit warns.
@@ -192,31 +194,51 @@ def covariance(results: Results) -> str:
     return f"{kind}, valid under misspecification"
 
 
-def partial(results: Results, alpha: float) -> str:
-    marked = [target for target in featured(results) if results.diagnostics.partial.iloc[target]]
-    if not marked:
+def widened(results: Results, alpha: float) -> Iterator[str]:
+    """Why an interval is unbounded, or much wider than Wald's."""
+    intervals, names = results.inference.intervals, results.run.problem.names
+    (lower, upper), (low, high) = intervals.bounds(alpha), intervals.wald.bounds(alpha)
+    wide = [i for i in featured(results) if upper[i] - lower[i] > _MUCH_WIDER * (high[i] - low[i])]
+    causes = intervals.causes(alpha) if wide else []
+    for i in wide[:MOST_TARGETS]:
+        yield (
+            f"The interval of {names[i]} allows for {causes[i]}; Wald's, which does not, is "
+            f"[{number(low[i])}, {number(high[i])}]."
+        )
+    if results.inference.bend_is_assumed:
+        yield (
+            "The instruments can show no bend, so the interval rests on the assumption that h "
+            "bends about as much as the regression does."
+        )
+    if decided := [n for n, e in zip(names, results.estimates.errors, strict=True) if e == np.inf]:
+        yield _no_error(decided)
+
+
+def _no_error(names: list[str]) -> str:
+    return (
+        f"There is no finite error for {_joined(names)}: a single row or cluster decides the "
+        "estimate, so the data cannot show how it varies."
+    )
+
+
+def partial(results: Results) -> str:
+    marks, run = results.diagnostics.partial.to_numpy(), results.run
+    if not (marked := [target for target in featured(results) if marks[target]]):
         return ""
-    equations, values = results.run.equations, results.sensitivity(0, alpha)["breakdown"].to_numpy()
-    parts = [
-        "[partial] Not the structural value: what the instruments do not reach counts as zero."
-    ]
-    if results.run.completed:
+    parts = ["[partial] The estimate counts what the instruments do not reach as zero."]
+    if run.completed:
         parts = ["[partial] The instruments reach only part of it; the rest is assumed linear."]
-    elif equations.has_sieve and equations.has_y:
+    elif run.equations.has_sieve and run.equations.has_y:
         parts.append("The linear completion takes that part from linear IV instead.")
-    if results.run.tuning.cut_in_noise:
+    if run.tuning.cut_in_noise:
         parts.append(
             "The last direction kept is no stronger than noise, so the reach is uncertain."
         )
-    meanings = ["An unseen part of h as large as the breakdown value lets the interval reach zero"]
-    for i in marked[:MOST_TARGETS]:
-        target = results.run.problem.targets[i]
-        text = f"{target.name}: breakdown value {number(values[i]) if values[i] else 0}"
-        if (total := total_weight(results.run, i)) is not None:
-            text += f", total weight {total:.2f}"
-            meanings[1:] = ["a true slope of 1 would be estimated as the total weight"]
-        parts.append(f"{text}.")
-    return f"{' '.join(parts)} ({'; '.join(meanings)}.)"
+    for target in marked[:MOST_TARGETS]:
+        if (total := total_weight(run, target)) is not None:
+            name = run.problem.names[target]
+            parts.append(f"{name} would be {total:.2f} if the true slope were 1 (total weight).")
+    return " ".join(parts)
 
 
 def biased(results: Results) -> str:

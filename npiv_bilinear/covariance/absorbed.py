@@ -1,0 +1,41 @@
+"""How absorbed effects bear on errors: through the degrees of freedom, and through leverage."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ..blocks import Array, Grouping, Indices
+from ..data.effects import rank_of
+
+
+def _within(cells: Indices, groups: Indices) -> bool:
+    """Whether each cell lies in one group."""
+    group_of = np.empty(int(cells.max()) + 1, dtype=groups.dtype)
+    group_of[cells] = groups
+    return bool(np.all(group_of[cells] == groups))
+
+
+def crossing(effects: Sequence[Indices], clusters: Sequence[Grouping]) -> list[Indices]:
+    """The effects that are nested in no way of clustering, and that no finer effect spans."""
+    found: list[Indices] = []
+    for cells in sorted(effects, key=lambda cells: -int(cells.max())):
+        nested = any(_within(cells, way.codes) for way in clusters[:2])
+        if not (nested or any(_within(finer, cells) for finer in found)):
+            found.append(cells)
+    return found
+
+
+def counted_rank(effects: Sequence[Indices]) -> int:
+    """What some crossing effects count for in a small-sample factor: at least the intercept."""
+    return rank_of(effects) if effects else 1
+
+
+def cell_leverage(effects: Sequence[Indices], weights: Array | None) -> Array | None:
+    """Each row's leverage on the effects: exact for one, and for several that are balanced."""
+    left = None
+    for cells in effects:
+        share = (1 if weights is None else weights) / np.bincount(cells, weights)[cells]
+        left = 1 - share if left is None else left * (1 - share)
+    return None if left is None else 1 - left

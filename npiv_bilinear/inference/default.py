@@ -1,0 +1,115 @@
+"""The default interval: the smallest that holds Wald's, and those that allow for what it omits."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..blocks import Array
+from ..covariance.kinds import Variance
+from ..covariance.statistics import Pending
+from ..errors import LimitError
+from ..estimation import Estimation
+from ..estimators.classical import two_stage
+from ..estimators.completion import Completion, RegressionBaseline
+from ..estimators.debiased import Debiased
+from ..estimators.filters import Truncation
+from ..linalg.vectors import Combinations, Functionals
+from . import allowance
+from .errors import Estimates, estimates
+from .first_stage_bias import LeaveOut, leave_out
+from .intervals import Hull, Interval
+
+MANY = "the bias from many instruments"
+UNSEEN = "the part of the curve that the instruments do not reach"
+
+
+@dataclass(frozen=True)
+class Inference:
+    """Estimates with their default intervals.
+
+    Attributes
+    ----------
+    bias_corrected : Estimates or None
+        The leave-out estimates, where instruments are left over.
+    bend_is_assumed : bool
+        Whether the allowance for a bend has no evidence from the instruments behind it.
+    """
+
+    estimates: Estimates
+    intervals: Hull
+    bias_corrected: Estimates | None = None
+    bend_is_assumed: bool = False
+
+
+def infer(run: Estimation, matrix: Array | None = None) -> Pending[Inference]:
+    """The inference for the targets of `run`, or for `matrix` times them."""
+    equations, covariance, rank = run.equations, run.covariance, run.tuning.rank
+    fit = run.fit if matrix is None else run.fit.mixed(matrix)
+    own = estimates(fit, covariance)
+    if covariance.conventional or not equations.has_y:
+        return own.then(lambda found: Inference(found, Hull(found.wald())))
+    cut = equations.has_sieve and rank < equations.operator.x_basis.size
+    unseen: Pending[list[Estimates]] = Pending.ready([])
+    if cut and run.debiased.solvable != "secondary":
+        unseen = _out_of_reach(run, matrix)
+        equations = equations.less(two_stage(equations.first_stage, equations.outcome))
+
+    def finish(parts: list) -> Inference:
+        found, left_out, rivals = parts
+        straight = rivals[0] if rivals else found
+        others = [*_around(straight, left_out), *(rival.wald(UNSEEN) for rival in rivals)]
+        spare = equations.operator.z_basis.size > rank
+        assumed = len(rivals) == 2 and equations.operator.rank <= equations.linear.x_basis.size
+        relevance = left_out.relevance
+        if equations.has_sieve:
+            # A weak bend is no missing first stage, and the leave-out's error grows with it anyway.
+            relevance = np.where(relevance > 0, np.inf, 0)
+        corrected = _corrected(found, left_out) if spare else None
+        return Inference(found, Hull(found.wald(), others, relevance), corrected, assumed)
+
+    left_out = leave_out(equations, rank, fit.targets.means, covariance)
+    return Pending.all([own, left_out, unseen]).then(finish)
+
+
+def _corrected(found: Estimates, left_out: LeaveOut) -> Estimates:
+    variance = np.maximum(found.variance.diagonal + left_out.added_variance, 0)
+    return replace(found, values=found.values + left_out.shift, variance=Variance(variance))
+
+
+def _around(found: Estimates, left_out: LeaveOut) -> list[Interval]:
+    """Toward the leave-out estimate its distance is a bias. On the other side it is the centre."""
+    shift, corrected = left_out.shift, _corrected(found, left_out).wald(MANY)
+    toward = replace(corrected, centre=found.values, bias=np.abs(shift))
+    return [
+        replace(toward, lowers=shift < 0, raises=shift > 0),
+        replace(corrected, lowers=shift >= 0, raises=shift <= 0),
+    ]
+
+
+def _out_of_reach(run: Estimation, matrix: Array | None) -> Pending[list[Estimates]]:
+    """The estimates with no bend out of reach, with the regression's, and by the coarse model."""
+    problem, rank = run.problem, run.tuning.rank
+    few_directions, few_columns = allowance.lacks(problem, rank)
+    if (few_directions or few_columns) and problem.with_coarse:
+        with suppress(LimitError):
+            problem = problem.with_coarse()
+    extended = problem is not run.problem
+    targets: Functionals = (
+        problem.vectors if matrix is None else Combinations(matrix, problem.vectors)
+    )
+    equations, straight = (
+        allowance.with_full_line(problem.equations),
+        Completion(Debiased(Truncation(rank))),
+    )
+    space = allowance.regression_space(problem, extended and few_columns)
+    bent = RegressionBaseline(straight, space, allowance.bend_multiple(equations))
+    fits = [straight.fit(equations, targets), bent.fit(equations, targets)]
+    if extended and few_directions and (coarse := allowance.coarse_equations(problem)):
+        fits.append(Debiased(Truncation(coarse.operator.rank)).fit(coarse, targets))
+    covariance = replace(run.covariance, source=problem.rows())
+    pending = Pending.all([estimates(fit, covariance, "diagonal") for fit in fits])
+    # With further columns the rows are another source, which takes a pass of its own.
+    return Pending.ready(covariance.run(pending)) if extended else pending

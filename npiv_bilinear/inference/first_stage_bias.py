@@ -1,0 +1,209 @@
+"""What is left of an estimate once no unit helps to fit its own first stage.
+
+Each target is the coefficient of one regressor x, a mix of the kept directions. With S a unit's
+sums of the instruments times x, and the like for the residual e, 2SLS divides by |ΣS|². The terms
+of that square in which a unit meets itself are the bias from many instruments, and are deleted.
+What remains of it, D, shows whether there is a first stage at all.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ..blocks import Array, Block, Indices
+from ..covariance.hat import SATURATED, Hat, inflation, mixed_products, ratio
+from ..covariance.kinds import Covariance
+from ..covariance.statistics import Pending, Statistic, Totals
+from ..estimators.filters import Truncation
+from ..linalg.equations import Equations
+from ..linalg.spaces import RightHandSide
+from ..tolerances import CANCELLED
+
+# Beyond this mean leverage in the first stage, the units predict only themselves.
+_SELF_FITTED = 0.9
+
+
+@dataclass(frozen=True)
+class LeaveOut:
+    """For each target.
+
+    Attributes
+    ----------
+    shift : ndarray
+        The leave-out estimate, less the fit's.
+    added_variance : ndarray
+        Its variance, less the fit's.
+    relevance : ndarray
+        The t-ratio of D: zero where the data cannot show a first stage, and infinite for a target
+        that needs none.
+    """
+
+    shift: Array
+    added_variance: Array
+    relevance: Array
+
+
+def leave_out(
+    equations: Equations, rank: int, functionals: Array, covariance: Covariance
+) -> Pending[LeaveOut]:
+    """The leave-out version of the cutoff at `rank`, with its directions taken as given."""
+    operator, count = equations.operator, functionals.shape[1]
+    side, sigma = RightHandSide(functionals), operator.correlations[:rank, None]
+    duals = operator.x_basis.coordinates(side)[:rank] / sigma
+    sizes = np.linalg.norm(duals, axis=0)
+    moved = sizes > CANCELLED * np.linalg.norm(operator.controls.coordinates(side), axis=0)
+    found = LeaveOut(np.zeros(count), np.zeros(count), np.full(count, np.inf))
+    if not moved.any():
+        return Pending.ready(found)
+    # Each x is scaled so that its fitted value has norm 1. With one direction all share one x.
+    mix = np.ones((1, 1)) if rank == 1 else duals[:, moved] / sizes[moved]
+    scale = duals[0, moved] if rank == 1 else sizes[moved]
+    h = operator.solve(equations.outcome, Truncation(rank).shares(operator.correlations))
+    hat = Hat(equations.moments, operator.controls, operator.z_basis.functions, covariance.cells)
+    spare = operator.z_basis.size - rank
+
+    def finish(totals: Totals) -> LeaveOut:
+        signed, squares = totals.combined(), totals.at_least_one_way()
+        denominator = 1 - signed[0]
+        usable = (denominator > 0) & (totals.ways[:2, 2].max(axis=0) < _SELF_FITTED)
+        denominator = np.where(usable, denominator, 1)
+        shift = np.where(usable, -signed[1] / denominator, 0)
+        own = Totals(
+            totals.ways[:, 5] - shift * (2 * totals.ways[:, 6] - shift * totals.ways[:, 7])
+        )
+        added = own.at_least_one_way() / denominator**2 - squares[4]
+        # Spare instruments enter D as a square, which doubles its variance.
+        noise = np.sqrt((2 - 1 / (spare + 1)) * np.maximum(squares[3], np.finfo(float).tiny))
+        found.shift[moved], found.added_variance[moved] = scale * shift, scale**2 * usable * added
+        found.relevance[moved] = usable * denominator / noise
+        return found
+
+    return Pending.of(_OwnTerms(equations, equations.y - h, mix, hat)).then(finish)
+
+
+class _Units(NamedTuple):
+    """Arrays of targets by units. f is the fitted x, v its residual, and p the fitted e.
+
+    `xx`, `xe`, `vx` and `ve` are the own terms, such as Sₓ'Sₑ. `ff`, `fv`, `fe` and `pv` are plain
+    sums of products. The leverages are of the unit's part of f: on the `controls`, on the `kept`
+    instruments and on all the `instruments`; and `constant` is that of a constant on the unit.
+    """
+
+    xx: Array
+    xe: Array
+    vx: Array
+    ve: Array
+    ff: Array
+    fv: Array
+    fe: Array
+    pv: Array
+    controls: Array
+    kept: Array
+    instruments: Array
+    constant: Array
+
+
+@dataclass(frozen=True)
+class _OwnTerms(Statistic):
+    """`mix` gives each target's f from the kept instruments."""
+
+    equations: Equations
+    residual: Array
+    mix: Array
+    hat: Hat
+
+    @cached_property
+    def _directions(self) -> Array:
+        """f and then v for each kept direction, and last e and p."""
+        operator, rank = self.equations.operator, len(self.mix)
+        fitted = operator.z_basis.functions[:, :rank]
+        errors = operator.x_basis.functions[:, :rank] / operator.correlations[:rank] - fitted
+        explained = operator.z_basis.project(RightHandSide(function=self.residual))
+        return np.column_stack([fitted, errors, self.residual, explained])
+
+    @cached_property
+    def _ends(self) -> Indices:
+        (rank, count), width = self.mix.shape, self.hat.basis.shape[1]
+        instruments = self.hat.directions.shape[1]
+        return np.cumsum([4 * count, 3, width * (rank + 1), instruments * (rank + 1)])
+
+    def _by_target(self, directions: Array) -> tuple[Array, Array, Array, Array]:
+        rank = len(self.mix)
+        f, v = self.mix.T @ directions[:rank], self.mix.T @ directions[rank:-2]
+        return f, v, directions[-2], directions[-1]
+
+    def of_rows(self, block: Block) -> Array:
+        directions, masses = block.values(self._directions), self.hat.masses(block)
+        f, v, e, p = self._by_target(directions)
+        leverage, kept = self.hat.on_directions(block), directions[: len(self.mix)]
+        x, weighted = f + v, f * masses
+        own_x, own_v = x * (masses * leverage), v * (masses * leverage)
+        own = own_x * x, own_x * e, own_v * x, own_v * e
+        plain = weighted * f, weighted * v, weighted * e, v * (masses * p)
+        on_kept = np.einsum("ij,ij->j", kept, kept) * masses
+        return self._total(
+            _Units(*own, *plain, self.hat.on_controls(block), on_kept, leverage, leverage)
+        )
+
+    def values(self, block: Block) -> Array:
+        directions, masses = block.values(self._directions), self.hat.masses(block)
+        (f, v, e, p), rank = self._by_target(directions), len(self.mix)
+        basis, ones = block.values(self.hat.basis) * masses, np.ones((1, block.size))
+        instruments = basis[self.hat.controls.size :]
+        parts = [
+            np.array([f * f, f * v, f * e, p * v]) * masses,
+            np.array([ones[0], masses, self.hat.on_cells(block)]),
+            basis[:, None] * np.vstack([directions[:rank], ones]),
+            instruments[:, None] * directions[rank:-1],
+        ]
+        return np.vstack([part.reshape(-1, block.size) for part in parts])
+
+    def of_units(self, sums: Array) -> Array:
+        (rank, count), mix, size = self.mix.shape, self.mix, sums.shape[-1]
+        plain, (rows, mass, cells), of_f, of_v = np.split(sums, self._ends[:-1])
+        ff, fv, fe, pv = plain.reshape(4, count, size)
+        of_f, of_v = of_f.reshape(-1, rank + 1, size), of_v.reshape(-1, rank + 1, size)
+        controls, instruments = np.split(of_f[:, :rank], [self.hat.controls.size])
+        v, e = of_v[:, :rank], of_v[:, rank]
+        x, cells = instruments + v, ratio(cells, rows)
+        xe, ve = (mix.T @ np.einsum("kju,ku->ju", one, e) for one in (x, v))
+        own = mixed_products(mix, x, x), xe, mixed_products(mix, v, x), ve
+        on = [
+            ratio(mixed_products(mix, b, b), ff)
+            for b in (controls, instruments[:rank], instruments)
+        ]
+        of_controls, of_instruments = (
+            ratio(np.einsum("ku,ku->u", part, part), mass)
+            for part in np.split(of_f[:, rank], [self.hat.controls.size])
+        )
+        # A unit's dummy among the controls is no instrument.
+        constant = np.where(of_instruments > CANCELLED, of_controls + of_instruments + cells, 0)
+        return self._total(_Units(*own, ff, fv, fe, pv, on[0] + cells, on[1], on[2], constant))
+
+    def _total(self, units: _Units) -> Array:
+        """The own terms of D and its numerator, the mean leverage, and the variances of D and 2SLS.
+
+        Last come the coefficients of the leave-out's variance, which is quadratic in the shift.
+        """
+        spare = self.hat.directions.shape[1] > len(self.mix)
+        # The controls have taken their share of each own term already.
+        scale = spare / (1 - np.minimum(units.controls, SATURATED))
+        xx, xe, vx, ve = (term * scale for term in units[:4])
+        first_stage = units.controls + units.instruments
+        weights, influence = inflation(units.controls + units.kept), units.fe + units.pv
+        level, slope = influence - xe - ve, units.ff + 2 * units.fv - xx - vx
+        parts = [
+            xx,
+            xe,
+            np.maximum(first_stage, units.constant) * units.ff,
+            (units.fv - vx) ** 2 / (1 - np.minimum(first_stage, SATURATED)),
+            weights * influence**2,
+            weights * level**2,
+            weights * level * slope,
+            weights * slope**2,
+        ]
+        return np.array([part.sum(axis=1) for part in parts])
