@@ -9,6 +9,7 @@ from npiv_bilinear import poly  # noqa: F401 (formulas name it)
 
 LINEAR = "y ~ w + [x ~ z + q]"
 SIEVE = "y ~ w + [spline(x, df=4) ~ spline(z, df=5) + q]"
+PLAIN = {"cov_kwds": {"use_correction": False}}
 
 
 def fit(formula, data, *, targets=None, weights=None, subset=None, absorb=None, **options):

@@ -7,7 +7,7 @@ R's ivreg. The Anderson-Rubin set is that of ivmodels, and Longley's values are 
 import numpy as np
 import pytest
 import statsmodels.datasets
-from literal import fit
+from literal import PLAIN, fit
 from pytest import approx
 
 import npiv_bilinear as nb
@@ -131,7 +131,7 @@ def test_published_fits(case):
         "se_nonrobust": classical.bse[target],
         "se_hc0": model(case).fit(cov_type="HC0").bse[target],
         "se_hc1": model(case).fit(cov_type="HC1").bse[target],
-        "se_mr": res.bse[target],
+        "se_mr": model(case).fit(**PLAIN).bse[target],
         "sargan": res.diagnostics.sargan.statistic,
         "hansen_j": res.diagnostics.primary.statistic,
         "wu_hausman": res.diagnostics.wu_hausman.statistic,
@@ -143,7 +143,7 @@ def test_published_fits(case):
 
 
 def test_fish_market_with_serial_correlation():
-    options = {"cov_type": "HAC", "cov_kwds": {"maxlags": 4}}
+    options = {"cov_type": "HAC", "cov_kwds": {"maxlags": 4, "use_correction": False}}
     assert model("fish97").fit(**options).bse["lavgprc"] == approx(0.383129618240858)
     conventional = model("fish97").fit(assume_solvable="both", **options)
     assert conventional.bse["lavgprc"] == approx(0.3826014103489693)
@@ -164,14 +164,14 @@ def test_effective_f_critical_value_for_one_instrument():
 
 
 def test_engel_curve_against_linearmodels():
-    res = fit("sfood ~ age + kids + [ltotexpend ~ lincome]", nb.datasets.load("expendshares"))
+    res = fit("sfood ~ age + kids + [ltotexpend ~ lincome]", nb.datasets.load("expendshares"), **PLAIN)
     assert [res.params["ltotexpend"], res.bse["ltotexpend"]] == approx(
         [-0.15998658536243227, 0.012891185217616672], rel=1e-9
     )
 
 
 def test_liml_against_linearmodels():
-    rows = model("card_overid").fit().compare().loc["educ"]
+    rows = model("card_overid").fit(**PLAIN).compare().loc["educ"]
     assert rows.loc["liml", ["estimate", "se"]].tolist() == approx(
         [0.16402775610004028, 0.057608177106948], rel=1e-7
     )

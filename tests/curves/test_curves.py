@@ -39,7 +39,7 @@ def test_a_curve_is_a_row_of_targets(data, formula, options):
     table = res.curve("x", GRID)
     assert_allclose([*table["estimate"], *table["derivative"]], res.params, rtol=1e-7)
     assert_allclose([*table["se"], *table["derivative_se"]], res.bse, rtol=1e-7)
-    assert_allclose(table[["lower", "upper"]], res.conf_int().iloc[:3])
+    assert_allclose(table[["lower", "upper"]], res.conf_int(method="wald").iloc[:3])
     weights = data.weight if "weights" in options else None
     assert table["estimate"].iloc[0] == approx(
         np.average(res.predict(data.assign(x=-1)), weights=weights)

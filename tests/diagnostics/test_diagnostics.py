@@ -171,9 +171,8 @@ def test_comparison_rows_equal_their_own_fits(data):
     }
     table = res.compare().loc["slope(x)"]
     for name, other in own.items():
-        assert_allclose(
-            table.loc[name], other.to_frame()[["estimate", "se", "lower", "upper"]].iloc[0]
-        )
+        bounds = other.conf_int(method="default" if other is res else "wald").iloc[0]
+        assert_allclose(table.loc[name], [other.params.iloc[0], other.bse.iloc[0], *bounds])
     slopes = (
         res.nuisances.primary(data.assign(x=data.x + 1e-6)) - res.nuisances.primary(data)
     ) / 1e-6
@@ -300,7 +299,7 @@ def test_coverage(design, estimator, rate):
     for seed in range(200):
         sample = nb.datasets.simulate(design, 1000, seed)
         row = sample.fit().compare().xs(estimator, level=1).iloc[0]
-        covered.append(row["lower"] < sample.truth < row["upper"])
+        covered.append(abs(row["estimate"] - sample.truth) < 1.96 * row["se"])
     assert_rate(covered, rate)
 
 

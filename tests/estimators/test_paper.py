@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from literal import (
     LINEAR,
+    PLAIN,
     SIEVE,
     assert_same,
     errors,
@@ -106,7 +107,7 @@ def test_theorem_1_on_a_finite_population():
 
 
 def test_linear_bases_give_two_stage_least_squares_with_lees_error(data):
-    res = fit("y ~ w + g + [x + t ~ z + q + C(s)]", data, weights="weight")
+    res = fit("y ~ w + g + [x + t ~ z + q + C(s)]", data, weights="weight", **PLAIN)
     x, z = matrix("g + w + x + t", data), matrix("g + w + z + q + C(s)", data)
     beta, influence = two_stage(data.y.to_numpy(), x, z, data.weight.to_numpy())
     assert res.params.index.tolist() == ["Intercept", "g[T.b]", "g[T.c]", "w", "x", "t"]
@@ -170,13 +171,13 @@ def test_swapping_the_sides(data, regularization):
     def slope(frame, g):
         return g(frame.assign(x=frame.x + 1)) - g(frame)
 
-    usual = fit(SIEVE, data, targets=[nb.Shift("x", 1)], regularization=regularization)
+    usual = fit(SIEVE, data, targets=[nb.Shift("x", 1)], regularization=regularization, **PLAIN)
     swapped = nb.NPIV.from_formula(
         "~ w + [spline(z, df=5) + q ~ spline(x, df=4)]",
         data,
         targets=[nb.Mean(weight="y")],
         outcome=nb.Functional(slope),
-    ).fit(regularization=regularization)
+    ).fit(regularization=regularization, **PLAIN)
     assert_same(usual, swapped)
     if not isinstance(regularization, nb.Tikhonov):
         test = swapped.diagnostics.secondary.iloc[0]
@@ -185,9 +186,10 @@ def test_swapping_the_sides(data, regularization):
 
 def test_array_outcome_functional(data):
     phi, psi, m, outcome = polynomial_problem(data)
-    usual = nb.NPIV(data.y, phi, psi, targets=[m]).fit(regularization=nb.Cutoff(2))
-    assert_same(nb.NPIV(outcome, phi, psi, targets=[m]).fit(regularization=nb.Cutoff(2)), usual)
-    assert_same(nb.NPIV(m, psi, phi, targets=[outcome]).fit(regularization=nb.Cutoff(2)), usual)
+    options = {"regularization": nb.Cutoff(2), **PLAIN}
+    usual = nb.NPIV(data.y, phi, psi, targets=[m]).fit(**options)
+    assert_same(nb.NPIV(outcome, phi, psi, targets=[m]).fit(**options), usual)
+    assert_same(nb.NPIV(m, psi, phi, targets=[outcome]).fit(**options), usual)
 
 
 def test_array_columns_are_controls_then_endogenous(data):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from conftest import draw
-from literal import SIEVE, assert_same, fit, learn, matrix, polynomial_problem, score
+from literal import PLAIN, SIEVE, assert_same, fit, learn, matrix, polynomial_problem, score
 from numpy.testing import assert_allclose
 from pytest import approx
 
@@ -19,7 +19,7 @@ def test_against_a_literal_split(data, plan, residuals):
     model = nb.NPIV.from_formula(
         POLYNOMIAL, data, targets=[nb.AverageDerivative("x")], residuals=residuals
     )
-    res = model.fit(crossfit=plan, regularization=nb.Tikhonov(0.05, riesz_penalty=0.2))
+    res = model.fit(crossfit=plan, regularization=nb.Tikhonov(0.05, riesz_penalty=0.2), **PLAIN)
     folds, scores = res.folds[0], []
     for held in [3] if plan == nb.FourWaySplit(rotate=False) else range(plan.folds):
         stages = [folds != held] * 3
@@ -103,7 +103,7 @@ def test_seeds_and_the_median_rule(data):
     assert not res.params.equals(fit(SIEVE, data, crossfit=nb.CrossFit(repeats=3, seed=5)).params)
 
     model = nb.NPIV.from_formula(POLYNOMIAL, data, targets=[nb.AverageDerivative("x")])
-    res = model.fit(crossfit=nb.CrossFit(2, repeats=3), regularization=nb.Tikhonov(0.05))
+    res = model.fit(crossfit=nb.CrossFit(2, repeats=3), regularization=nb.Tikhonov(0.05), **PLAIN)
     means, variances = [], []
     for _, folds in res.folds.items():
         parts = [polynomial_problem(data[folds == fold]) for fold in (0, 1)]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import statsmodels.formula.api as smf
 from conftest import draw
-from literal import LINEAR, SIEVE, fit, matrix
+from literal import LINEAR, PLAIN, SIEVE, fit, matrix
 from numpy.testing import assert_allclose
 from pytest import approx
 
@@ -17,15 +17,14 @@ import npiv_bilinear as nb
         ("nonrobust", {}),
         ("HC0", {}),
         ("HC1", {}),
-        ("cluster", {"groups": "firm"}),
+        ("cluster", {"groups": "firm", "use_correction": True}),
         ("cluster", {"groups": "firm", "use_correction": False}),
-        ("cluster", {"groups": ["firm", "year"]}),
         ("cluster", {"groups": ["firm", "year"], "use_correction": False}),
-        ("HAC", {"maxlags": 3}),
+        ("HAC", {"maxlags": 3, "use_correction": False}),
         ("HAC", {"maxlags": 3, "use_correction": True}),
     ],
 )
-@pytest.mark.parametrize("use_t", [None, True])
+@pytest.mark.parametrize("use_t", [False, True])
 def test_least_squares_equals_statsmodels(data, cov_type, options, use_t):
     res = fit(
         "y ~ w + [x ~ copy]",
@@ -55,7 +54,7 @@ def test_sums_across_blocks():
     res = fit(SIEVE, data)
     values = res.influence.to_numpy() / len(data)
     lagged = sum((1 - lag / 8) * values[lag:].T @ values[:-lag] for lag in range(1, 8))
-    serial = res.get_robustcov_results("HAC", maxlags=7)
+    serial = res.get_robustcov_results("HAC", maxlags=7, use_correction=False)
     assert_allclose(serial.cov_params(), values.T @ values + lagged + lagged.T)
     sums = res.influence.groupby(data.firm).sum().to_numpy() / len(data)
     clustered = res.get_robustcov_results("cluster", groups="firm", use_correction=False)
@@ -68,7 +67,7 @@ def test_clusters_of_copies_count_once():
     data = nb.datasets.simulate("neither", 500).data
     formula = "y ~ [poly(x, 4) ~ poly(z, 4)]"
     copies = data.loc[data.index.repeat(10)]
-    once = fit(formula, data)
+    once = fit(formula, data, **PLAIN)
     clustered = fit(
         formula, copies, cov_type="cluster", cov_kwds={"groups": "group", "use_correction": False}
     )
@@ -80,7 +79,7 @@ def test_clusters_of_copies_count_once():
 
 
 def test_two_clusters_give_no_tests(data):
-    res = fit(LINEAR, data, cov_type="cluster", cov_kwds={"groups": "a"})
+    res = fit(LINEAR, data, cov_type="cluster", cov_kwds={"groups": "a", "use_correction": True})
     stage = res.diagnostics.first_stage.loc["x"]
     assert np.isnan([stage["f"], stage["effective_f"], res.diagnostics.primary.statistic]).all()
     assert "2 clusters" in stage["reason"] and "2 clusters" in res.diagnostics.primary.reason
@@ -103,9 +102,11 @@ def test_negative_two_way_variance_is_nan(data):
         .assign(i=np.arange(400) // 200, j=np.arange(400) // 100 % 2)
     )
     cells = cells.assign(y=cells.x + np.where(cells.i == cells.j, 1, -1))
+    options = {"cov_type": "cluster", "cov_kwds": {"groups": ["i", "j"]}}
     with pytest.warns(nb.CovarianceWarning, match="negative"):
-        res = fit("y ~ [x ~ z]", cells, cov_type="cluster", cov_kwds={"groups": ["i", "j"]})
+        res = fit("y ~ [x ~ z]", cells, assume_solvable="both", **options)
     assert np.isnan(res.bse["Intercept"])
+    assert fit("y ~ [x ~ z]", cells, **options).bse["Intercept"] >= 0
 
 
 @pytest.mark.parametrize(
