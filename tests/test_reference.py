@@ -164,7 +164,9 @@ def test_effective_f_critical_value_for_one_instrument():
 
 
 def test_engel_curve_against_linearmodels():
-    res = fit("sfood ~ age + kids + [ltotexpend ~ lincome]", nb.datasets.load("expendshares"), **PLAIN)
+    res = fit(
+        "sfood ~ age + kids + [ltotexpend ~ lincome]", nb.datasets.load("expendshares"), **PLAIN
+    )
     assert [res.params["ltotexpend"], res.bse["ltotexpend"]] == approx(
         [-0.15998658536243227, 0.012891185217616672], rel=1e-9
     )

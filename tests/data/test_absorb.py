@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from literal import LINEAR, SIEVE, assert_same, fit
+from literal import LINEAR, PLAIN, SIEVE, assert_same, fit
 from numpy.testing import assert_allclose
 from pytest import approx
 
@@ -29,10 +29,14 @@ def without_singletons(data, effects):
 @pytest.mark.parametrize(
     "options",
     [
-        {},
+        PLAIN,
         {"cov_type": "nonrobust"},
-        {"weights": "weight", "cov_type": "cluster", "cov_kwds": {"groups": "firm"}},
-        {"regularization": nb.Tikhonov(), "baseline": "linear"},
+        {
+            "weights": "weight",
+            "cov_type": "cluster",
+            "cov_kwds": {"groups": "firm", "use_correction": False},
+        },
+        {"regularization": nb.Tikhonov(), "baseline": "linear", **PLAIN},
     ],
 )
 def test_equals_the_dummy_regression(data, formula, effects, options):

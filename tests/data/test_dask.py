@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from conftest import draw
 from distributed import Client, LocalCluster
-from literal import LINEAR, SIEVE, assert_same, fit
+from literal import LINEAR, PLAIN, SIEVE, assert_same, fit
 from numpy.testing import assert_allclose
 
 import npiv_bilinear as nb
@@ -52,14 +52,14 @@ def test_past_the_pilot(rows, monkeypatch):
     monkeypatch.setattr(partitions, "_PILOT_ROWS", 400)
     rows = rows.assign(g=rows.g.mask(rows.index == 1234, "rare"))
     fits = [
-        fit(RICH, dd.from_pandas(r, npartitions=n, sort=False))
+        fit(RICH, dd.from_pandas(r, npartitions=n, sort=False), **PLAIN)
         for r, n in ((rows, 2), (rows[::-1], 9))
     ]
     assert_same(*fits)
     fixed = (
         "y ~ standardize(w) + g + [bs(x, knots=[0, 1]) ~ spline(z, knots=[-2, -1, 0, 0.5, 1, 2])]"
     )
-    assert_same(fit(fixed, dd.from_pandas(rows, npartitions=5)), fit(fixed, rows))
+    assert_same(fit(fixed, dd.from_pandas(rows, npartitions=5), **PLAIN), fit(fixed, rows, **PLAIN))
 
 
 def test_the_rest_is_refused_by_name(rows):

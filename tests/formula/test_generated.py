@@ -5,7 +5,7 @@ import patsy
 from conftest import draw
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from literal import errors, fit, two_stage
+from literal import PLAIN, errors, fit, two_stage
 from numpy.testing import assert_allclose
 
 import npiv_bilinear as nb
@@ -73,7 +73,11 @@ def test_formulas_and_frames(
     formula = f"y ~ {shared} + [{left} ~ {right}]"
     try:
         res = fit(
-            formula, data.astype(types), weights="weight" if weighted else None, regularization=None
+            formula,
+            data.astype(types),
+            weights="weight" if weighted else None,
+            regularization=None,
+            **PLAIN,
         )
     except nb.NPIVError as refusal:
         assert not isinstance(refusal, nb.OptionError)

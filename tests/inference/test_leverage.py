@@ -1,0 +1,149 @@
+"""The default error against dense hat matrices, and the textbook's against fixest's rules."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from conftest import draw
+from literal import LINEAR, PLAIN, SIEVE, assert_same, fit, matrix, two_stage
+from numpy.testing import assert_allclose
+from pytest import approx
+from scipy import stats
+
+import npiv_bilinear as nb
+from npiv_bilinear.covariance import units
+
+
+def clustered(groups, **more):
+    return {"cov_type": "cluster", "cov_kwds": {"groups": groups, **more}}
+
+
+def literal(data, members):
+    """The variance and Σγ² of x's coefficient, for units given as arrays of row numbers."""
+    x, z, weights = matrix("w + x", data), matrix("w + z + q", data), data.weight.to_numpy()
+    influence = two_stage(data.y.to_numpy(), x, z, weights)[1][:, -1] / len(data)
+    x, z = np.sqrt(weights)[:, None] * x, np.sqrt(weights)[:, None] * z
+    inverse = np.linalg.pinv(fitted := z @ np.linalg.pinv(z) @ x)
+    g, hat = inverse[-1], fitted @ inverse
+    variance = concentration = 0
+    for rows in members:
+        leverage = g[rows] @ hat[np.ix_(rows, rows)] @ g[rows] / (g[rows] @ g[rows])
+        variance += influence[rows].sum() ** 2 / (1 - leverage)
+        concentration += (g[rows] @ g[rows] / (g @ g)) ** 2
+    return np.array([variance, concentration])
+
+
+def test_least_squares_gets_hc2(data):
+    res = fit("y ~ w + g + [x ~ copy]", data.assign(copy=data.x), weights="weight")
+    expected = smf.wls("y ~ w + g + x", data, weights=data.weight).fit(cov_type="HC2")
+    assert_allclose(res.cov_params(), expected.cov_params())
+
+
+@pytest.mark.parametrize("kind", ["rows", "clusters", "windows", "two ways"])
+def test_against_the_hat_matrix(data, kind):
+    def groups(*names):
+        return data.groupby(list(names)).indices.values()
+
+    if kind == "rows":
+        options, (variance, concentration) = {}, literal(data, np.arange(400)[:, None])
+    elif kind == "clusters":
+        options, (variance, concentration) = clustered("firm"), literal(data, groups("firm"))
+    elif kind == "windows":
+        windows = [np.arange(max(end - 4, 0), min(end, 400)) for end in range(1, 404)]
+        options = {"cov_type": "HAC", "cov_kwds": {"maxlags": 3}}
+        variance, concentration = literal(data, windows) / 4
+    else:
+        options = clustered(["firm", "year"])
+        one, other, both = (
+            literal(data, groups(*n)) for n in (["firm"], ["year"], ["firm", "year"])
+        )
+        variance = max(one[0] + other[0] - both[0], one[0], other[0])
+        concentration = max(one[1], other[1])
+    res = fit(LINEAR, data, weights="weight", **options)
+    assert [res.bse["x"] ** 2, res.df["x"]] == approx([variance, 1 / concentration])
+    half = stats.t.ppf(0.975, 1 / concentration) * np.sqrt(variance)
+    assert res.conf_int(method="wald").loc["x", 1] == approx(res.params["x"] + half)
+
+
+@pytest.mark.parametrize("formula", [LINEAR, SIEVE])
+def test_clusters_of_one_row_are_rows(data, formula):
+    rows = fit(formula, data, regularization=nb.Cutoff(1))
+    alone = fit(formula, data, regularization=nb.Cutoff(1), **clustered(np.arange(400)))
+    assert_same(alone, rows)
+    assert_allclose(alone.conf_int(), rows.conf_int())
+
+
+@pytest.mark.parametrize("groups", [None, "firm"])
+def test_one_absorbed_effect_has_the_leverage_of_its_dummies(data, groups):
+    data = data[data.duplicated("firm", keep=False)]
+    options = {"weights": "weight", "targets": [nb.Coefficient("x")]}
+    options |= clustered(groups) if groups else {}
+    absorbed = fit(LINEAR, data, absorb="firm", **options)
+    dummies = fit("y ~ w + C(firm) + [x ~ z + q]", data, **options)
+    assert_allclose(absorbed.conf_int(), dummies.conf_int(), rtol=1e-7)
+
+
+def test_two_absorbed_effects_have_nearly_the_leverage_of_their_dummies():
+    data = draw(1200)
+    absorbed = fit(LINEAR, data, absorb=["firm", "year"])
+    dummies = fit("y ~ w + C(firm) + C(year) + [x ~ z + q]", data)
+    plain = fit(LINEAR, data, absorb=["firm", "year"], **PLAIN)
+    assert absorbed.bse["x"] == approx(dummies.bse["x"], rel=0.002)
+    assert absorbed.bse["x"] > 1.03 * plain.bse["x"]
+
+
+def test_two_periods_with_unit_effects_are_first_differences(data):
+    data = data.assign(unit=np.arange(400) // 2, t=np.arange(400) % 2)
+    changes = data[["y", "x", "z", "q", "w"]].groupby(data.unit).diff().dropna()
+    options = {"absorb": ["unit", "t"], **clustered("unit")}
+    assert fit(LINEAR, data, **options).bse["x"] == approx(fit(LINEAR, changes).bse["x"], rel=0.005)
+    # fixest counts the two slopes and the two periods, and none of the nested effects.
+    textbook = fit(LINEAR, data, assume_solvable="both", **options)
+    factor = 200 / 199 * 399 / (400 - 4)
+    assert textbook.bse["x"] == approx(fit(LINEAR, changes, cov_type="HC0").bse["x"] * factor**0.5)
+    assert textbook.df["x"] == 199
+
+
+def test_the_textbook_gives_walds_interval_and_the_usual_distribution(data):
+    for options, df in (
+        ({"cov_type": "HC0"}, np.inf),
+        ({"cov_type": "HC1"}, 397),
+        ({"cov_type": "nonrobust"}, 397),
+        ({"assume_solvable": "both"}, np.inf),
+        ({"assume_solvable": "both", **clustered(["firm", "year"])}, 29),
+    ):
+        res = fit("y ~ w + [x ~ s + a]", data, **options)
+        assert_allclose(res.conf_int()[1], res.params + stats.t.ppf(0.975, df) * res.bse)
+    plain = fit(
+        LINEAR, data, assume_solvable="both", **clustered(["firm", "year"], use_correction=False)
+    )
+    scaled = fit(LINEAR, data, assume_solvable="both", **clustered(["firm", "year"]))
+    assert_allclose(scaled.bse, plain.bse * np.sqrt(30 / 29 * 399 / 397))
+
+
+def test_what_one_unit_decides_has_no_finite_error(data):
+    data = data.assign(lone=1.0 * (data.index == 0), treated=1.0 * (data.firm == 3))
+    res = fit("y ~ w + lone + [x ~ z + q]", data)
+    assert res.bse["lone"] == np.inf and res.pvalues["lone"] == 1
+    assert res.conf_int().loc["lone"].tolist() == [-np.inf, np.inf]
+    assert res.bse["x"] == approx(fit(LINEAR, data[1:]).bse["x"])
+    assert res.t_test("x = w").sd == approx(fit(LINEAR, data[1:]).t_test("x = w").sd)
+    res = fit("y ~ w + treated + [x ~ z + q]", data, **clustered("firm"))
+    assert np.isinf(res.bse).to_dict() == {
+        "Intercept": False,
+        "w": False,
+        "treated": True,
+        "x": False,
+    }
+    assert fit("y ~ [x ~ treated]", data, **clustered("firm")).bse["x"] == np.inf
+
+
+def test_clusters_summed_in_batches(monkeypatch):
+    data = draw(9000)
+    options = clustered(pd.DataFrame({"pair": np.arange(9000) % 4500, "year": data.year}))
+    whole = fit(SIEVE, data, **options)
+    monkeypatch.setattr(units, "_MOST_SUMS", 50_000)
+    monkeypatch.setattr(units, "_BATCH_SUMS", 100_000)
+    assert_allclose(
+        fit(SIEVE, data, **options).to_frame().astype(float), whole.to_frame().astype(float)
+    )
