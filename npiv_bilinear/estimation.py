@@ -47,6 +47,21 @@ class Estimation:
     def plan(self) -> Plan | None:
         return self.fit.plan if isinstance(self.fit, SplitFit) else None
 
+    @property
+    def method(self) -> str:
+        """What kind of fit this is, as a table would head it."""
+        equations = self.equations
+        if not equations.instrumented:
+            return "OLS"
+        if equations.has_sieve:
+            return "Sieve IV"
+        uncut = self.tuning.filter.keeps_all(equations.operator) and equations.linear_regressors
+        return "2SLS" if uncut and not self.plan else "Debiased IV"
+
+    def beside(self, regression: Problem) -> Estimation:
+        """A regression on the same rows, under the same covariance."""
+        return estimate(regression, self.covariance, None)
+
     def under(self, covariance: Covariance) -> Estimation:
         """The same fit with another covariance."""
         self.fit.check(covariance)

@@ -237,7 +237,7 @@ class NPIV:
         results.selection = selection
         return results
 
-    def _without_data(self) -> NPIV:
+    def _with(self, problem: Problem) -> NPIV:
         model = copy.copy(self)
-        model._specification, model._problem = None, self._problem.without_rows()
+        model._specification, model._problem = None, problem
         return model

@@ -14,7 +14,7 @@ from .data.effects import Effects, rank_of
 from .data.memory import MemorySource
 from .data.partitions import PartitionSource, unsupported
 from .errors import DataError, IdentificationError, UnavailableError, listing
-from .formula.matrix import Subterm, places
+from .formula.matrix import Subterm, places, stack
 from .formula.new_rows import on_new_rows
 from .formula.sample import Sample
 from .formula.terms import Design
@@ -78,6 +78,12 @@ class Problem:
         if isinstance(source, PartitionSource):
             raise UnavailableError(str(unsupported(purpose)))
         return source.sample
+
+    def raw_outcome(self, purpose: str) -> Array:
+        """y as the formula gives it, before any effects are taken out."""
+        column = self.design.outcome
+        (subterm,) = (part for part in self.design.matrix.subterms if column in part.places)
+        return stack([subterm], self.sample(purpose).data)[subterm.places == column][0]
 
     def require_levels(self, purpose: str) -> None:
         if self.absorbed:

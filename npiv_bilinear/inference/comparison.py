@@ -35,6 +35,8 @@ def compare(
     chosen = np.arange(len(run.problem.targets)) if which is None else which
     targets = run.problem.vectors[chosen]
     own = inference.estimates[chosen]
+    if not equations.instrumented:
+        return {LeastSquares.name: own}
     conventional = covariance.as_conventional()
 
     def row(estimator: Estimator) -> Pending[Estimates]:
@@ -68,6 +70,8 @@ def compare(
 
 def own_row(run: Estimation) -> str:
     """The row of the comparison that is this very fit."""
+    if not run.equations.instrumented:
+        return LeastSquares.name
     return run.estimator.name if run.equations.has_sieve else run.debiased.name
 
 

@@ -49,7 +49,7 @@ def infer(run: Estimation, matrix: Array | None = None) -> Pending[Inference]:
     equations, covariance, rank = run.equations, run.covariance, run.tuning.rank
     fit = run.fit if matrix is None else run.fit.mixed(matrix)
     own = estimates(fit, covariance)
-    if covariance.conventional or not equations.has_y:
+    if covariance.conventional or not (equations.has_y and equations.instrumented):
         return own.then(lambda found: Inference(found, Hull(found.wald())))
     cut = equations.has_sieve and rank < equations.operator.x_basis.size
     unseen: Pending[list[Estimates]] = Pending.ready([])

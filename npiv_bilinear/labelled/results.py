@@ -14,6 +14,7 @@ import pandas as pd
 from statsmodels.base.wrapper import ResultsWrapper
 from statsmodels.stats.contrast import ContrastResults
 
+from .. import regressions
 from ..blocks import Array, by_rows
 from ..covariance.options import choose_covariance
 from ..covariance.statistics import Pending
@@ -31,6 +32,7 @@ from ..estimation import Estimation
 from ..estimators.splitting import SplitFit
 from ..formula.constraints import restrictions
 from ..inference.combinations import combine
+from ..inference.companions import Companions, companions
 from ..inference.comparison import compare, own_row
 from ..inference.default import Inference, infer
 from ..inference.errors import Estimates, textbook_score
@@ -97,6 +99,48 @@ class Results(ResultsWrapper):
     @property
     def cov_type(self) -> str:
         return self.run.covariance.name
+
+    @property
+    def method(self) -> str:
+        """The kind of fit: "2SLS", "OLS", "LIML", "Fuller", "GMM", "UJIVE" or "Sieve IV".
+
+        A linear model that is regularized or split, or has an outcome functional, is "Debiased IV".
+        """
+        return self.run.method
+
+    @property
+    def instrumented(self) -> bool:
+        """False for `ols`, `first_stage` and `reduced_form`, which have no IV diagnostics."""
+        return self.run.equations.instrumented
+
+    def _beside(self, regression: Problem) -> Self:
+        return self._of(self.model._with(regression), self.run.beside(regression))
+
+    def ols(self) -> Self:
+        """The same model by least squares, on the same rows, weights, effects and covariance."""
+        return self._beside(regressions.ols(self._problem))
+
+    def first_stage(self, name: str | None = None) -> Self:
+        """The regression of an endogenous column on the controls and the instruments.
+
+        It has the rows, weights, effects and covariance of this fit.
+
+        Parameters
+        ----------
+        name : str, optional
+            Needed if there are several. For a sieve it is one of the variables, as in
+            ``diagnostics.first_stage``.
+        """
+        return self._beside(regressions.first_stage(self._problem, name))
+
+    def reduced_form(self) -> Self:
+        """The regression of the outcome on the controls and the instruments, as `first_stage`."""
+        return self._beside(regressions.reduced_form(self._problem))
+
+    @cached_property
+    def companions(self) -> Companions:
+        """The headline numbers of those regressions, and the textbook error, from one pass."""
+        return self.run.covariance.run(companions(self.run))
 
     def place_of(self, target: str | None) -> int:
         """A target's position in `params`; by default, that of the first headline target."""
@@ -276,8 +320,7 @@ class Results(ResultsWrapper):
         """h(X) on the sample, with any absorbed effects."""
         if not self._problem.absorbed:
             return pd.Series(*self._by_row(self.run.fit.function, "fittedvalues"))
-        outcome = self._problem.design.matrix.factors[self._problem.outcome_name]
-        return outcome.numbers(self._problem.sample("fittedvalues").data)[0] - self.resid
+        return self._problem.raw_outcome("fittedvalues") - self.resid
 
     @property
     def influence(self) -> pd.DataFrame:
@@ -381,5 +424,8 @@ class Results(ResultsWrapper):
         self._prepare_summary()
         self.rivals()
         _ = self._function_covariance
-        self.run, self.model = self.run.without_rows(), self.model._without_data()
+        if self.instrumented and self.run.equations.has_y:
+            _ = self.companions
+        self.run = self.run.without_rows()
+        self.model = self.model._with(self._problem)
         self.diagnostics._release(self.run)

@@ -84,6 +84,11 @@ class Equations:
         return self.linear_roles is not self.roles
 
     @property
+    def instrumented(self) -> bool:
+        """False for a regression, whose regressors are their own instruments."""
+        return self.roles.instruments is not self.roles.endogenous
+
+    @property
     def has_y(self) -> bool:
         """Whether m̃(W; g) is Y·g(Z), so that there are residuals."""
         return self.outcome.raw is None
@@ -98,7 +103,7 @@ class Equations:
     def linear_regressors(self) -> bool:
         """Whether X is linear and identified, as the classical estimators and sets need."""
         same = self.linear.x_basis.size == self.operator.x_basis.size
-        return same and self.operator.identified and self.has_y
+        return same and self.operator.identified and self.has_y and self.instrumented
 
     @property
     def has_one_regressor(self) -> bool:

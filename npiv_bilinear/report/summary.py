@@ -58,6 +58,9 @@ def summarise(results: Results, alpha: float) -> Summary:
         Table(rows, header),
         _comparison(results, rivals, featured),
     ]
+    if not results.instrumented:
+        notes = [*wording.widened(results, alpha), *wording.about_the_data(results)]
+        return Summary("OLS regression results", tables[:2], list(filter(None, notes)))
     biased = any("bias_corrected" in names for names in beneath.values())
     notes = [
         *wording.widened(results, alpha),
@@ -92,7 +95,7 @@ def _facts(results: Results) -> Iterator[list[str]]:
         yield ["" if i else "Sieves:", f"{factor.code}, {factor.width} columns"]
     if names := ", ".join(problem.absorbed):
         yield ["Absorbed:", f"{names} ({equations.absorbed:,} effects)"]
-    yield ["Method:", wording.method(results)]
+    yield ["Method:", wording.method(results) if results.instrumented else "least squares"]
     if results.run.completed:
         yield ["Baseline:", "linear completion: linear IV fills in what is out of reach"]
     if (plan := results.crossfit) is not None:
