@@ -52,6 +52,7 @@ class Problem:
     dropped_rows: Mapping[str, int] = field(default_factory=dict)
     absorbed: Sequence[str] = ()
     weighted: bool = False
+    weights_name: str = ""
     effects: Effects | None = None
     with_coarse: Callable[[], Problem] | None = None
 

@@ -13,6 +13,7 @@ from .default_targets import default_functionals
 from .errors import FormulaError, OptionError, check_choice
 from .formula.compiler import Compiler
 from .formula.factors import Factor
+from .formula.groupings import name_of
 from .formula.parsing import Formula, parse, parse_residuals
 from .formula.reader import Reader
 from .formula.sample import Sample
@@ -37,6 +38,7 @@ class Specification:
     absorb: Sequence[str]
     groups: Mapping[str, Factor] = field(default_factory=dict)
     partitions: Partitions | None = None
+    weights_name: str = ""
 
     def problem(self, others: Sequence[Formula] = ()) -> Problem:
         """Code the terms, bind the targets and take the moments. `others` share the columns."""
@@ -64,6 +66,7 @@ class Specification:
             source = MemorySource(builder, sample)
         name = str(formula.outcome) if self.outcome is None else self.outcome.label
         problem = prepare(design, source, targets, self.targets is None, effects, outcome_name=name)
+        problem = replace(problem, weights_name=self.weights_name)
         dropped = (self.partitions or sample).dropped
         return replace(problem, formula=formula.text, dropped_rows=dropped, absorbed=self.absorb)
 
@@ -127,7 +130,9 @@ def specify(
         factor.learn(sample.data, 0)
     if partitions is not None:
         partitions.complete([*terms.factors.values(), *groups.values()])
-    return Specification(terms, sample, functionals, outcome, absorbed, groups, partitions)
+    return Specification(
+        terms, sample, functionals, outcome, absorbed, groups, partitions, name_of(weights)
+    )
 
 
 def _absorbed_names(absorb: Any) -> list[str]:

@@ -189,6 +189,7 @@ class Clustered(Covariance):
 
     clusters: Clusters
     nested: int = 0
+    names: Sequence[str] = ()
     name: str = "cluster"
 
     @property

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..blocks import Grouping, Indices
 from ..errors import OptionError, check_choice, check_count, listing
+from ..formula.groupings import name_of, ways
 from ..problem import Problem
 from .absorbed import cell_leverage, counted_rank, crossing
 from .kinds import Clustered, Covariance, Homoskedastic, Serial, in_memory
@@ -42,7 +43,8 @@ def _clustered(problem: Problem, groups: Any, use_correction: bool | None = None
         effects = _effects(problem, clusters.of(in_memory(rows, "absorb")))
         nested = problem.equations.absorbed - counted_rank(effects)
     shared = _shared(problem, effects, use_correction, True)
-    return Clustered(clusters=clusters, nested=nested, **shared)
+    names = [name_of(way) for way in ways(groups)]
+    return Clustered(clusters=clusters, nested=nested, names=names, **shared)
 
 
 def _serial(problem: Problem, maxlags: int, use_correction: bool | None = None) -> Covariance:

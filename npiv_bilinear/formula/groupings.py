@@ -30,6 +30,12 @@ def ways(groups: Any) -> list[Any]:
     return found
 
 
+def name_of(column: Any) -> str:
+    """What the user calls a column that is given by name or as a Series; empty for an array."""
+    name = column if isinstance(column, str) else getattr(column, "name", None)
+    return "" if name is None else str(name)
+
+
 def cells(table: Table, rows: slice | Indices, value: Any, what: str) -> tuple[Indices, pd.Index]:
     """The cell of each of `rows`, counted from 0, and the cells' labels."""
     parts = table.crossed(value) if isinstance(value, str) else [value]
