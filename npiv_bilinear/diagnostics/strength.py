@@ -6,8 +6,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
-from ..blocks import Array
+from ..blocks import Array, Mask
 from ..covariance.kinds import Covariance, Variance
 from ..covariance.statistics import Pending, Products
 from ..linalg.equations import Equations
@@ -57,6 +58,16 @@ class Strength:
         found = [test.statistic for test in self.conditional if not test.reason]
         return min(found, default=math.nan)
 
+    @property
+    def critical(self) -> float:
+        df = self.columns[0].effective_df
+        return special.chndtrix(0.95, df, 10 * df) / df if len(self.columns) == 1 else WEAK
+
+    @property
+    def unjudged(self) -> str:
+        reason = self.conditional[0].reason
+        return reason if math.isnan(self.least) and reason not in (_EXACT, _TOO_FEW) else ""
+
 
 def net_columns(equations: Equations) -> Array:
     """The linear model's endogenous columns net of the controls, as functions."""
@@ -64,6 +75,13 @@ def net_columns(equations: Equations) -> Array:
     return stage.x_basis.project(
         RightHandSide(function=equations.moments.column(stage.x_basis.kept))
     )
+
+
+def copied(equations: Equations) -> Mask:
+    """Whether the instruments predict each of the linear model's endogenous columns exactly."""
+    columns, moments = net_columns(equations), equations.moments
+    left = columns - equations.first_stage.z_basis.project(RightHandSide(function=columns))
+    return moments.norm(left) ** 2 < SINGULAR * moments.norm(columns) ** 2
 
 
 def first_stage(

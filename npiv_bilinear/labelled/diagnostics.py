@@ -79,9 +79,25 @@ class Diagnostics:
         return self.eager_strength.least if self.eager_strength else self.cragg_donald.statistic
 
     @property
+    def critical_f(self) -> float:
+        """The value that `least_f` must reach for the instruments not to be called `weak`."""
+        return self.eager_strength.critical if self.eager_strength else strength.WEAK
+
+    @property
+    def unjudged(self) -> str:
+        """Why the data cannot show how strong the instruments are; empty if they can."""
+        return self.eager_strength.unjudged if self.eager_strength else ""
+
+    @property
     def weak(self) -> bool:
-        """Whether the first stage is too weak for the normal approximation."""
-        return self.least_f < strength.WEAK
+        """Whether the data fail to show that the instruments are strong."""
+        return bool(self.least_f < self.critical_f or self.unjudged)
+
+    @property
+    def copied_columns(self) -> list[str]:
+        """The endogenous columns that the instruments predict exactly, so that 2SLS is OLS."""
+        copied = strength.copied(self._run.equations)
+        return [name for name, same in zip(self.endogenous_columns, copied, strict=True) if same]
 
     @property
     def primary(self) -> HypothesisTest:

@@ -8,7 +8,6 @@ import numpy as np
 
 from ..curves.weights import total_weight
 from ..diagnostics.anderson_rubin import Intervals
-from ..diagnostics.strength import WEAK
 from ..errors import (
     CovarianceWarning,
     NPIVWarning,
@@ -59,16 +58,17 @@ def cautions(results: Results) -> Iterator[tuple[str, type[NPIVWarning]]]:
             PartialReachWarning,
         )
     if results.diagnostics.weak:
-        remedy = (
-            "Report anderson_rubin()."
-            if results.run.equations.has_one_regressor
-            else "See summary()."
-        )
+        yield _weak(results), WeakInstrumentWarning
+    if copied := results.diagnostics.copied_columns:
         yield (
-            f"The first-stage F is {results.diagnostics.least_f:.2f}, below {WEAK:g}, so the "
-            f"estimate may be biased and its interval too short. {remedy}",
-            WeakInstrumentWarning,
+            f"The instruments predict {_joined(copied)} exactly, so 2SLS treats it as exogenous, "
+            "as OLS does. That is right under full compliance. Otherwise, look for an instrument "
+            "that copies the regressor.",
+            NPIVWarning,
         )
+    pairs = zip(results.run.problem.targets, results.estimates.errors, strict=True)
+    if decided := [target.name for target, error in pairs if target.headline and error == np.inf]:
+        yield _no_error(decided), CovarianceWarning
     if text := _few_clusters(results, _VERY_FEW_CLUSTERS):
         yield text, CovarianceWarning
     if undefined := [
@@ -83,13 +83,35 @@ def cautions(results: Results) -> Iterator[tuple[str, type[NPIVWarning]]]:
         )
 
 
+def _weak(results: Results) -> str:
+    found, critical = results.diagnostics.least_f, results.diagnostics.critical_f
+    if np.isnan(found):
+        return (
+            f"The strength of the instruments cannot be judged: {results.diagnostics.unjudged}. "
+            "The estimate may be biased."
+        )
+    one = results.run.equations.has_one_regressor
+    return (
+        f"The first-stage F is {found:.2f}, below its critical value of {critical:.1f}, so the "
+        f"estimate may be biased. {'Report anderson_rubin().' if one else 'See summary().'}"
+    )
+
+
 def _few_clusters(results: Results, least: int) -> str:
-    count = min(results.estimates.variance.clusters, default=least)
+    count, covariance = (
+        min(results.estimates.variance.clusters, default=least),
+        results.run.covariance,
+    )
     if count >= least:
         return ""
+    if covariance.leveraged and covariance.use_t is not False:
+        return (
+            f"With only {count} clusters the errors are imprecise. The intervals allow for that "
+            "through their degrees of freedom, but only approximately."
+        )
     return (
-        f"With only {count} clusters, the errors can be far too small. use_t=True widens the "
-        "intervals, but may not be enough."
+        f"With only {count} clusters, these errors and intervals can be far too small. The "
+        "default ones allow for leverage and for few degrees of freedom."
     )
 
 
