@@ -13,6 +13,7 @@ from typing import Any, Literal
 from .arrays import array_problem
 from .covariance.options import choose_covariance
 from .curves.selection import select
+from .curves.sieves import regression
 from .errors import UnavailableError
 from .estimation import estimate
 from .estimators.filters import Regularization
@@ -33,9 +34,9 @@ def _caller_namespace() -> Mapping[str, Any]:
 
 
 def _with_coarse(specification: Specification) -> Problem:
-    coarse = specification.coarsened().terms
-    both = replace(specification.terms, factors=coarse.factors)
-    return replace(specification, terms=both).problem([coarse.formula])
+    terms, nobs = specification.terms, specification.sample.nobs
+    richer = [regression(terms, nobs)] if specification.sieve_was_chosen else []
+    return specification.beside(terms.coarsened(), *richer)
 
 
 class NPIV:
@@ -215,11 +216,10 @@ class NPIV:
     ) -> NPIVResults:
         """Fit the sieve whose size suits the curve of one variable.
 
-        The size of that variable's sieve, and of the instruments' sieves with it, is chosen by
-        Lepski's rule, after Chen, Christensen and Kankanala, and then raised. Its ``spline``
-        becomes ``bs``. The fit is not regularized, and the uniform bands of its `curve` are
-        widened for the choice and for bias. They can still miss a bend that is too sharp for the
-        instruments to show.
+        Each sieve in the brackets becomes a natural spline. Of the sizes that the instruments
+        identify, it takes the one whose band is narrowest, down to the line if they show no bend.
+        The fit is not regularized. Its `curve` and its default intervals allow for what the
+        chosen sieve leaves out.
 
         Parameters
         ----------
@@ -229,7 +229,6 @@ class NPIV:
             As for `fit`.
         """
         self._problem.sample("select_sieve")
-        self._problem.require_levels("select_sieve")
         if self._specification is None:
             raise UnavailableError("select_sieve needs a formula with a sieve. Use from_formula.")
         chosen, selection = select(self._specification, variable, cov_type, cov_kwds)

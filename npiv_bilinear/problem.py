@@ -39,7 +39,10 @@ class Problem:
     dropped_rows : mapping
         How many rows were left out, by cause.
     with_coarse : callable or None
-        For a formula, builds the problem again with the columns of its coarse model beside it.
+        For a formula, builds the problem again with the columns of its coarse model beside it,
+        and for a chosen sieve those of a richer one.
+    sieve_was_chosen : bool
+        Whether `select_sieve` cut the sieve down to what the instruments show.
     """
 
     design: Design
@@ -55,6 +58,7 @@ class Problem:
     weights_name: str = ""
     effects: Effects | None = None
     with_coarse: Callable[[], Problem] | None = None
+    sieve_was_chosen: bool = False
 
     def without_rows(self) -> Problem:
         return replace(self, source=None, effects=None, with_coarse=None)
@@ -122,6 +126,7 @@ def prepare(
     targets: Sequence[Target],
     by_default: bool,
     effects: Effects | None = None,
+    sieve_was_chosen: bool = False,
     **facts: Any,
 ) -> Problem:
     """Take the moments, and check that the model and its targets are determined by the data.
@@ -148,7 +153,7 @@ def prepare(
             replace(t, headline=t.column in endogenous or _moves_endogenous(t, design))
             for t in moving
         ]
-    vectors = _target_vectors(targets, design, equations)
+    vectors = _target_vectors(targets, design, equations, sieve_was_chosen)
     return Problem(
         design,
         source,
@@ -157,6 +162,7 @@ def prepare(
         vectors,
         weighted=source.weighted,
         effects=effects,
+        sieve_was_chosen=sieve_was_chosen,
         **facts,
     )
 
@@ -195,7 +201,7 @@ def _check_determined(design: Design, equations: Equations) -> None:
 
 
 def _target_vectors(
-    targets: Sequence[Target], design: Design, equations: Equations
+    targets: Sequence[Target], design: Design, equations: Equations, sieve_was_chosen: bool
 ) -> TargetVectors:
     """The targets as functionals of the model's columns, checked against the moments."""
     moments = equations.moments
@@ -220,7 +226,8 @@ def _target_vectors(
     for target, share, lost in zip(
         targets, vectors.subgroup_shares, equations.undetermined(vectors.means), strict=True
     ):
-        if share < 1 - SINGULAR and not moments.varies[target.place]:
+        # A line that was chosen is no assumption of the formula's, and its intervals say so.
+        if share < 1 - SINGULAR and not (moments.varies[target.place] or sieve_was_chosen):
             raise same_for_all(target.name, target.by, target.variables, design)
         if lost and target.column is None:
             dropped = [

@@ -39,6 +39,7 @@ class Specification:
     groups: Mapping[str, Factor] = field(default_factory=dict)
     partitions: Partitions | None = None
     weights_name: str = ""
+    sieve_was_chosen: bool = False
 
     def problem(self, others: Sequence[Formula] = ()) -> Problem:
         """Code the terms, bind the targets and take the moments. `others` share the columns."""
@@ -46,7 +47,9 @@ class Specification:
         design = build(self.terms, sample.data, self.outcome is None, bool(self.absorb), others)
         absorbed = [part for name in self.absorb for part in sample.table.crossed(name)]
         builder = BlockBuilder(design.matrix)
-        functionals = self.targets or default_functionals(design, sample, absorbed)
+        functionals = self.targets
+        if functionals is None:
+            functionals = default_functionals(design, sample, absorbed)
         targets = []
         for name, functional in functionals.items():
             if self.absorb:
@@ -65,14 +68,29 @@ class Specification:
         else:
             source = MemorySource(builder, sample)
         name = str(formula.outcome) if self.outcome is None else self.outcome.label
-        problem = prepare(design, source, targets, self.targets is None, effects, outcome_name=name)
+        problem = prepare(
+            design,
+            source,
+            targets,
+            self.targets is None,
+            effects,
+            self.sieve_was_chosen,
+            outcome_name=name,
+        )
         problem = replace(problem, weights_name=self.weights_name)
         dropped = (self.partitions or sample).dropped
         return replace(problem, formula=formula.text, dropped_rows=dropped, absorbed=self.absorb)
 
-    def coarsened(self) -> Specification:
-        """The same model with a single bend in each variable of the brackets' sieves."""
-        terms = self.terms.coarsened()
+    def beside(self, *others: Terms) -> Problem:
+        """The problem with the columns of other models too, which become its `layouts`."""
+        factors = dict(self.terms.factors)
+        for other in others:
+            factors = other.factors | factors
+        terms = replace(self.terms, factors=factors)
+        return self.with_terms(terms).problem([other.formula for other in others])
+
+    def with_terms(self, terms: Terms) -> Specification:
+        """Another formula on the same sample. Its new factors are learnt."""
         terms.learn(self.sample.data, (self.partitions or self.sample).nobs)
         return replace(self, terms=terms)
 

@@ -1,110 +1,177 @@
-"""Uniform bands, and the choice of a sieve size for a curve."""
+"""The band of a curve: the smallest that holds Wald's, and those that allow for what it omits."""
 
 from __future__ import annotations
 
-import itertools
-import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from ..blocks import Array
-from ..tolerances import SINGULAR
+from ..covariance.kinds import Variance
+from ..covariance.statistics import Pending
+from ..estimation import Estimation
+from ..estimators.completion import Completion, RegressionBaseline
+from ..estimators.debiased import Debiased
+from ..estimators.filters import Truncation
+from ..estimators.fit import Estimator, Fit
+from ..estimators.tuning import RankTest
+from ..inference import allowance
+from ..inference.default import infer
+from ..inference.errors import Estimates, estimates
+from ..inference.intervals import Hull
+from ..linalg.equations import Equations
+from ..linalg.spaces import RightHandSide, Space, whiten
+from ..linalg.vectors import TargetVectors
+from ..problem import Problem
+from ..tolerances import SAME_VALUE
+from .profile import Profile
 
-# Where the smallest sieve will do, a larger one may have errors this many times as large; more, if
-# it is strongly identified. These and the allowance, in standard errors, were set by simulation.
-_COST, _COST_IF_STRONG, _STRONG = 1.6, 3.5, 100
-_ALLOWANCE = 1.0
+# The coarse model counts if its weakest direction is this strong, which is where AIC keeps one.
+_LEAST_STRENGTH = 2.0
+# Instruments are many when there are over this many for each column of the sieve.
+_MANY = 3
 
 
-def _factor(covariance: Array) -> Array:
-    """A matrix F with FF' = `covariance`, and as few columns as its rank."""
-    scale = np.sqrt(np.maximum(np.diag(covariance), 0))
-    inverse = 1 / np.where(scale > 0, scale, np.inf)
-    values, vectors = np.linalg.eigh(covariance * inverse * inverse[:, None])
-    kept = values > SINGULAR * values[-1]
-    vectors = vectors[:, kept][:, ::-1]
-    # With the signs fixed, the draws do not depend on rounding in the eigenvectors.
-    vectors *= np.where(np.linspace(1, 2, len(vectors)) @ vectors < 0, -1, 1)
-    return scale[:, None] * vectors * np.sqrt(values[kept][::-1])
+def uniform_level(covariance: Array, alpha: float) -> float:
+    """The level at which pointwise intervals, along ordered points, all hold at once.
 
-
-def _supremum_quantile(factor: Array, level: float, count: int = 10_000) -> float:
-    """A quantile of the largest absolute t-ratio among normals with this covariance factor.
-
-    The draws are fixed, so a band is the same on every run.
+    It is Hotelling's tube bound: 2Φ(−c) + (L/π)·exp(−c²/2) = α, where L is the length of the path
+    that the standardised estimates trace on the sphere.
     """
-    norms = np.linalg.norm(factor, axis=1)
-    ratios = (factor[norms > 0] / norms[norms > 0, None]).astype(np.float32)
-    draws = np.random.default_rng(0).standard_normal((factor.shape[1], count), dtype=np.float32)
-    largest = np.abs(ratios @ draws).max(axis=0, initial=0)
-    return max(float(np.quantile(largest, level)), float(special.ndtri((1 + level) / 2)))
+    variances = np.diag(covariance)
+    random = np.flatnonzero((variances > 0) & (variances < np.inf))
+    errors = np.sqrt(variances[random])
+    cosines = np.abs(covariance[random[1:], random[:-1]]) / errors[1:] / errors[:-1]
+    length = np.arccos(np.where(cosines > 1 - SAME_VALUE, 1, cosines)).sum()
 
+    def excess(c: float) -> float:
+        return 2 * special.ndtr(-c) + length / np.pi * np.exp(-(c**2) / 2) - alpha
 
-def uniform_critical_value(covariance: Array, alpha: float) -> float:
-    return _supremum_quantile(_factor(covariance), 1 - alpha)
+    return min(2 * special.ndtr(-optimize.brentq(excess, 0, 40)), alpha)
 
 
 @dataclass(frozen=True)
-class Selection:
-    """The sieve size that `select_sieve` chose.
+class Part:
+    """Intervals around one estimate of the curve, with `slack` added to their two ends."""
 
-    Attributes
-    ----------
-    sizes : tuple of int
-        The candidates: the smallest, and the larger ones that the instruments identify.
-    size : int
-        The one chosen.
-    allowance : float
-        The standard errors added to a uniform band, for the choice and for bias.
+    estimates: Estimates
+    intervals: Hull
+    slack: Array | float = 0.0
+
+    @classmethod
+    def wald(cls, found: Estimates) -> Part:
+        return cls(found, Hull(found.wald()))
+
+    def pointwise(self, alpha: float) -> Array:
+        return np.array(self.intervals.bounds(alpha)) + self.slack
+
+    def uniform(self, alpha: float, points: slice) -> Array:
+        level = uniform_level(self.estimates.variance.matrix[points, points], alpha)
+        return self.pointwise(level)[:, points]
+
+
+def hull(bands: Sequence[Array]) -> Array:
+    """The smallest band that holds them all. Where the first is undefined, so is it."""
+    lower, upper = zip(*bands, strict=True)
+    found = np.array([reduce(np.fmin, lower), reduce(np.fmax, upper)])
+    return np.where(np.isnan(bands[0]), np.nan, found)
+
+
+def regression_space(problem: Problem) -> Space:
+    """The functions that the regression b is among. `problem` has them as its last layout."""
+    moments, controls = problem.equations.moments, problem.equations.operator.controls
+    return controls.plus(whiten(moments, problem.design.layouts[-1].endogenous, controls))
+
+
+def miss(estimator: Estimator, equations: Equations, space: Space) -> Array:
+    """β: the regression on `space`, less the estimator's own fit to that regression."""
+    regression = space.project(equations.outcome)
+    imagined = replace(equations, outcome=RightHandSide(function=regression))
+    return regression - estimator.fit(imagined, TargetVectors(regression[:, None])).function
+
+
+def slack(missed: Array, points: Profile, reference: Profile) -> Array:
+    """From none of the miss β to all of it, and its typical size again on either side."""
+    own, typical = points.means.T @ missed, reference.means.T @ missed
+    typical = np.sqrt(np.mean(typical.reshape(-1, len(reference.axis.grid)) ** 2, axis=1))
+    typical = typical.repeat(len(points.axis.grid))
+    return np.array([np.minimum(own, 0) - typical, np.maximum(own, 0) + typical])
+
+
+def _estimates(run: Estimation, fit: Fit, points: Profile) -> Pending[Estimates]:
+    covariance, equations = run.covariance, fit.equations
+    own = estimates(fit, covariance)
+    if not (covariance.textbook and points.from_outcome):
+        return own
+
+    # The textbook score has no term for the mean of y, which absorbed effects leave outside h.
+    def add(found: list[Any]) -> Estimates:
+        added = np.outer(points.axis.levels, points.axis.levels) * found[1].matrix
+        return Estimates.of(fit, Variance(found[0].variance.matrix + added), covariance)
+
+    residual = (equations.y - fit.function)[:, None]
+    mean = covariance.variance(lambda block: block.values(residual), equations.df_resid)
+    return Pending.all([own, mean]).then(add)
+
+
+def wald_part(
+    run: Estimation, estimator: Estimator, equations: Equations, points: Profile
+) -> Pending[Part]:
+    return _estimates(run, estimator.fit(equations, points), points).then(Part.wald)
+
+
+def _default_part(
+    run: Estimation, equations: Equations, rank: int, points: Profile
+) -> Pending[Part]:
+    """The default intervals of a model that is taken as it stands, as a linear one is."""
+    equations = replace(equations, linear_roles=equations.roles)
+    taken = replace(
+        run,
+        problem=replace(run.problem, equations=equations),
+        tuning=replace(run.tuning, rank=rank),
+        fit=Debiased(Truncation(rank), run.debiased.solvable).fit(equations, points),
+    )
+    return infer(taken).then(lambda found: Part(found.estimates, found.intervals))
+
+
+def first_stage_parts(run: Estimation, points: Profile) -> list[Pending[Part]]:
+    """The allowance for many instruments, and for a line that they may not move at all."""
+    equations, rank = run.equations, run.tuning.rank
+    operator, line, parts = equations.operator, equations.first_stage, list[Pending[Part]]()
+    if not (equations.has_y and equations.instrumented):
+        return []
+    if not equations.has_sieve or operator.z_basis.size > _MANY * operator.x_basis.size:
+        parts.append(_default_part(run, equations, rank, points))
+    if equations.has_sieve and RankTest(equations, run.covariance).noise[: line.rank].any():
+        parts.append(_default_part(run, equations.through(line), line.rank, points))
+    return parts
+
+
+def unseen_parts(
+    run: Estimation, own: Pending[Part], points: Profile, reference: Profile
+) -> Pending[list[Part]]:
+    """The fit's `own` part, and those for what the instruments cannot see.
+
+    The problem of `run` has the coarse model as its first layout, and the regression as its last.
     """
-
-    sizes: tuple[int, ...]
-    size: int
-    allowance: float
-
-
-def choose_size(sizes: list[int], curves: Array, covariance: Array, strengths: Array) -> Selection:
-    """A sieve at least as large as that of Lepski's rule, which cannot see a bias within the noise.
-
-    A curve that the smallest sieve fails to fit gets the largest. Any other gets larger sieves for
-    as long as they cost little.
-
-    Parameters
-    ----------
-    curves : ndarray
-        One row for each size; `covariance` is that of all its entries.
-    strengths : ndarray
-        The concentration parameter of each sieve's weakest direction.
-    """
-    factors = _factor(covariance).reshape(*curves.shape, -1)
-    errors, last = np.linalg.norm(factors, axis=2), len(sizes) - 1
-    enough, chosen, allowance = _lepski(sizes, curves, factors), last, _ALLOWANCE
-    if enough == 0:
-        costs = np.where(strengths > _STRONG, _COST_IF_STRONG, _COST)
-        dear = errors.mean(axis=1) > errors[0].mean() * costs
-        chosen = int(np.argmax(dear)) - 1 if dear.any() else last
-    elif enough == last:
-        # The curve is still moving where the instruments give out, so allow it as much again.
-        # That is over two steps, since one may add only a shape of the wrong symmetry.
-        moved = np.abs(curves[last] - curves[max(last - 2, 0)])
-        allowance = max(
-            allowance, float(np.max(moved / np.where(errors[last], errors[last], np.inf)))
-        )
-    return Selection(tuple(sizes), sizes[chosen], allowance)
-
-
-def _lepski(sizes: list[int], curves: Array, factors: Array) -> int:
-    """The place of the smallest sieve whose curve agrees with every larger one's."""
-    if not (pairs := list(itertools.combinations(range(len(sizes)), 2))):
-        return 0
-    gaps = np.array([factors[i] - factors[j] for i, j in pairs])
-    level = 1 - min(0.5, math.sqrt(math.log(sizes[-1]) / sizes[-1]))
-    critical = 1.1 * _supremum_quantile(np.vstack(list(gaps)), level, 1000)
-    rejected = {
-        i
-        for (i, j), error in zip(pairs, np.linalg.norm(gaps, axis=2), strict=True)
-        if np.any(np.abs(curves[i] - curves[j]) > critical * error)
-    }
-    return min(set(range(len(sizes))) - rejected)
+    problem, rank = run.problem, run.tuning.rank
+    equations, space = allowance.with_full_line(problem.equations), regression_space(problem)
+    straight: Estimator = Completion(Debiased(Truncation(rank)))
+    extra = slack(miss(straight, equations, space), points, reference)
+    # A sieve that is kept whole, and holds the line, is its own completion.
+    whole = run.tuning.filter == Truncation(equations.operator.x_basis.size)
+    images = equations.operator.x_basis.images.T @ equations.linear.x_basis.images
+    same = whole and np.sum(images**2) > (1 - SAME_VALUE) * equations.linear.x_basis.size
+    parts = [own] if same else [own, wald_part(run, straight, equations, points)]
+    completed = len(parts) - 1
+    if rank <= equations.linear.x_basis.size:
+        bent = RegressionBaseline(straight, space, allowance.bend_multiple(equations))
+        parts.append(wald_part(run, bent, equations, points))
+    few_directions = allowance.lacks(problem, rank)[0]
+    if few_directions and (coarse := allowance.coarse_equations(problem, _LEAST_STRENGTH)):
+        parts.append(wald_part(run, Debiased(Truncation(coarse.operator.rank)), coarse, points))
+    return Pending.all(parts).then(lambda found: [*found, replace(found[completed], slack=extra)])

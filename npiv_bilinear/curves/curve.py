@@ -2,66 +2,88 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..blocks import Array, Block, total
+from ..blocks import Array, Mask
+from ..covariance.statistics import Pending
 from ..diagnostics.reach import LEAST_REACH, reach
-from ..errors import IdentificationError, PartialReachWarning, warn
+from ..errors import IdentificationError, OptionError, PartialReachWarning, check_alpha, warn
 from ..estimation import Estimation
-from ..estimators.classical import least_squares, two_stage
 from ..estimators.filters import Filter, Truncation
 from ..estimators.tuning import RankTest
-from ..formula.profile import Profile
-from ..functionals import derivative_scale, subterms_reading
-from ..inference.errors import estimates
-from ..inference.intervals import critical
+from ..formula.slopes import Slopes
+from ..functionals import Mean, derivative_scale, subterms_reading
+from ..linalg.spaces import whiten
 from ..problem import Problem
-from .bands import uniform_critical_value
-from .grid import grid_points, variable_values
+from ..specification import Specification
+from . import bands, sieves
+from .grid import reference_grid, variable_values, whole_values
+from .profile import Axis, Profile
 
 
 @dataclass(frozen=True)
-class CurvePoints:
-    """The points of a curve, as targets."""
+class Question:
+    """Which curve is wanted: that in `name` with the values in `at`, less that with `against`."""
 
-    profile: Profile
-    means: Array
+    name: str
+    at: Mapping[str, Any] = field(default_factory=dict)
+    against: Mapping[str, Any] | None = None
 
-    @classmethod
-    def of(cls, problem: Problem, profile: Profile) -> CurvePoints:
-        moments = problem.equations.moments
-        means = profile.means(moments.functional(moments.column(0)))
-        if not profile.is_additive:
-            sums = total(problem.rows(), lambda block: profile.mixed_sums(block, len(means)))
-            means += sums / moments.nobs
-        return cls(profile, means)
+    def check(self, problem: Problem) -> None:
+        for values in (self.at, self.against or {}):
+            subterms_reading(problem.design.ordered, Mean(at=values).variables)
+        if self.name in self.at:
+            raise OptionError(
+                f"at= holds other variables. Give the values of {self.name!r} as grid=."
+            )
+        if self.against is None or self.name in self.against:
+            return
+        moved = subterms_reading(problem.design.ordered, [self.name])
+        if not any(subterm.reads(self._changed) for subterm in moved):
+            raise IdentificationError(
+                f"The formula gives the curve in {self.name!r} one shape on both sides, so their "
+                "difference would be its assumption and not a finding. Set a variable that "
+                "is interacted with it to two values, as in y ~ g + [spline(x) + spline(x):g ~ "
+                "spline(z) + spline(z):g] with at={'g': 1}, against={'g': 0}."
+            )
 
-    def add_deviations(self, scores: Array, block: Block, function: Array) -> None:
-        self.profile.add_deviations(scores, block, function, self.means)
+    @property
+    def _changed(self) -> list[str]:
+        """The other variables that differ between the two sides, or from their observed values."""
+        first, second = self.at, self.against or {}
+        return [n for n in {**first, **second} if n != self.name and first.get(n) != second.get(n)]
+
+    def profile(self, problem: Problem, grid: Array, slopes: Slopes | None = None) -> Profile:
+        return Profile(problem, Axis(self.name, grid, slopes), self.at, self.against)
+
+    def level_is_absorbed(self, problem: Problem) -> bool:
+        """Whether it sets a variable that the absorbed effects determine."""
+        if problem.effects is None:
+            return False
+        data = problem.sample("curve")
+        codes = [data.labels(name, "at")[0] for name in self._changed]
+        return any(
+            np.unique([cells, own], axis=1).shape[1] == cells.max() + 1
+            for cells in problem.effects.codes
+            for own in codes
+        )
 
 
-def curve_points(problem: Problem, name: str, grid: Any) -> CurvePoints:
-    """The functionals of the curve, and then of its derivative."""
-    problem.require_levels("A curve")
-    points = grid_points(variable_values(problem, name, "curve"), grid, 0.05)
-    subterms = problem.design.regressor_side
-    scale = derivative_scale(subterms_reading(subterms, [name]), problem.sample("curve"), name)
-    return CurvePoints.of(problem, Profile(subterms, name, points, scale))
-
-
-def rival_curves(problem: Problem, name: str, grid: Any, derivative: bool) -> dict[str, Array]:
-    """The same curve by linear IV and by OLS, where those are other curves."""
-    equations, rivals = problem.equations, {}
-    if equations.has_y and equations.has_sieve:
-        rivals["linear IV"] = two_stage(equations.linear, equations.outcome)
-    if equations.has_y:
-        rivals["OLS"] = least_squares(equations)
-    means = np.hsplit(curve_points(problem, name, grid).means, 2)[derivative]
-    return {label: means.T @ function for label, function in rivals.items()}
+def slopes_in(problem: Problem, name: str) -> Slopes | None:
+    """How to take the derivative. None for a whole number that enters by steps or dummies."""
+    sample, subterms = problem.sample("curve"), problem.design.regressor_side
+    try:
+        scale = derivative_scale(subterms_reading(subterms, [name]), sample, name)
+    except IdentificationError:
+        if whole_values(variable_values(problem, name, "curve")) is None:
+            raise
+        return None
+    return Slopes(sample.data.column(name), scale)
 
 
 def _identified(run: Estimation) -> Filter:
@@ -71,48 +93,104 @@ def _identified(run: Estimation) -> Filter:
     return Truncation(min(own.rank, RankTest(run.equations, run.covariance).default_rank()))
 
 
-def curve(run: Estimation, name: str, grid: Any, alpha: float, allowance: float) -> pd.DataFrame:
-    normal, points = critical(np.inf, alpha), curve_points(run.problem, name, grid)
-    equations, profile, means = run.equations, points.profile, points.means
-    count = len(profile.grid)
-    reached = np.minimum(*np.split(reach(equations, _identified(run), means), 2))
-    partial = reached < LEAST_REACH
-    if equations.undetermined(means).any():
+def _allows_for_unseen(run: Estimation) -> bool:
+    """It takes a regression, and a sieve: a formula without one assumes its own shape."""
+    assumed = run.debiased.solvable in ("secondary", "both")
+    has_sieve = any(f.sieves for subterm in run.problem.design.endogenous for f in subterm.factors)
+    return has_sieve and run.equations.has_y and not assumed
+
+
+def _with_regression(run: Estimation, specification: Specification) -> Estimation:
+    """The same run, on rows that also have the columns of the coarse model and the regression."""
+    terms, nobs = specification.terms, specification.sample.nobs
+    bank = replace(specification, targets={})
+    problem = bank.beside(terms.coarsened(), sieves.regression(terms, nobs))
+    return replace(run, problem=problem, covariance=replace(run.covariance, source=problem.rows()))
+
+
+def _unknown(problem: Problem, question: Question, points: Profile) -> Mask:
+    """The levels that absorbed effects hide. Any other point that is undetermined is refused."""
+    hidden = (points.axis.levels > 0) & question.level_is_absorbed(problem)
+    if np.any(problem.equations.undetermined(points.means) & ~hidden):
         raise IdentificationError(
-            f"The data cannot determine the curve in {name!r} at some points of the grid: it needs "
-            "combinations of values that never occur. Simplify the terms, or use a smaller sieve."
+            f"The data cannot determine the curve in {question.name!r} at some points of the grid: "
+            "it needs combinations of values that never occur. Simplify the terms, or use a "
+            "smaller sieve."
         )
-    if partial.any() and not equations.operator.identified:
+    return hidden
+
+
+def _check_reach(run: Estimation, name: str, partial: Mask, allowed: bool) -> None:
+    equations = run.equations
+    operator = equations.first_stage if allowed else equations.operator
+    if partial.any() and not operator.identified:
         raise IdentificationError(
-            f"The instruments span {equations.operator.rank} of the "
-            f"{equations.operator.x_basis.size} directions of the endogenous terms, so they cannot "
-            f"identify a curve in {name!r}. Use a smaller sieve or richer instruments, or report a "
-            "slope or a shift."
+            f"The instruments span {operator.rank} of the {operator.x_basis.size} directions of "
+            f"the endogenous terms, so they cannot identify a curve in {name!r}. Use fewer terms "
+            "or richer instruments, or report a slope or a shift."
         )
-    if partial.any():
-        remedy = "" if allowance else "model.select_sieve() is tuned for curves."
+    if partial.any() and not allowed:
         warn(
             f"The instruments reach only part of the curve in {name!r} at {partial.sum()} of "
-            f"{count} points, so its bands need not hold the structural curve. {remedy}".strip(),
+            f"{len(partial)} points, so these bands need not hold the structural curve.",
             PartialReachWarning,
         )
-    found = run.covariance.run(estimates(run.fit.of(points), run.covariance))
+
+
+def _bend_is_assumed(run: Estimation) -> bool:
+    """Whether the instruments have no direction beyond the line's, even when given a spline."""
+    equations = run.equations
+    columns = run.problem.design.layouts[0].instruments
+    coarse = whiten(equations.moments, columns, equations.operator.controls)
+    return max(coarse.size, equations.operator.z_basis.size) <= equations.linear.x_basis.size
+
+
+def curve(
+    run: Estimation,
+    specification: Specification | None,
+    question: Question,
+    grid: Array,
+    alpha: float,
+    wald: bool = False,
+) -> pd.DataFrame:
+    """The table of `NPIVResults.curve` on an increasing `grid`."""
+    check_alpha(alpha)
+    question.check(run.problem)
+    name, allowed = question.name, False
+    if specification is not None and _allows_for_unseen(run) and not wald:
+        run, allowed = _with_regression(run, specification), True
+    problem, count, slopes = run.problem, len(grid), slopes_in(run.problem, name)
+    points = question.profile(problem, grid, slopes)
+    hidden = _unknown(problem, question, points)
+    reached = reach(run.equations, _identified(run), points.means).reshape(-1, count).min(axis=0)
+    _check_reach(run, name, reached < LEAST_REACH, allowed)
+
+    own = bands.wald_part(run, run.estimator, run.equations, points)
+    main = Pending.all([own])
+    if allowed:
+        x = variable_values(problem, name, "curve")
+        reference = question.profile(problem, reference_grid(x), slopes)
+        main = bands.unseen_parts(run, own, points, reference)
+    further = [] if wald else bands.first_stage_parts(run, points)
+    first, second = run.covariance.run(Pending.all([main, Pending.all(further)]))
+    parts, offsets = [*first, *second], np.where(hidden, np.nan, points.offsets)
+
+    found, pointwise = parts[0].estimates, bands.hull([part.pointwise(alpha) for part in parts])
     columns: dict[str, Any] = {}
-    for label, prefix, part in (
-        ("estimate", "", slice(count)),
-        ("derivative", "derivative_", slice(count, None)),
-    ):
-        values, errors = found.values[part], found.errors[part]
-        uniform: Any = uniform_critical_value(found.variance.matrix[part, part], alpha)
-        pointwise = critical(found.df[part], alpha)
-        uniform = (uniform + allowance) * pointwise / normal
-        columns |= {
-            label: values,
-            f"{prefix}se": errors,
-            f"{prefix}lower": values - pointwise * errors,
-            f"{prefix}upper": values + pointwise * errors,
-            f"{prefix}band_lower": values - uniform * errors,
-            f"{prefix}band_upper": values + uniform * errors,
-        }
-    columns |= {"reach": reached, "partial": partial}
-    return pd.DataFrame(columns, pd.Index(profile.grid, name=name))
+    for place, (label, prefix) in enumerate([("estimate", ""), ("derivative", "derivative_")]):
+        names = [
+            label,
+            *(prefix + end for end in ("se", "lower", "upper", "band_lower", "band_upper")),
+        ]
+        some = slice(place * count, (place + 1) * count)
+        if some.start >= points.axis.size:
+            columns |= dict.fromkeys(names, np.nan)
+            continue
+        band = bands.hull([part.uniform(alpha, some) for part in parts])
+        values, *ends = np.vstack([found.values[some], pointwise[:, some], band]) + offsets[some]
+        errors = np.where(hidden, np.nan, found.errors)[some]
+        columns |= dict(zip(names, [values, errors, *ends], strict=True))
+    columns |= {"reach": reached, "partial": reached < LEAST_REACH}
+    table = pd.DataFrame(columns, pd.Index(grid, name=name))
+    table.attrs["bend_is_assumed"] = allowed and _bend_is_assumed(run)
+    return table

@@ -12,13 +12,9 @@ from ..formula.columns import as_numbers
 from ..functionals import subterms_reading
 from ..problem import Problem
 
-_POINTS = 100
+_POINTS, _REFERENCE_POINTS = 100, 30
 _MOST_POINTS = 2_000
-
-
-def default_grid(x: Array, points: int, tail: float = 0.05) -> Array:
-    low, high = np.quantile(x, [tail, 1 - tail])
-    return np.linspace(low, high, points)
+_TAIL = 0.05
 
 
 def variable_values(problem: Problem, name: str, purpose: str) -> Array:
@@ -29,11 +25,38 @@ def variable_values(problem: Problem, name: str, purpose: str) -> Array:
     return as_numbers(sample.data[name], name)
 
 
-def grid_points(x: Array, grid: Any, tail: float) -> Array:
-    if grid is None or isinstance(grid, int | np.integer):
-        grid = default_grid(
-            x, int(np.clip(_POINTS if grid is None else grid, 0, _MOST_POINTS + 1)), tail
-        )
+def whole_values(x: Array) -> Array | None:
+    """The values that occur, if they are a few whole numbers, as years of schooling are."""
+    if np.any(x != np.round(x)):
+        return None
+    values = np.unique(x)
+    return values if len(values) <= _POINTS else None
+
+
+def _even(x: Array, points: int, tail: float) -> Array:
+    low, high = np.quantile(x, [tail, 1 - tail])
+    return np.linspace(low, high, points)
+
+
+def central_grid(x: Array, points: int) -> Array:
+    """Points over the central 90% of x: the values that occur there, if they are whole numbers."""
+    if (values := whole_values(x)) is None:
+        return _even(x, points, _TAIL)
+    low, high = np.quantile(x, [_TAIL, 1 - _TAIL], method="nearest")
+    return values[(low <= values) & (values <= high)] if low < high else values
+
+
+def reference_grid(x: Array) -> Array:
+    """Where the typical miss is measured, so that it does not depend on the user's grid."""
+    return central_grid(x, _REFERENCE_POINTS)
+
+
+def grid_points(x: Array, grid: Any, tail: float = _TAIL) -> Array:
+    """The option ``grid`` as values. A number of points leaves out `tail` at each end."""
+    if grid is None:
+        return central_grid(x, _POINTS)
+    if isinstance(grid, int | np.integer):
+        grid = _even(x, int(np.clip(grid, 0, _MOST_POINTS + 1)), tail)
     points = np.array(grid, dtype=np.float64)
     if points.ndim != 1 or not 0 < len(points) <= _MOST_POINTS or not np.isfinite(points).all():
         raise OptionError(f"grid must be 1 to {_MOST_POINTS:,} finite values, or how many to take.")

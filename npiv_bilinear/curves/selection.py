@@ -2,59 +2,72 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from ..blocks import Array
 from ..covariance.kinds import Covariance
 from ..covariance.options import choose_covariance
-from ..errors import IdentificationError, NPIVError, OptionError, listing
+from ..covariance.statistics import Pending
+from ..errors import IdentificationError, OptionError, listing
 from ..estimators.debiased import Debiased
 from ..estimators.filters import Truncation
-from ..estimators.fit import Fit
 from ..estimators.tuning import RankTest
 from ..formula.columns import as_numbers
-from ..formula.expressions import Transform
-from ..formula.factors import Factor
-from ..formula.parsing import Formula, codes_in
-from ..formula.profile import Profile
-from ..formula.sample import Sample
 from ..formula.terms import Terms
-from ..formula.transforms import Tensor
+from ..inference.errors import estimates
 from ..linalg.equations import Equations
 from ..linalg.operator import Operator
 from ..problem import Problem
 from ..specification import Specification
-from ..tolerances import SAME_VALUE
-from .bands import Selection, choose_size
-from .curve import CurvePoints
-from .grid import default_grid
+from . import bands, sieves
+from .grid import reference_grid
+from .profile import Axis, Profile
 
-SIZES = (3, 4, 5, 6, 8, 11, 15, 20)
-# A small natural spline is too straight near its ends for a band that must hold everywhere.
-_FOR_CURVES = {"spline": "bs"}
-_GRID_POINTS = 25
+SIZES = (1, 2, 3, 4, 6, 8, 12)
+# Fewer columns give a narrower band, but one that rests on the regression where the instruments
+# could have spoken.
+_LEAST_SIZE = 3
 _MOST_INSTRUMENTS = 150
+_LEVEL = 0.05
 
 
-def _resized(factor: Factor, size: int, substitutes: Mapping[str, str]) -> Factor:
-    node = factor.node
-    if not isinstance(node, Transform) or not node.is_sieve or node.function is Tensor:
-        raise OptionError(
-            f"select_sieve cannot resize {factor.code}. Write each sieve in the brackets as a "
-            "plain call, such as spline(x), and products as spline(z1) * spline(z2)."
-        )
-    node = node.resized(size, substitutes)
-    return Factor(node.code, node)
+@dataclass(frozen=True)
+class Selection:
+    """The sieve that `select_sieve` chose.
+
+    Attributes
+    ----------
+    variable : str
+        The variable whose curve it was chosen for.
+    sizes : tuple of int
+        The candidates: the line, and the larger sieves that the instruments identify.
+    size : int
+        The one chosen.
+    """
+
+    variable: str
+    sizes: tuple[int, ...]
+    size: int
+
+
+def narrowest(walds: Sequence[Array], curves: Sequence[Array], slacks: Sequence[Array]) -> int:
+    """The place of the narrowest band, of those whose allowance meets every larger Wald band."""
+    widths = []
+    for i, (wald, curve, slack) in enumerate(zip(walds, curves, slacks, strict=True)):
+        lower, upper = curve + slack
+        overruled = any(np.any((low > upper) | (high < lower)) for low, high in walds[i + 1 :])
+        widths.append(np.nan if overruled else np.diff(wald + slack, axis=0).mean())
+    return len(widths) - 1 if np.isnan(widths).all() else int(np.nanargmin(widths))
 
 
 def _variable(terms: Terms, variable: str | None) -> str:
-    sieves = [s for code in codes_in(terms.formula.endogenous) for s in terms.factors[code].sieves]
+    own = [s for code in sieves.endogenous_sieves(terms) for s in terms.factors[code].sieves]
     exogenous = terms.columns(terms.formula.controls, terms.formula.instruments)
-    names = list(dict.fromkeys(n for sieve in sieves for n in sieve.columns if n not in exogenous))
+    names = list(dict.fromkeys(n for sieve in own for n in sieve.columns if n not in exogenous))
     if not names:
         raise OptionError("select_sieve needs an endogenous sieve, as in [spline(x) ~ spline(z)].")
     if variable not in names and (variable is not None or len(names) > 1):
@@ -62,60 +75,39 @@ def _variable(terms: Terms, variable: str | None) -> str:
     return variable or names[0]
 
 
-def _candidates(
-    terms: Terms, name: str, sample: Sample, distinct: int
-) -> Iterator[tuple[int, Formula]]:
-    """A formula for each size. Its factors are added to `terms`."""
-    formula, factors = terms.formula, terms.factors
-    own = [
-        c for c in codes_in(formula.endogenous) if any(name in s.columns for s in factors[c].sieves)
-    ]
-    shared = codes_in(formula.controls, formula.endogenous)
-    others = [c for c in codes_in(formula.instruments) if factors[c].sieves and c not in shared]
-    crossed = max(sum(code in others for code in term) for term in formula.instruments)
+def _candidates(terms: Terms, nobs: int) -> dict[int, Terms]:
+    found: dict[int, Terms] = {}
     for size in SIZES:
-        # A product of sieves is rich already; a lone one needs to outgrow that of X.
-        wide = size + 1 if crossed > 1 else 2 * size
-        too_many = size > SIZES[0] and wide**crossed > min(_MOST_INSTRUMENTS, sample.nobs / 20)
-        if size >= distinct or too_many:
+        own, instruments = sieves.candidate(terms, size)
+        too_many = instruments > min(_MOST_INSTRUMENTS, nobs / 20)
+        if found and (too_many or size >= sieves.regression_size(terms, nobs)):
             break
-        new = {code: _resized(factors[code], size, _FOR_CURVES) for code in own}
-        new |= {code: _resized(factors[code], wide, {}) for code in others}
-        try:
-            for factor in new.values():
-                factor.learn(sample.data, size)
-        except NPIVError:
-            continue  # This kind of sieve has no such size.
-        for factor in new.values():
-            factors.setdefault(factor.code, factor)
-        yield size, formula.renamed({code: factor.code for code, factor in new.items()})
-
-
-def _concentration(equations: Equations) -> float:
-    """The concentration parameter of the weakest direction, less what noise would give."""
-    operator = equations.operator
-    least = operator.correlations[-1] ** 2
-    spare = operator.z_basis.size - operator.x_basis.size
-    return equations.free_rows * least / max(1 - least, SAME_VALUE**2) - spare
-
-
-def _identified_curves(
-    problem: Problem, profile: Profile, covariance: Covariance
-) -> list[tuple[Fit, float]]:
-    """Each candidate's curve and strength, up to the first that the instruments cannot identify."""
-    equations, points, found = problem.equations, CurvePoints.of(problem, profile), []
-    for roles in problem.design.layouts:
-        own = equations.through(Operator.of(equations.moments, roles, equations.operator.controls))
-        if not own.operator.identified:
-            break
-        noise = RankTest(own, covariance).noise
-        # The smallest sieve needs only a bend to show; its band is wide if the rest is weak.
-        bend = min(equations.linear.x_basis.size, len(noise) - 1)
-        if noise[bend if roles is problem.design.layouts[0] else -1]:
-            break
-        fit: Fit = Debiased(Truncation(own.operator.rank)).fit(own, points)
-        found.append((fit, _concentration(own)))
+        found[size] = own
     return found
+
+
+def _identified(problem: Problem, covariance: Covariance) -> list[Equations]:
+    """The line, and the candidates before the first whose weakest direction passes for noise."""
+    equations, found = problem.equations, [problem.equations]
+    for roles in problem.design.layouts[:-1]:
+        own = equations.through(Operator.of(equations.moments, roles, equations.operator.controls))
+        grown = own.operator.x_basis.size > found[-1].operator.x_basis.size
+        if not (grown and own.operator.identified) or RankTest(own, covariance).noise.any():
+            break
+        found.append(own)
+    return found
+
+
+def _choose(problem: Problem, covariance: Covariance, name: str, found: Sequence[Equations]) -> int:
+    x = as_numbers(problem.sample("select_sieve").data[name], name)
+    points = Profile(problem, Axis(name, reference_grid(x)), {})
+    fits = [Debiased(Truncation(own.operator.rank)).fit(own, points) for own in found]
+    curves = covariance.run(Pending.all([estimates(fit, covariance) for fit in fits]))
+    walds = [bands.Part.wald(curve).uniform(_LEVEL, slice(None)) for curve in curves]
+    space = bands.regression_space(problem)
+    misses = [bands.miss(fit.estimator, fit.equations, space) for fit in fits]
+    slacks = [bands.slack(missed, points, points) for missed in misses]
+    return narrowest(walds, [curve.values for curve in curves], slacks)
 
 
 def select(
@@ -125,32 +117,20 @@ def select(
     cov_kwds: Mapping[str, Any] | None,
 ) -> tuple[Specification, Selection]:
     """The specification with the chosen sieve, and the record of the choice."""
-    terms, sample = specification.terms, specification.sample
-    name = _variable(terms, variable)
-    x = as_numbers(sample.data[name], name)
-    terms = replace(terms, factors=dict(terms.factors))
-    candidates, formulas = _candidates(terms, name, sample, len(np.unique(x))), dict[int, Formula]()
-    # Large sieves cost the most and are seldom identified, so they wait for a second round.
-    while more := dict(itertools.islice(candidates, 5)):
-        formulas |= more
-        problem = replace(specification, terms=terms).problem(list(formulas.values()))
-        covariance = choose_covariance(problem, cov_type, cov_kwds)
-        profile = Profile(problem.design.regressor_side, name, default_grid(x, _GRID_POINTS))
-        found = _identified_curves(problem, profile, covariance)
-        if len(found) < len(formulas):
-            break
-    if not formulas or not found:
+    terms, nobs = specification.terms, specification.sample.nobs
+    name, candidates = _variable(terms, variable), _candidates(terms, nobs)
+    line, *larger = candidates.values()
+    bank = replace(specification.with_terms(line), targets={})
+    problem = bank.beside(*larger, sieves.regression(line, nobs))
+    if not problem.equations.operator.identified:
         raise IdentificationError(
-            f"The instruments cannot identify even the smallest curve in {name!r}: they, or its "
-            "values, are too few or too weak to tell it from a line. Report a slope or a shift "
-            "from fit() instead."
+            f"The instruments are too few to identify even a line in {name!r}. Add instruments."
         )
-    curves, strengths = zip(*found, strict=True)
-    pending = covariance.plain(lambda block: np.vstack([fit.influence(block) for fit in curves]))
-    joint = covariance.run(pending)
-    values, sizes = np.array([curve.estimates for curve in curves]), list(formulas)[: len(curves)]
-    selection = choose_size(sizes, values, joint.matrix, np.array(strengths))
-    formula = formulas[selection.size]
-    used = {*codes_in(formula.endogenous, formula.instruments), *specification.terms.factors}
-    factors = {code: factor for code, factor in terms.factors.items() if code in used}
-    return replace(specification, terms=replace(terms, formula=formula, factors=factors)), selection
+    covariance = choose_covariance(problem, cov_type, cov_kwds)
+    found, least = _identified(problem, covariance), SIZES.index(_LEAST_SIZE)
+    place = len(found) - 1
+    if place > least and problem.equations.has_y:
+        place = least + _choose(problem, covariance, name, found[least:])
+    selection = Selection(name, SIZES[: len(found)], SIZES[place])
+    chosen = specification.with_terms(candidates[selection.size])
+    return replace(chosen, sieve_was_chosen=True), selection

@@ -25,6 +25,8 @@ _LEAST_MULTIPLE, _MOST_MULTIPLE = 1.5, 9.0
 _FEW_DIRECTIONS = 2.5
 # A spline with fewer columns than this is too stiff to show how b bends.
 _LEAST_COLUMNS = 4
+# The coarse model's strength. It does not follow the interval's level, or intervals would not nest.
+_SIGNIFICANT = float(special.chdtri(1, 0.05))
 
 
 def with_full_line(equations: Equations) -> Equations:
@@ -62,12 +64,11 @@ def lacks(problem: Problem, rank: int) -> tuple[bool, bool]:
     """Whether some sieve term has few kept directions, and whether some has few columns."""
     kept, terms = problem.equations.operator.x_basis.images[:, :rank], _sieve_terms(problem)
     directions = [np.sum((kept.T @ term.images) ** 2) for term in terms]
-    return min(directions, default=np.inf) < _FEW_DIRECTIONS, any(
-        term.size < _LEAST_COLUMNS for term in terms
-    )
+    stiff = problem.sieve_was_chosen or any(term.size < _LEAST_COLUMNS for term in terms)
+    return min(directions, default=np.inf) < _FEW_DIRECTIONS, stiff
 
 
-def coarse_equations(problem: Problem) -> Equations | None:
+def coarse_equations(problem: Problem, least: float = _SIGNIFICANT) -> Equations | None:
     """The model with one bend in each variable, if the instruments can show all of those.
 
     Selection on returns hides a bend from b. The rank test may have cut the instruments' own
@@ -79,15 +80,14 @@ def coarse_equations(problem: Problem) -> Equations | None:
     )
     if not operator.identified or equations.free_rows <= operator.z_basis.size:
         return None
-    # The level does not follow the interval's, or the intervals would not nest.
     weakest = operator.correlations[-1] ** 2
-    shown = equations.free_rows * weakest > special.chdtri(1, 0.05) * (1 - weakest)
+    shown = equations.free_rows * weakest > least * (1 - weakest)
     return equations.through(operator) if shown else None
 
 
 def regression_space(problem: Problem, enriched: bool) -> Space:
-    """The functions that b is among: those of X, and if `enriched` those of the coarse model."""
+    """The functions that b is among: those of X, and if `enriched` those of the last layout."""
     equations, space = problem.equations, problem.equations.operator.regressors
     if enriched:
-        return space.plus(whiten(equations.moments, problem.design.layouts[0].endogenous, space))
+        return space.plus(whiten(equations.moments, problem.design.layouts[-1].endogenous, space))
     return space

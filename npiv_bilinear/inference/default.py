@@ -52,6 +52,7 @@ def infer(run: Estimation, matrix: Array | None = None) -> Pending[Inference]:
     if covariance.conventional or not (equations.has_y and equations.instrumented):
         return own.then(lambda found: Inference(found, Hull(found.wald())))
     cut = equations.has_sieve and rank < equations.operator.x_basis.size
+    cut |= equations.has_sieve and run.problem.sieve_was_chosen
     unseen: Pending[list[Estimates]] = Pending.ready([])
     if cut and run.debiased.solvable != "secondary":
         unseen = _out_of_reach(run, matrix)

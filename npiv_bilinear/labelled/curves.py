@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ..curves import curve, weights
+from ..curves.grid import grid_points, variable_values
+from ..errors import check_choice
 from .results import Results
 
 
@@ -21,14 +25,33 @@ class CurveResults(Results):
         """
         return weights.implied_weights(self.run, variable, target, grid)
 
-    def curve(self, variable: str, grid: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+    def curve(
+        self,
+        variable: str,
+        grid: Any = None,
+        alpha: float = 0.05,
+        *,
+        at: Mapping[str, Any] | None = None,
+        against: Mapping[str, Any] | None = None,
+        method: str = "default",
+    ) -> pd.DataFrame:
         """h and its derivative along one variable, with the others averaged.
 
         Parameters
         ----------
         variable : str
         grid : array_like or int, optional
-            The values, or how many to spread over the central 90% of the variable; 100 by default.
+            The values, or how many to spread over the central 90% of the variable. By default 100,
+            or for whole numbers the values that occur there.
+        at : dict, optional
+            Values at which to hold other variables, as in ``{"kids": 1}``.
+        against : dict, optional
+            Values for a second curve, which is subtracted. They may include the variable itself:
+            ``{"educ": 12}`` gives h(educ) − h(12).
+        method : {"default", "wald"}
+            ``"wald"`` gives the paper's intervals and their band, for the part of h within reach.
+            The default holds those, and also allows for weak or many instruments and for what
+            they cannot see. Its ends may be infinite.
 
         Returns
         -------
@@ -36,6 +59,12 @@ class CurveResults(Results):
             Indexed by the grid: ``estimate``, ``se``, the pointwise ``lower`` and ``upper``, and
             the uniform ``band_lower`` and ``band_upper``; the same for the ``derivative``; and
             the ``reach`` at each point, with a ``partial`` mark where it is low.
+            ``attrs["bend_is_assumed"]`` is true if the instruments can show no bend at all.
         """
-        allowance = 0.0 if self.selection is None else self.selection.allowance
-        return curve.curve(self.run, variable, grid, alpha, allowance)
+        check_choice("method", method, ["default", "wald"])
+        points = grid_points(variable_values(self.run.problem, variable, "curve"), grid)
+        ordered, places = np.unique(points, return_inverse=True)
+        question = curve.Question(variable, {} if at is None else at, against)
+        specification = self.model._specification
+        table = curve.curve(self.run, specification, question, ordered, alpha, method == "wald")
+        return table.iloc[places]

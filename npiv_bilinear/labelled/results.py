@@ -19,7 +19,7 @@ from ..blocks import Array, by_rows
 from ..covariance.options import choose_covariance
 from ..covariance.statistics import Pending
 from ..curves import path
-from ..curves.bands import Selection
+from ..curves.selection import Selection
 from ..diagnostics.reach import unreached
 from ..errors import (
     OptionError,

@@ -2,16 +2,84 @@
 
 from __future__ import annotations
 
-import warnings
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..curves.curve import rival_curves
-from ..errors import PartialReachWarning
+import numpy as np
+import pandas as pd
+
+from ..blocks import Array
+from ..curves import display
+from ..curves.curve import Question
+from ..errors import OptionError
 from ..labelled.curves import CurveResults
 from .axes import GREY, MAIN, SECOND, axes_or_new, default_variable, label_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_COLOURS = (MAIN, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+_RIVALS = {"linear IV": (SECOND, "-."), "OLS": (GREY, ":")}
+# Marks the lines of fitted curves, so that a later call on the same axes can count them.
+_CURVE = "npiv-curve"
+# A band may stretch the axis to this many times its median width beyond the lines.
+_MOST_STRETCH = 1.5
+
+
+def _settings(values: Mapping[str, Any]) -> str:
+    # A pair of dollar signs would start mathematics.
+    return ", ".join(f"{name} = {value}" for name, value in values.items()).replace("$", r"\$")
+
+
+def _visible(values: Array, band: Array) -> tuple[Any, Any]:
+    """The range that shows the curve, and its band but for flaring or infinite ends."""
+    widths = np.diff(band, axis=0)[0]
+    finite = widths[np.isfinite(widths)]
+    room = _MOST_STRETCH * np.median(finite) if len(finite) else np.ptp(values) or 1
+    low, high = values.min(), values.max()
+    return max(np.nanmin(band), low - room), min(np.nanmax(band), high + room)
+
+
+def _draw(
+    ax: Axes, table: pd.DataFrame, derivative: bool, label: str, alpha: float, alone: bool
+) -> None:
+    """One curve with its band, and if it is `alone` its pointwise intervals."""
+    prefix, x = "derivative_" if derivative else "", table.index.to_numpy()
+    values = table["derivative" if derivative else "estimate"].to_numpy()
+    if np.isnan(values).all():
+        raise OptionError(
+            "The model has no derivative to draw: the variable enters by steps."
+            if derivative
+            else "The absorbed effects hide the level of this curve. Pass derivative=True."
+        )
+    drawn = sum(line.get_gid() == _CURVE for line in ax.lines)
+    colour, limits = _COLOURS[drawn % len(_COLOURS)], ax.dataLim.frozen()
+    shades = {"band_": "uniform band", "": "pointwise"} if alone else {"band_": "uniform band"}
+    low, high = _visible(values, table[[f"{prefix}band_lower", f"{prefix}band_upper"]].to_numpy().T)
+    # An infinite end is drawn far outside the axes, which it does not stretch.
+    far = 1e3 * (high - low)
+    for kind, name in shades.items():
+        ends = (
+            table[f"{prefix}{kind}{end}"].clip(low - far, high + far) for end in ("lower", "upper")
+        )
+        name = f"{1 - alpha:.0%} {name}" if not drawn else "_"
+        ax.fill_between(
+            x, *ends, color=colour, alpha=0.15 if kind else 0.2, linewidth=0, label=name
+        )
+    ax.dataLim.set(limits)
+    ax.update_datalim([(x[0], low), (x[-1], high)])
+    marker = "o" if len(x) < 30 and np.all(x == np.round(x)) else ""
+    ax.plot(x, values, color=colour, marker=marker, markersize=3, label=label, gid=_CURVE)
+
+
+def _caveat(tables: list[pd.DataFrame], derivative: bool) -> str:
+    if any(
+        np.isinf(t["derivative_band_upper" if derivative else "band_upper"]).any() for t in tables
+    ):
+        return "The instruments are too weak to bound the curve"
+    if any(table.attrs["bend_is_assumed"] for table in tables):
+        return "The instruments show no bend: the band takes it from OLS"
+    return ""
 
 
 def plot_curve(
@@ -21,39 +89,75 @@ def plot_curve(
     derivative: bool = False,
     alpha: float = 0.05,
     grid: Any = None,
+    at: Mapping[str, Any] | None = None,
+    against: Mapping[str, Any] | None = None,
+    by: str | None = None,
+    data: bool = False,
+    rivals: bool | None = None,
+    label: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """The curve with its uniform band, against linear IV and OLS.
 
-    A curve that the instruments reach only in part is dashed, has no band, and says so.
+    A second call on the same `ax` adds its curve and band in another colour.
+
+    Parameters
+    ----------
+    variable, grid, alpha, at, against
+        As for `curve`.
+    derivative : bool
+        Draw the derivative in place of the level.
+    by : str, optional
+        A column; there is one curve for each of its values, each with its own band.
+    data : bool
+        Also draw the rows: y, with the other variables' part of h moved to that of the curve.
+    rivals : bool, optional
+        Draw linear IV and OLS. By default only beside a curve that is alone on its axes.
+    label : str, optional
+        The curve's name in the legend.
     """
-    name, equations = default_variable(results, variable), results.run.equations
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", PartialReachWarning)
-        table = results.curve(name, grid, alpha).sort_index()
-    ax, x, partial = axes_or_new(ax), table.index.to_numpy(), table["partial"].any()
-    values, prefix = (table["derivative"], "derivative_") if derivative else (table["estimate"], "")
-    if partial:
-        ax.plot(x, values, color=MAIN, linestyle="--", label="the part within reach")
-    else:
-        for kind, label, shade in (("band_", "uniform band", 0.15), ("", "pointwise", 0.25)):
-            lower, upper = table[f"{prefix}{kind}lower"], table[f"{prefix}{kind}upper"]
-            ax.fill_between(
-                x,
-                lower,
-                upper,
-                color=MAIN,
-                alpha=shade,
-                linewidth=0,
-                label=f"{1 - alpha:.0%} {label}",
-            )
-        ax.plot(x, values, color=MAIN, label="sieve IV" if equations.has_sieve else "IV")
-    styles = {"linear IV": (SECOND, "-."), "OLS": (GREY, ":")}
-    for label, rival in rival_curves(results.run.problem, name, x, derivative).items():
-        ax.plot(x, rival, color=styles[label][0], linestyle=styles[label][1], label=label)
-    outcome = results.run.problem.outcome_name
-    title = "Not identified: partly out of reach" if partial else ""
-    return label_axes(ax, name, f"slope of {outcome}" if derivative else outcome, title)
+    name, run = default_variable(results, variable), results.run
+    if data and (derivative or against is not None):
+        raise OptionError("data=True shows y, so it goes with neither derivative= nor against=.")
+    groups = [{}] if by is None else display.groups(run.problem, by, len(_COLOURS), against)
+    questions = [Question(name, {**(at or {}), **group}, against) for group in groups]
+    tables = [
+        results.curve(name, grid, alpha, at=question.at, against=against).sort_index()
+        for question in questions
+    ]
+    ax = axes_or_new(ax)
+    alone = by is None and not any(line.get_gid() == _CURVE for line in ax.lines)
+    for question, table in zip(questions, tables, strict=True):
+        own = _settings(question.at) + (f" against {_settings(against)}" if against else "")
+        own = ", ".join(filter(None, [label, own.strip() if by or not label else ""]))
+        _draw(ax, table, derivative, own or run.method, alpha, alone)
+        x, colour = table.index.to_numpy(), ax.lines[-1].get_color()
+        if data:
+            rows = display.adjusted_rows(run, question, x)
+            _scatter(ax, *rows, GREY if alone else colour)
+        if alone if rivals is None else rivals:
+            for rival, values in display.rival_curves(run.problem, question, x).items():
+                shade, style = _RIVALS[rival]
+                ax.plot(
+                    x, values[int(derivative)], style, color=shade if alone else colour, label=rival
+                )
+    if against is not None or derivative:
+        ax.axhline(0, color=GREY, linewidth=0.5, zorder=0)
+    ax.autoscale_view()
+    outcome = ("slope of " if derivative else "") + run.problem.outcome_name
+    outcome = outcome if against is None else f"difference in {outcome}"
+    label_axes(ax, name, outcome, _caveat(tables, derivative) or ax.get_title())
+    ax.title.set_fontsize("medium")
+    return ax
+
+
+def _scatter(ax: Axes, x: Array, y: Array, colour: Any) -> None:
+    """Faint points, of which the outlying few do not stretch the axis."""
+    limits, opacity = ax.dataLim.frozen(), float(np.clip(12 / np.sqrt(len(x) + 1), 0.15, 0.8))
+    ax.scatter(x, y, s=6, color=colour, alpha=opacity, linewidths=0, zorder=0)
+    ax.dataLim.set(limits)
+    if len(x):
+        ax.update_datalim(np.column_stack([[x.min(), x.max()], np.quantile(y, [0.01, 0.99])]))
 
 
 def plot_implied_weights(

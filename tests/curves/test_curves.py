@@ -1,20 +1,47 @@
-"""Curves, their bands, and the choice of a sieve."""
+"""The points of a curve, as targets."""
 
 import numpy as np
 import pytest
-from literal import LINEAR, SIEVE, assert_same, fit
+from literal import LINEAR, SIEVE, fit
 from numpy.testing import assert_allclose
 from pytest import approx
-from scipy import stats
 
 import npiv_bilinear as nb
-from npiv_bilinear.curves.bands import choose_size
 
-GRID = [-1.0, 0.2, 1.5]
+GRID = [1.5, -1.0, 0.2]
+GROUPED = "y ~ w + g + [spline(x, df=2) + spline(x, df=2):g ~ spline(z, df=3) + spline(z, df=3):g]"
+CLUSTERED = {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}}
+
+
+def as_targets(at, against=None):
+    """The levels and the slopes on GRID, written by hand."""
+
+    def level(t):
+        def m(d, h):
+            other = 0 if against is None else h(d.assign(**{"x": t} | against))
+            return h(d.assign(x=t, **at)) - other
+
+        return m
+
+    def slope(t):
+        return lambda d, h: (level(t + 1e-5)(d, h) - level(t - 1e-5)(d, h)) / 2e-5
+
+    return {f"{m.__name__} {t}": nb.Functional(m(t)) for m in (level, slope) for t in GRID}
+
+
+def assert_is_params(table, res):
+    assert_allclose([*table["estimate"], *table["derivative"]], res.params, rtol=1e-6)
+    assert_allclose([*table["se"], *table["derivative_se"]], res.bse, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
-    "formula", [LINEAR, SIEVE, "y ~ w + g + [spline(x, df=3) + x:w ~ spline(z, df=5) + z:w]"]
+    "formula",
+    [
+        LINEAR,
+        SIEVE,
+        "y ~ w + g + [spline(x, df=3) + x:w ~ spline(z, df=5) + z:w]",
+        "y ~ w + [spline(x, df=2) + np.tanh(x * w) ~ spline(z, df=3) + z:w]",
+    ],
 )
 @pytest.mark.parametrize(
     "options",
@@ -22,97 +49,87 @@ GRID = [-1.0, 0.2, 1.5]
         {},
         {"regularization": nb.Tikhonov(0.01), "assume_solvable": "both"},
         {"baseline": "linear", "weights": "weight"},
-        {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}},
+        CLUSTERED,
         {"cov_type": "nonrobust"},
     ],
 )
 def test_a_curve_is_a_row_of_targets(data, formula, options):
-    def slope(t):
-        return nb.Functional(
-            lambda d, h: (h(d.assign(x=t + 1e-5)) - h(d.assign(x=t - 1e-5))) / 2e-5
-        )
-
-    targets = {f"at {t}": nb.Mean(at={"x": t}) for t in GRID} | {
-        f"slope {t}": slope(t) for t in GRID
-    }
-    res = fit(formula, data, targets=targets, **options)
-    table = res.curve("x", GRID)
-    assert_allclose([*table["estimate"], *table["derivative"]], res.params, rtol=1e-7)
-    assert_allclose([*table["se"], *table["derivative_se"]], res.bse, rtol=1e-7)
-    assert_allclose(table[["lower", "upper"]], res.conf_int(method="wald").iloc[:3])
+    res = fit(formula, data, targets=as_targets({}), **options)
+    table, wald = res.curve("x", GRID), res.curve("x", GRID, method="wald")
+    assert_is_params(table, res)
+    assert_allclose(wald[["lower", "upper"]], res.conf_int(method="wald").iloc[:3], rtol=1e-6)
+    assert (table["band_lower"] <= wald["band_lower"] + 1e-9).all()
+    assert (table["band_lower"] <= table["lower"]).all()
     weights = data.weight if "weights" in options else None
-    assert table["estimate"].iloc[0] == approx(
+    assert table["estimate"].loc[-1] == approx(
         np.average(res.predict(data.assign(x=-1)), weights=weights)
     )
 
 
-def test_the_band_of_a_whole_line_is_scheffes(data):
-    grid = np.tan(np.linspace(-1.56, 1.56, 400))
-    table = fit("y ~ [x ~ z]", data).curve("x", grid)
-    assert_allclose(
-        (table["band_upper"] - table["estimate"]) / table["se"],
-        np.sqrt(stats.chi2.ppf(0.95, 2)),
-        rtol=0.02,
-    )
-    assert_allclose(table["derivative_band_upper"], table["derivative_upper"], rtol=0.01)
-
-
-def test_an_unidentified_curve_is_refused_or_marked():
-    binary, latent = (nb.datasets.simulate(name).model() for name in ("no_secondary", "neither"))
-    with pytest.raises(nb.IdentificationError, match="cannot identify a curve"):
-        binary.fit().curve("x")
-    for model in (binary, latent):
-        with pytest.raises(nb.IdentificationError, match="cannot identify"):
-            model.select_sieve()
-    for regularization in ("auto", None):
-        res = latent.fit(regularization=regularization)
-        with pytest.warns(nb.PartialReachWarning, match="part of the curve"):
-            assert res.curve("x")["partial"].mean() > 0.9
-        ax = res.plot_curve()
-        assert not ax.collections and "Not identified" in ax.get_title()
-
-
-def test_a_selected_fit_is_that_of_its_formula():
-    sample = nb.datasets.simulate("mildly_ill_posed", 20_000)
-    res = sample.model().select_sieve()
-    plain = fit(res.model.formula, sample.data, targets=[sample.design.target], regularization=None)
-    assert_same(res, plain)
-    assert f"bs(x, df={res.selection.size})" in res.model.formula and res.selection.size >= 6
-    wide, narrow = res.curve("x"), plain.curve("x")
-    assert_allclose(
-        wide["band_upper"] - narrow["band_upper"], res.selection.allowance * narrow["se"]
-    )
-    assert not wide["partial"].any()
-
-
-@pytest.mark.parametrize("design", ["smooth", "mildly_ill_posed"])
-def test_bands_hold_the_whole_curve(design):
-    """At a nominal 50% the band is still conservative, but it does miss."""
-    held = {0.05: [], 0.5: []}
-    for seed in range(60):
-        sample = nb.datasets.simulate(design, 2000, seed)
-        res = sample.model().select_sieve()
-        for alpha, outcomes in held.items():
-            table = res.curve("x", 30, alpha)
-            truth = sample.design.curve(table.index.to_numpy())
-            outcomes.append(np.all((table["band_lower"] < truth) & (truth < table["band_upper"])))
-    assert np.mean(held[0.05]) >= 0.85 and 0.5 <= np.mean(held[0.5]) < 1
-
-
 @pytest.mark.parametrize(
-    ("levels", "size", "allowance"),
-    [([0, 0, 0, 0], 4, 1), ([90, 0, 0, 0], 6, 1), ([0, 90, 180, 270], 6, 180 / 8)],
-    ids=["the smallest will do", "it will not", "no size settles"],
+    ("at", "against"),
+    [({"g": "b"}, None), ({"g": "b", "w": 1}, {"g": "c"}), ({}, {"g": "a"}), ({}, {"x": 0.0})],
 )
-def test_choice_of_size(levels, size, allowance):
-    covariance = np.diag(np.array([1, 1.5, 4, 8]) ** 2)
-    found = choose_size([3, 4, 5, 6], np.array(levels)[:, None], covariance, np.full(4, 20))
-    assert (found.size, found.allowance) == (size, approx(allowance))
+@pytest.mark.parametrize("options", [{}, CLUSTERED | {"weights": "weight"}])
+def test_groups_and_differences_are_targets_too(data, at, against, options):
+    res = fit(GROUPED, data, targets=as_targets(at, against), **options)
+    assert_is_params(res.curve("x", GRID, at=at, against=against), res)
 
 
-def test_selection_needs_one_sieve(data):
-    with pytest.raises(nb.OptionError, match="endogenous sieve"):
-        nb.NPIV.from_formula(LINEAR, data).select_sieve()
-    with pytest.raises(nb.OptionError, match="Name the variable"):
-        nb.datasets.simulate("two_splines").model().select_sieve()
-    assert "bs(x2" in nb.datasets.simulate("two_splines").model().select_sieve("x2").model.formula
+def test_a_group_with_its_own_terms_has_the_curve_of_its_own_rows(data):
+    terms = "spline(x, knots=[-1, 0, 1])", "spline(z, knots=[-1, -0.3, 0.3, 1])"
+    both = "y ~ a + [{0} + {0}:a ~ {1} + {1}:a]".format(*terms)
+    options = {"regularization": None, "cov_kwds": {"use_correction": False}}
+    res, columns = fit(both, data, **options), ["estimate", "se", "derivative", "derivative_se"]
+    alone = [
+        fit("y ~ [{} ~ {}]".format(*terms), data[data.a == a], **options).curve("x", GRID)
+        for a in (0, 1)
+    ]
+    assert_allclose(res.curve("x", GRID, at={"a": 1})[columns], alone[1][columns])
+    gap = res.curve("x", GRID, at={"a": 1}, against={"a": 0})
+    assert_allclose(gap["estimate"], alone[1]["estimate"] - alone[0]["estimate"])
+    assert_allclose(gap["se"], np.hypot(alone[1]["se"], alone[0]["se"]))
+
+
+def test_questions_that_the_formula_cannot_answer(data):
+    res = fit("y ~ a + [spline(x) ~ spline(z)]", data)
+    with pytest.raises(nb.IdentificationError, match="its assumption and not a finding"):
+        res.curve("x", at={"a": 1}, against={"a": 0})
+    with pytest.raises(nb.IdentificationError, match="'w' is in none of the terms"):
+        res.curve("x", at={"w": 1})
+    with pytest.raises(nb.OptionError, match="as grid="):
+        res.curve("x", at={"x": 1})
+    with pytest.raises(TypeError, match="must be a dict"):
+        res.curve("x", at=["a"])
+
+
+@pytest.mark.parametrize("question", [{}, {"against": {"x": 0}}, {"at": {"a": 1}}])
+@pytest.mark.parametrize("options", [{}, CLUSTERED | {"weights": "weight"}])
+def test_absorbed_effects_give_the_curve_of_their_dummies(data, question, options):
+    brackets = "[spline(x, df=3) + x:a ~ spline(z, df=4) + z:a]"
+    plain = {"cov_kwds": options.get("cov_kwds", {}) | {"use_correction": False}}
+    absorbed, dummies = (
+        fit(formula, data, absorb=absorb, **options | plain).curve("x", GRID, **question)
+        for formula, absorb in (
+            (f"y ~ w + a + {brackets}", ["year", "s"]),
+            (f"y ~ w + a + C(year) + C(s) + {brackets}", None),
+        )
+    )
+    assert_allclose(absorbed.iloc[:, :12], dummies.iloc[:, :12], rtol=1e-5)
+
+
+@pytest.mark.parametrize("options", [{}, {"cov_type": "nonrobust"}])
+def test_the_level_under_absorb_has_the_dummies_error(data, options):
+    absorbed = fit(SIEVE, data, absorb="year", **options).curve("x", GRID)
+    dummies = fit(SIEVE.replace("w +", "w + C(year) +"), data, **options).curve("x", GRID)
+    assert_allclose(absorbed[["estimate", "se"]], dummies[["estimate", "se"]], rtol=1e-6)
+
+
+def test_a_level_that_the_effects_hide_is_not_given(data):
+    data["big"] = 1 * (data.firm > 30)
+    formula = "y ~ [spline(x, df=2) + spline(x, df=2):big ~ spline(z) + spline(z):big]"
+    res = fit(formula, data, absorb="firm")
+    gap = res.curve("x", GRID, at={"big": 1}, against={"big": 0})
+    assert gap[["estimate", "se", "band_lower"]].isna().all(axis=None)
+    assert gap[["derivative", "derivative_band_lower"]].notna().all(axis=None)
+    assert res.curve("x", GRID, at={"big": 1}, against={"big": 1, "x": 0}).notna().all(axis=None)

@@ -71,9 +71,7 @@ def test_what_needs_the_effects_is_refused(data):
     res = fit(SIEVE, data, absorb="firm")
     for attempt in (
         lambda: res.predict(data),
-        lambda: res.curve("x"),
         lambda: res.nuisances,
-        lambda: res.model.select_sieve(),
         lambda: res.model.fit(crossfit=nb.CrossFit()),
         lambda: fit(SIEVE, data, absorb="firm", targets=[nb.Mean()]),
         lambda: fit("y ~ a:w + [x ~ z]", data, absorb="a", targets=[nb.Shift("a", 1)]),

@@ -1,0 +1,68 @@
+"""What a plot shows beside a curve: its groups, its rivals and the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..blocks import Array, by_rows
+from ..errors import OptionError
+from ..estimation import Estimation
+from ..estimators.classical import least_squares, two_stage
+from ..formula.factors import in_order
+from ..formula.matrix import stack
+from ..formula.operations import Level, Scenario
+from ..formula.rows import spread_rows
+from ..functionals import subterms_reading
+from ..problem import Problem
+from .curve import Question, slopes_in
+from .grid import variable_values
+
+_MOST_ROWS = 5_000
+
+
+def groups(
+    problem: Problem, by: str, most: int, against: Mapping[str, Any] | None
+) -> list[dict[str, Any]]:
+    """A setting for each value of the column `by`, but for one that the others are set against."""
+    subterms_reading(problem.design.ordered, [by])
+    values = in_order(problem.sample("plot_curve").labels(by, "by")[1]).tolist()
+    if len(values) > most:
+        raise OptionError(
+            f"{by!r} has {len(values):,} values, and by= draws at most {most}. Draw those that you "
+            f"want with at={{{by!r}: ...}}, on one ax."
+        )
+    return [{by: value} for value in values if value != (against or {}).get(by)]
+
+
+def rival_curves(problem: Problem, question: Question, grid: Array) -> dict[str, Array]:
+    """The same levels and derivatives by linear IV and by OLS, where those are other curves."""
+    equations, rivals = problem.equations, {}
+    if equations.has_y and equations.has_sieve:
+        rivals["linear IV"] = two_stage(equations.first_stage, equations.outcome)
+    if equations.has_y:
+        rivals["OLS"] = least_squares(equations)
+    points = question.profile(problem, grid, slopes_in(problem, question.name))
+    return {
+        label: (points.means.T @ function + points.offsets).reshape(-1, len(grid))
+        for label, function in rivals.items()
+    }
+
+
+def adjusted_rows(run: Estimation, question: Question, grid: Array) -> tuple[Array, Array]:
+    """x and the curve plus the residual, for the rows of the curve's group within `grid`."""
+    problem, function = run.problem, run.fit.function
+    x, data = variable_values(problem, question.name, "plot_curve"), problem.sample("curve").data
+    residuals = by_rows(problem.rows(), lambda block: block.values(run.equations.y - function))
+    inside = (grid[0] <= x) & (x <= grid[-1])
+    # A row is of the group if setting the values leaves it as it is. If none is, all are shown.
+    if moved := subterms_reading(problem.design.ordered, list(question.at)):
+        same = np.all(Level(moved, Scenario(question.at))(data) == stack(moved, data), axis=0)
+        inside &= same if same.any() else True
+    rows = np.flatnonzero(inside)
+    rows = rows[spread_rows(len(rows), _MOST_ROWS)]
+    points = question.profile(problem, grid)
+    fitted = np.interp(x[rows], grid, points.means.T @ function + points.offsets)
+    return x[rows], fitted + residuals[rows]

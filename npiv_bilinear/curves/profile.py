@@ -1,0 +1,202 @@
+"""The points of a curve as targets: h along a grid of one variable, with the others averaged."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..blocks import Array, Block, Indices, total
+from ..formula.expressions import Column
+from ..formula.factors import Factor
+from ..formula.matrix import Subterm, places, stack
+from ..formula.operations import Derivative, Level, Scenario
+from ..formula.rows import Rows
+from ..formula.slopes import Slopes
+from ..problem import Problem
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A variable and its `grid`. With `slopes`, each level is followed by the derivatives."""
+
+    name: str
+    grid: Array
+    slopes: Slopes | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.grid) * (1 if self.slopes is None else 2)
+
+    @property
+    def levels(self) -> Array:
+        """1 for each point that is a level, and 0 for each derivative."""
+        return 1.0 * (np.arange(self.size) < len(self.grid))
+
+
+@dataclass(frozen=True)
+class _Term:
+    """A subterm at each point of the axis, under a scenario for the other variables."""
+
+    subterm: Subterm
+    axis: Axis
+    scenario: Scenario
+    column: Column
+
+    @cached_property
+    def _moving(self) -> list[Factor]:
+        free = self.axis.name not in self.scenario.names
+        return [f for f in self.subterm.factors if free and self.axis.name in f.columns]
+
+    @property
+    def separable(self) -> bool:
+        """Whether it is a function of the variable alone, times a function of the others."""
+        return all(factor.columns == [self.axis.name] for factor in self._moving)
+
+    def _part(self, wanted: Callable[[Factor], bool]) -> tuple[Subterm, Indices]:
+        """The product of some factors, and its column behind each of the subterm's."""
+        factors, contrasts = self.subterm.factors, self.subterm.contrasts
+        widths = [
+            f.width if c is None else c.shape[1] for f, c in zip(factors, contrasts, strict=True)
+        ]
+        kept = [i for i, factor in enumerate(factors) if wanted(factor)]
+        digits = np.unravel_index(np.arange(len(self.subterm.names)), widths, order="F")
+        columns, size = np.zeros(len(self.subterm.names), dtype=int), 1
+        for i in kept:
+            columns, size = columns + size * digits[i], size * widths[i]
+        own = tuple(factors[i] for i in kept), tuple(contrasts[i] for i in kept)
+        return Subterm(self.subterm.term, *own, [""] * size), columns
+
+    def _at(self, subterm: Subterm, data: Rows, x: Array) -> list[Array]:
+        """The levels, and any derivatives, with the variable set to `x`."""
+        data = data.changed({self.column: self.column.fitted.cast(x, self.axis.name)})
+        slopes = self.axis.slopes
+        return [Level([subterm])(data), *([Derivative([subterm], slopes)(data)] if slopes else [])]
+
+    @cached_property
+    def along(self) -> Array:
+        """For a separable term, the function of the variable: columns by points."""
+        if not self._moving:
+            return np.tile(self.axis.levels, (len(self.subterm.names), 1))
+        part, columns = self._part(lambda factor: factor in self._moving)
+        grid = self.axis.grid
+        return np.hstack(self._at(part, Rows(pd.RangeIndex(len(grid))), grid))[columns]
+
+    @property
+    def varies(self) -> bool:
+        """Whether it differs between rows."""
+        held = {self.axis.name, *self.scenario.names}
+        return any(not held.issuperset(factor.columns) for factor in self.subterm.factors)
+
+    def across(self, data: Rows) -> Array:
+        """For a separable term, the function of the others: columns by rows."""
+        part, columns = self._part(lambda factor: factor not in self._moving)
+        return Level([part], self.scenario)(data)[columns]
+
+    def each_point(self, data: Rows, reduce: Callable[[Array], Array]) -> Array:
+        """For any other term, `reduce` of its columns by rows, for one point after another."""
+        data = self.scenario.applied(data)
+        found = [
+            [reduce(values) for values in self._at(self.subterm, data, np.full(data.count, t))]
+            for t in self.axis.grid
+        ]
+        return np.concatenate(np.swapaxes(found, 0, 1))
+
+    def sums(self, block: Block) -> Array:
+        if self.separable:
+            return self.along * block.weighted(self.across(block.data)).sum(axis=1)[:, None]
+        return self.each_point(block.data, lambda values: block.weighted(values).sum(axis=1)).T
+
+    def values(self, block: Block, function: Array) -> Array:
+        """The term's part of `function`: points by rows."""
+        own = function[self.subterm.places]
+        if self.separable:
+            return (self.along.T * own) @ self.across(block.data)
+        return self.each_point(block.data, lambda values: own @ values)
+
+
+class Profile:
+    """The mean of h with the variable set to each point, and the variables in `at` to their values.
+
+    With `against`, it is less the same mean under those values. Under absorbed effects a level is
+    the mean of y, plus the change in h from the observed values; `offsets` holds that mean of y.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        axis: Axis,
+        at: Mapping[str, Any],
+        against: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.axis, self._problem = axis, problem
+        data, subterms = problem.sample("curve").data, problem.design.regressor_side
+        self._moved = [s for s in subterms if s.reads([axis.name, *at, *(against or {})])]
+        sides = [(1, at)] if against is None else [(1, at), (-1, against)]
+        self._terms = [
+            (sign, _Term(subterm, axis, Scenario(values), data.column(axis.name)))
+            for sign, values in sides
+            for subterm in self._moved
+        ]
+        self.from_outcome = against is None and bool(problem.absorbed)
+        # The terms that nothing moves cancel in a difference, and the mean of y includes them.
+        self._still = np.zeros(problem.design.matrix.width, dtype=bool)
+        if against is None and not problem.absorbed:
+            self._still[places(s for s in subterms if s not in self._moved)] = True
+
+    def _mean(self, sums: Callable[[Block], Array]) -> Array:
+        return total(self._problem.rows(), sums) / self._problem.rows().nobs
+
+    def _observed(self, block: Block) -> Array:
+        """The columns that are moved, and then y, before any effects are taken out."""
+        return np.vstack([stack(self._moved, block.data), self._outcome[block.rows]])
+
+    @cached_property
+    def _outcome(self) -> Array:
+        return self._problem.raw_outcome("curve")
+
+    @cached_property
+    def _observed_means(self) -> Array:
+        return self._mean(lambda block: block.weighted(self._observed(block)).sum(axis=1))
+
+    @cached_property
+    def _term_means(self) -> Sequence[Array]:
+        row = self._problem.sample("curve").data.take(slice(0, 1))
+        return [
+            self._mean(term.sums)
+            if term.varies or not term.separable
+            else term.along * term.across(row)
+            for _, term in self._terms
+        ]
+
+    @cached_property
+    def _column_means(self) -> Array:
+        moments = self._problem.equations.moments
+        return moments.functional(moments.column(0)) * self._still
+
+    @cached_property
+    def means(self) -> Array:
+        means = np.outer(self._column_means, self.axis.levels)
+        for (sign, term), own in zip(self._terms, self._term_means, strict=True):
+            means[term.subterm.places] += sign * own
+        if self.from_outcome:
+            means[places(self._moved)] -= np.outer(self._observed_means[:-1], self.axis.levels)
+        return means
+
+    @property
+    def offsets(self) -> Array:
+        return self.axis.levels * (self._observed_means[-1] if self.from_outcome else 0)
+
+    def add_deviations(self, scores: Array, block: Block, function: Array) -> None:
+        shared = block.values(function * self._still) - function @ self._column_means
+        if self.from_outcome:
+            rest = np.append(-function[places(self._moved)], 1)
+            shared += rest @ self._observed(block) - rest @ self._observed_means
+        scores[: len(self.axis.grid)] += shared
+        for (sign, term), means in zip(self._terms, self._term_means, strict=True):
+            if term.varies and (own := sign * function[term.subterm.places]).any():
+                scores += term.values(block, sign * function) - (own @ means)[:, None]
