@@ -145,6 +145,16 @@ Score = Callable[[Block], Array]
 
 
 @dataclass(frozen=True)
+class Stored:
+    """A score that was computed beforehand, for all the rows of a sample in memory."""
+
+    values: Array
+
+    def __call__(self, block: Block) -> Array:
+        return self.values[..., block.rows]
+
+
+@dataclass(frozen=True)
 class Grouping:
     """The cluster of each row, as a position in `ids`, which name clusters across parts."""
 

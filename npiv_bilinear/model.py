@@ -14,8 +14,8 @@ from .arrays import array_problem
 from .covariance.options import choose_covariance
 from .curves.selection import select
 from .curves.sieves import regression
-from .errors import UnavailableError
-from .estimation import estimate
+from .errors import OptionError, UnavailableError, check_choice
+from .estimation import ESTIMATORS, estimate, estimate_classical
 from .estimators.filters import Regularization
 from .estimators.splitting import Plan
 from .functionals import LinearFunctional
@@ -164,6 +164,7 @@ class NPIV:
     def fit(
         self,
         *,
+        estimator: Literal["debiased", "liml", "fuller", "gmm", "ujive"] = "debiased",
         regularization: Regularization = "auto",
         baseline: Literal["linear"] | None = None,
         crossfit: Plan | None = None,
@@ -176,6 +177,10 @@ class NPIV:
 
         Parameters
         ----------
+        estimator : {"debiased", "liml", "fuller", "gmm", "ujive"}
+            The default is the paper's, which for a linear formula is 2SLS. The others are for
+            linear models: limited-information maximum likelihood, Fuller's version of it with the
+            constant 1, two-step GMM, and the jackknife that leaves out each row or cluster.
         regularization : "auto", None, Cutoff or Tikhonov
             ``"auto"`` cuts by a rank test, and is exactly 2SLS where the brackets hold no sieve.
             None is sieve 2SLS, of least norm where that is not unique.
@@ -198,9 +203,18 @@ class NPIV:
             have the small-sample factor.
         """
         covariance = choose_covariance(self._problem, cov_type, cov_kwds, use_t)
-        run = estimate(
-            self._problem, covariance, regularization, baseline, crossfit, assume_solvable
-        )
+        check_choice("estimator", estimator, ESTIMATORS)
+        if estimator == "debiased":
+            run = estimate(
+                self._problem, covariance, regularization, baseline, crossfit, assume_solvable
+            )
+        elif regularization in ("auto", None) and baseline is None and crossfit is None:
+            run = estimate_classical(self._problem, covariance, estimator, assume_solvable)
+        else:
+            raise OptionError(
+                f"estimator={estimator!r} takes no regularization, baseline or crossfit, which "
+                "belong to the default estimator. Leave them out."
+            )
         return NPIVResults._of(self, run)
 
     def matrices(self) -> Matrices:

@@ -36,6 +36,8 @@ CANCELLED = 1e-9
 VANISHING = 10
 # A functional is determined if it is within this many times that error on every null function.
 UNDETERMINED = 1e3
+# A dummy with less than this share of its squared norm left is a combination of the others.
+DEPENDENT_DUMMY = 1e-10
 # A leverage this close to 1 means that the other rows say nothing.
 FULL_LEVERAGE = 1e-9
 # Two values that agree to eight digits are one value, computed in two ways.

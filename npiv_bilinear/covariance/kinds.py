@@ -10,10 +10,21 @@ import numpy as np
 from scipy import sparse, special
 from scipy.sparse.csgraph import connected_components
 
-from ..blocks import Array, Clusters, Grouping, Indices, Part, Score, Source, T
+from ..blocks import (
+    Array,
+    Clusters,
+    Grouping,
+    Indices,
+    Part,
+    Score,
+    Source,
+    Stored,
+    T,
+    by_rows,
+)
 from ..data.memory import KnownClusters
 from ..errors import DataError, OptionError, UnavailableError
-from .statistics import Pending, Products, Shape, Squares, Statistic, Totals
+from .statistics import Factored, Pending, Products, Shape, Squares, Statistic, Totals
 from .units import by_cluster, by_row, by_window
 
 
@@ -154,6 +165,14 @@ class Covariance:
         """`scaled` or `plain`, as the user chose."""
         return self.scaled(score, df_resid, shape) if self.corrected else self.plain(score, shape)
 
+    def neighbours(self, score: Score, purpose: str) -> Score:
+        """For each row, the weighted sum of `score` over the rows of its own unit."""
+        return Squares(score).values
+
+    def partition(self, purpose: str) -> Indices | None:
+        """The cluster of each row, for leaving one out at a time; None if each row is its own."""
+        return None
+
     def draw_folds(self, folds: int, rng: np.random.Generator) -> Indices:
         """The fold of each row, such that different folds are independent."""
         return rng.permutation(_even_folds(self.rows.nobs, folds, "rows"))
@@ -176,6 +195,9 @@ class Homoskedastic(Covariance):
         return Covariance(source=self.source, cells=self.cells)
 
     def scaled(self, score: Score, df_resid: int, shape: Shape = "full") -> Pending[Variance]:
+        if isinstance(score, Factored):
+            known = score.homoskedastic / df_resid
+            return Pending.ready(Variance(known if shape == "full" else np.diag(known)))
         if not isinstance(score, Products):
             return super().scaled(score, df_resid, shape)
         moments, pair = score.moments, (score.multipliers, score.functions)
@@ -222,6 +244,18 @@ class Clustered(Covariance):
 
         return Pending.of(Squares(score, shape)).then(finish)
 
+    def neighbours(self, score: Score, purpose: str) -> Score:
+        groupings = self.clusters.of(in_memory(self.rows, f"{purpose} under clusters"))
+        values = by_rows(self.rows, Squares(score).values)
+        sums = [[np.bincount(way.codes, own)[way.codes] for own in values] for way in groupings]
+        return Stored(Totals(np.array(sums)).combined())
+
+    def partition(self, purpose: str) -> Indices:
+        groupings = self.clusters.of(in_memory(self.rows, f"{purpose} under clusters"))
+        if len(groupings) > 1:
+            raise _no_partition(purpose, "two-way clusters")
+        return groupings[0].codes
+
     @property
     def _groupings(self) -> Sequence[Grouping]:
         return self.clusters.of(in_memory(self.rows, "crossfit"))
@@ -258,6 +292,18 @@ class Serial(Covariance):
     def _totals(self, statistics: Sequence[Statistic]) -> list[Totals]:
         return by_window(in_memory(self.rows, "HAC"), statistics, self.dates, self.maxlags + 1)
 
+    def neighbours(self, score: Score, purpose: str) -> Score:
+        distinct, places = np.unique(self.dates, return_inverse=True)
+        width = self.maxlags + 1
+        steps = np.cumsum(np.minimum(np.diff(distinct, prepend=distinct[0]), width))[places]
+        kernel = 1 - np.abs(np.arange(-self.maxlags, width)) / width
+        values = by_rows(self.rows, Squares(score).values)
+        sums = [np.convolve(np.bincount(steps, own), kernel) for own in values]
+        return Stored(np.array(sums)[:, steps + self.maxlags])
+
+    def partition(self, purpose: str) -> Indices:
+        raise _no_partition(purpose, "HAC")
+
     def draw_folds(self, folds: int, rng: np.random.Generator) -> Indices:
         distinct, places = np.unique(self.dates, return_inverse=True)
         return _even_folds(len(distinct), folds, "dates")[places]
@@ -273,6 +319,13 @@ def in_memory(source: Source, purpose: str) -> Part:
             f"{purpose} is not available on a Dask DataFrame. Call .compute() on the data first."
         )
     return source.whole
+
+
+def _no_partition(purpose: str, kind: str) -> OptionError:
+    return OptionError(
+        f"{purpose} leaves out one independent unit at a time, and under {kind} there are none. "
+        "Cluster one way, and change the error alone with get_robustcov_results()."
+    )
 
 
 def _even_folds(count: int, folds: int, units: str) -> Indices:

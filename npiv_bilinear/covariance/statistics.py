@@ -143,6 +143,17 @@ class Products:
 
 
 @dataclass(frozen=True)
+class Factored:
+    """A score, with what n times the covariance of its mean is if residuals have one variance."""
+
+    score: Score
+    homoskedastic: Array
+
+    def __call__(self, block: Block) -> Array:
+        return self.score(block)
+
+
+@dataclass(frozen=True)
 class Squares(Statistic):
     """The sum over units of the products of a score's entries."""
 

@@ -12,8 +12,9 @@ from ..inference.errors import estimates
 
 def regularization_path(run: Estimation, target: int, alpha: float) -> pd.DataFrame:
     path, targets = run.tuning.filter.path(run.equations.operator), run.problem.vectors
+    estimator, _ = run.of_the_paper("regularization_path")
     fits = [
-        run.estimator.refiltered(spectral).fit(run.equations, targets[np.array([target])])
+        estimator.refiltered(spectral).fit(run.equations, targets[np.array([target])])
         for spectral in path.filters.values()
     ]
     found = run.covariance.run(Pending.all([estimates(fit, run.covariance) for fit in fits]))

@@ -24,7 +24,7 @@ def implied_weights(run: Estimation, name: str, target: str | None, grid: Any) -
             f"{listing(slopes or problem.names)}."
         )
     target = target or slopes[0]
-    dual = run.fit.dual[:, problem.names.index(target)]
+    dual = run.of_the_paper("implied_weights")[1].dual[:, problem.names.index(target)]
     g, mass = by_rows(
         problem.rows(),
         lambda block: block.weighted(np.array([block.values(dual), np.ones(block.size)])) / len(x),

@@ -1,22 +1,22 @@
-"""The textbook estimators: OLS, linear 2SLS and LIML."""
+"""The textbook estimators: OLS and linear 2SLS, and the fit that the others return."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, NoReturn, Self
 
 import numpy as np
 
-from ..blocks import Array
-from ..errors import IdentificationError
+from ..blocks import Array, Score
+from ..covariance.kinds import Covariance
+from ..errors import OptionError, UnavailableError
 from ..linalg.equations import Equations
 from ..linalg.operator import Operator
 from ..linalg.spaces import RightHandSide
-from ..linalg.vectors import Functionals, TargetVectors
-from ..tolerances import SINGULAR
+from ..linalg.vectors import Functionals
 from .debiased import Debiased, DebiasedFit
 from .filters import Truncation
-from .fit import Fit, outcome_terms
+from .fit import Fit
 
 
 def two_stage(operator: Operator, outcome: RightHandSide) -> Array:
@@ -58,39 +58,44 @@ class LinearTwoStage:
         return replace(fit, estimator=self, equations=equations)
 
 
-@dataclass(frozen=True)
-class Liml:
-    """Limited-information maximum likelihood, the k-class estimator with the least κ.
+@dataclass(frozen=True, kw_only=True)
+class ClassicalFit(Fit):
+    """A fit by LIML, GMM or UJIVE, each of which has a `textbook` score of its own.
 
-    It assumes one effect for everyone, and has the textbook error.
+    Its `terms` are empty if that is the only error that it can give.
     """
 
-    name: ClassVar[str] = "liml"
+    textbook: Score
+
+    def textbook_score(self) -> Score:
+        return self.textbook
+
+    def check(self, covariance: Covariance) -> None:
+        if not (self.terms or covariance.textbook):
+            raise OptionError(
+                "This fit was made for the textbook errors, and has no others. Fit again with "
+                f"cov_type={covariance.name!r}."
+            )
+
+    def without_rows(self) -> Self:
+        return replace(self, estimator=Released(self.estimator.name), terms=[], textbook=_released)
+
+
+def check_same(estimator: str, own: Equations, asked: Equations) -> None:
+    """An estimator that has taken a pass over one model's rows can fit no other."""
+    if asked is not own:
+        raise UnavailableError(f"This is not available for {estimator}. Fit without estimator=.")
+
+
+def _released(*_: object) -> NoReturn:
+    raise UnavailableError("This needs the rows, which remove_data() has dropped. Fit again.")
+
+
+@dataclass(frozen=True)
+class Released:
+    """What remains of an estimator that held rows."""
+
+    name: str
 
     def fit(self, equations: Equations, targets: Functionals) -> Fit:
-        operator, moments = equations.operator, equations.moments
-        ordinary = least_squares(equations)
-        residual, sigma = equations.y - ordinary, operator.correlations
-        if moments.vanishes(residual):
-            raise IdentificationError("LIML is undefined: the model fits the outcome exactly.")
-        slopes = operator.z_basis.coordinates(RightHandSide(function=residual))
-        joint = np.column_stack([np.eye(len(slopes), len(sigma)) * sigma, slopes])
-        joint[:, -1] /= moments.norm(residual)
-        # The least squared canonical correlation of (X, y) with Z is 1 − 1/κ.
-        least = np.linalg.svd(joint, compute_uv=False)[-1] ** 2 if len(slopes) > len(sigma) else 0
-        if np.any(sigma**2 - least < SINGULAR):
-            raise IdentificationError("LIML is undefined: its likelihood has no finite maximum.")
-        shares = sigma**2 / (sigma**2 - least)
-        function = ordinary + operator.solve(RightHandSide(function=residual), shares)
-        dual = operator.adjoint.solve(RightHandSide(targets.means), shares * (1 - least))
-        return Fit(
-            estimator=self,
-            equations=equations,
-            targets=TargetVectors(targets.means),
-            estimates=targets.means.T @ function,
-            function=function,
-            dual=dual,
-            instruments=operator.z_basis.functions[:, : len(sigma)],
-            plugged=function,
-            terms=outcome_terms(equations.outcome.less(function), dual),
-        )
+        _released()

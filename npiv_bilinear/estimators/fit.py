@@ -8,6 +8,7 @@ from typing import Protocol, Self
 
 from ..blocks import Array, Block, Score
 from ..covariance.kinds import Covariance
+from ..covariance.statistics import Products
 from ..linalg.equations import Equations
 from ..linalg.moments import Moments
 from ..linalg.spaces import RightHandSide
@@ -124,6 +125,11 @@ class Fit:
         if self.plugged is not self.function:
             scores += (self.targets.means.T @ (self.plugged - self.function))[:, None]
         return scores
+
+    def textbook_score(self) -> Score:
+        """g·(y − h), which takes both equations to have solutions, and the targets as known."""
+        residual = self.equations.y - self.function
+        return Products(self.equations.moments, self.dual, residual[:, None])
 
     def repeats(self) -> Sequence[tuple[Array, Score]]:
         """The estimates and influence values of each repeat. Only a sample split has several."""

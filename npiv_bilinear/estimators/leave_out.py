@@ -1,107 +1,191 @@
-"""The jackknife estimator for many instruments, which keeps each row out of its own first stage."""
+"""First stages that leave each row, or each cluster, out.
+
+With M_W taking out the controls and M_Z the instruments too, the instrument is p = Gx, for
+G = M_W − D·M_Z, and D is whatever makes G's own blocks zero: for rows, diag(M_W)/diag(M_Z). A row
+that Z fits perfectly has no first stage but its own, and is left out altogether.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..blocks import Array, Block, Source, total
+from ..blocks import Array, Block, Indices, Mask, Source, Stored, by_rows, total
 from ..errors import IdentificationError
+from ..linalg.dummies import Span, batches, orthonormal
 from ..linalg.equations import Equations
 from ..linalg.spaces import RightHandSide
-from ..linalg.vectors import Functionals
+from ..problem import Problem
 from ..tolerances import FULL_LEVERAGE, SINGULAR
-from .fit import Fit, Product
 
 
-@dataclass(frozen=True)
-class Ujive:
-    """Kolesár's (2013) unbiased jackknife IV, with an error valid under heterogeneous effects.
+class Columns(NamedTuple):
+    """What UJIVE needs of each row.
 
-    A row's instrument is its leave-one-out prediction from Z, less that from the controls. The
-    outcome and the regressors enter net of the controls, so that adding a multiple of a control
-    to y changes nothing. The fit's dual is the controls' part alone, since those instruments are
-    not functions of Z.
+    Attributes
+    ----------
+    instruments, errors : ndarray
+        For each regressor x, p net of the controls, and M_Z·x.
+    variables, transposed : ndarray
+        The regressors and then y, net of the controls; and G' times those.
     """
 
-    rows: Source
-    name: ClassVar[str] = "ujive"
-
-    def fit(self, equations: Equations, targets: Functionals) -> Fit:
-        operator, controls = equations.operator, equations.operator.controls
-        regressors, count = operator.x_basis.functions, operator.x_basis.size
-        controlled, basis = controls.project(equations.outcome), operator.instruments.functions
-        both = np.column_stack([regressors, equations.y - controlled])
-        errors = regressors - operator.z_basis.project(RightHandSide(function=regressors))
-        jackknife = _Jackknife(basis, controls.size, regressors, errors, self.rows.nobs)
-
-        def sums(block: Block) -> Array:
-            functions = block.values(basis)
-            instruments, narrow, wide = jackknife.instruments(block, functions)
-            rows = [instruments, functions[: controls.size] * narrow, functions * wide]
-            return np.vstack(rows) @ block.weighted(block.values(both)).T
-
-        found = total(self.rows, sums) / self.rows.nobs
-        if np.linalg.cond(found[:count, :count]) > 1 / SINGULAR:
-            raise IdentificationError("UJIVE is undefined: no row's first stage has other rows.")
-        inverse = np.linalg.inv(found[:count, :count])
-        slopes = inverse @ found[:count, count]
-        function = controlled + regressors @ slopes
-        narrow, wide = np.split(found[count:] @ np.append(-slopes, 1), [controls.size])
-        residual, projected = equations.y - function, basis @ wide - controls.functions @ narrow
-        dual = controls.project(RightHandSide(targets.means))
-        mix = operator.x_basis.coordinates(RightHandSide(targets.means)).T @ inverse
-        return Fit(
-            estimator=self,
-            equations=equations,
-            targets=targets,
-            estimates=targets.means.T @ function,
-            function=function,
-            dual=dual,
-            instruments=operator.z_basis.functions[:, :count],
-            plugged=function,
-            terms=[Product(dual, residual), _JackknifeTerm(jackknife, mix, residual, projected)],
-        )
-
-
-@dataclass(frozen=True)
-class _Jackknife:
-    """`basis` is orthonormal for Z, its `controls` first; `errors` are those of the first stage."""
-
-    basis: Array
-    controls: int
-    regressors: Array
+    instruments: Array
     errors: Array
-    nobs: int
+    variables: Array
+    transposed: Array
 
-    def instruments(self, block: Block, functions: Array) -> tuple[Array, Array, Array]:
-        """The instruments, and 1/(1 − leverage) on the controls and on all of Z."""
-        squares = functions**2
-        narrow = block.weighted(squares[: self.controls].sum(axis=0)) / self.nobs
-        wide = narrow + block.weighted(squares[self.controls :].sum(axis=0)) / self.nobs
-        # A row alone in its cell of Z has no prediction from the others, and gets no instrument.
-        usable = wide < 1 - FULL_LEVERAGE
-        narrow, wide = (usable / np.where(usable, 1 - leverage, 1) for leverage in (narrow, wide))
-        return (
-            block.values(self.regressors) * narrow - block.values(self.errors) * wide,
-            narrow,
-            wide,
-        )
+
+class FirstStages(Protocol):
+    def __call__(self, block: Block) -> Columns: ...
+
+
+def first_stages(problem: Problem, clusters: Indices | None) -> FirstStages:
+    """For independent rows, or for the cluster of each row."""
+    if clusters is None and problem.effects is None:
+        return _ByBlock.of(problem.equations, problem.rows())
+    return _InMemory.of(problem, clusters)
+
+
+def _variables(equations: Equations) -> Array:
+    operator = equations.operator
+    y = equations.y - operator.controls.project(equations.outcome)
+    return np.column_stack([operator.x_basis.functions, y])
+
+
+def _leverage(block: Block, basis: Array, nobs: int) -> Array:
+    values = block.values(basis)
+    return block.weighted(np.einsum("ij,ij->j", values, values)) / nobs
 
 
 @dataclass(frozen=True)
-class _JackknifeTerm:
-    """The estimate solves x'G'e = 0, so a row counts through both Gx and G'e."""
+class _ByBlock:
+    """Independent rows with no absorbed effects, where all is a function of the row.
 
-    jackknife: _Jackknife
-    mix: Array
-    residual: Array
+    `controls` is orthonormal on the rows that are used, and `instruments` is so for all of Z.
+    `fitted` is the part of p that the controls explain, and `projected` that of D·`variables` in Z.
+    """
+
+    nobs: int
+    controls: Array
+    instruments: Array
+    variables: Array
+    errors: Array
+    fitted: Array
     projected: Array
 
-    def __call__(self, block: Block) -> Array:
-        jackknife, e = self.jackknife, block.values(self.residual)
-        instruments, narrow, wide = jackknife.instruments(block, block.values(jackknife.basis))
-        transposed = e * (narrow - wide) + block.values(self.projected)
-        return self.mix @ (instruments * e + block.values(jackknife.errors) * transposed)
+    @classmethod
+    def of(cls, equations: Equations, rows: Source) -> _ByBlock:
+        operator, nobs = equations.operator, rows.nobs
+        z, x, size = (
+            operator.instruments.functions,
+            operator.x_basis.functions,
+            operator.controls.size,
+        )
+        both = np.hstack([operator.controls.functions, _variables(equations)])
+
+        def products(block: Block) -> Array:
+            values = block.values(both) * (_leverage(block, z, nobs) < 1 - FULL_LEVERAGE)
+            return block.weighted(values[:size]) @ values.T
+
+        gram = total(rows, products) / nobs
+        values, vectors = np.linalg.eigh(gram[:, :size])
+        whitening = vectors[:, values > SINGULAR] / np.sqrt(values[values > SINGULAR])
+        controls = both[:, :size] @ whitening
+        variables = both[:, size:] - controls @ whitening.T @ gram[:, size:]
+        errors = x - operator.z_basis.project(RightHandSide(function=x))
+        raw = cls(nobs, controls, z, variables, errors, 0 * x, 0 * variables)
+
+        def sums(block: Block) -> Array:
+            found = raw(block)
+            scaled = np.vstack([found.instruments, found.variables - found.transposed])
+            return block.values(np.hstack([controls, z])) @ block.weighted(scaled).T
+
+        of_controls, of_z = np.split(total(rows, sums) / nobs, [controls.shape[1]])
+        fitted, projected = controls @ of_controls[:, : x.shape[1]], z @ of_z[:, x.shape[1] :]
+        return cls(nobs, controls, z, variables, errors, fitted, projected)
+
+    def __call__(self, block: Block) -> Columns:
+        leverages = (
+            _leverage(block, basis, self.nobs) for basis in (self.controls, self.instruments)
+        )
+        used, ratio = _ratio(*leverages)
+        variables, errors = block.values(self.variables) * used, block.values(self.errors)
+        instruments = variables[:-1] - ratio * errors - block.values(self.fitted) * used
+        transposed = (1 - ratio) * variables + block.values(self.projected) * used
+        return Columns(instruments, errors, variables, transposed)
+
+
+def _ratio(on_controls: Array, on_instruments: Array) -> tuple[Mask, Array]:
+    """The rows that are used, and their D."""
+    used = on_instruments < 1 - FULL_LEVERAGE
+    return used, used * (1 - on_controls) / np.where(used, 1 - on_instruments, 1)
+
+
+@dataclass(frozen=True)
+class _InMemory:
+    """Absorbed effects or clusters, which tie the rows to each other."""
+
+    columns: list[Stored]
+
+    def __call__(self, block: Block) -> Columns:
+        return Columns(*(column(block) for column in self.columns))
+
+    @classmethod
+    def of(cls, problem: Problem, clusters: Indices | None) -> _InMemory:
+        operator, rows = problem.equations.operator, problem.rows()
+        root = np.sqrt(by_rows(rows, lambda block: block.weighted(np.ones(block.size))) / rows.nobs)
+
+        def scaled(functions: Array) -> Array:
+            return (by_rows(rows, lambda block: block.values(functions)) * root).T
+
+        effects = [] if problem.effects is None else problem.effects.codes
+        z = Span.of(effects, scaled(operator.instruments.functions), root)
+        used = z.leverage < 1 - FULL_LEVERAGE
+        w = Span.of(effects, scaled(operator.controls.functions) * used[:, None], root * used)
+        variables = w.residuals(scaled(_variables(problem.equations)) * used[:, None])
+        errors = z.residuals(variables[:, :-1])
+        own: Sequence[Array]
+        if clusters is None:
+            ratio = _ratio(w.leverage, z.leverage)[1][:, None]
+            own = variables[:, :-1] - ratio * errors, variables, ratio * variables
+        else:
+            own = _by_cluster(w, z, variables, errors, clusters, used)
+        transposed = w.residuals(own[1]) - z.residuals(own[2])
+        found = w.residuals(own[0]), errors, variables, transposed
+        return cls([Stored(values.T / root) for values in found])
+
+
+def _by_cluster(
+    w: Span, z: Span, variables: Array, errors: Array, clusters: Indices, used: Mask
+) -> tuple[Array, Array, Array]:
+    """p, and A and D' times the variables, where G = A·M_W − D·M_Z.
+
+    A removes from a cluster the instruments that vary in no other, such as a judge of its own.
+    """
+    instruments, kept, scaled = (np.zeros_like(like) for like in (errors, variables, variables))
+    lost = 0
+    for rows in batches(clusters, np.flatnonzero(used)):
+        values, vectors = z.own_hat(rows, clusters).eigen()
+        alone, controls = values > 1 - FULL_LEVERAGE, w.own_hat(rows, clusters)
+        gains = np.where(alone, -1, values / np.where(alone, 1, 1 - values))[:, None]
+        removed = orthonormal(vectors[:, alone] - controls.fitted(vectors[:, alone]))
+        lost += removed.shape[1]
+
+        left_out = errors[rows] + vectors @ (gains * (vectors.T @ errors[rows]))
+        own = variables[rows, :-1] - left_out + controls.fitted(left_out)
+        instruments[rows] = own - removed @ (removed.T @ own)
+        kept[rows] = variables[rows] - removed @ (removed.T @ variables[rows])
+        net = kept[rows] - controls.fitted(kept[rows])
+        scaled[rows] = net + vectors @ (gains * (vectors.T @ net))
+    if lost >= z.rank - np.count_nonzero(~used) - w.rank:
+        raise IdentificationError(
+            "UJIVE takes each cluster's first stage from the other clusters, and they say nothing "
+            "of it: each instrument belongs to one cluster, as when judges are the clusters. If "
+            "the first stage's errors are independent within clusters, fit without them, and then "
+            "call get_robustcov_results('cluster', groups=...)."
+        )
+    return instruments, kept, scaled

@@ -12,12 +12,13 @@ from ..covariance.kinds import Covariance, Variance
 from ..covariance.statistics import Pending
 from ..errors import IdentificationError
 from ..estimation import Estimation
-from ..estimators.classical import LeastSquares, Liml, LinearTwoStage
+from ..estimators.classical import LeastSquares, LinearTwoStage
 from ..estimators.completion import Completion
 from ..estimators.debiased import Debiased, DebiasedFit
 from ..estimators.filters import Truncation
 from ..estimators.fit import Estimator
-from ..estimators.leave_out import Ujive
+from ..estimators.liml import Liml
+from ..estimators.ujive import Ujive
 from ..linalg.vectors import TargetVectors
 from ..tolerances import CANCELLED
 from .default import Inference
@@ -56,11 +57,14 @@ def compare(
         rows["linear_completion"] = row(Completion(run.debiased))
     if which is None and equations.linear_regressors:
         with suppress(IdentificationError):
-            rows["liml"] = textbook_error(Liml().fit(equations, targets), conventional, "diagonal")
+            # Without the allowance for leverage, this row has the error of other packages.
+            measure = influence_error if covariance.leveraged else textbook_error
+            rows["liml"] = measure(Liml().fit(equations, targets), covariance, "diagonal")
         if not (covariance.dependent or equations.absorbed):
             with suppress(IdentificationError):
-                ujive = Ujive(covariance.rows).fit(equations, targets)
-                rows["ujive"] = influence_error(ujive, conventional, "diagonal")
+                rows["ujive"] = row(Ujive.of(run.problem, covariance))
+    if run.classical:
+        rows[run.estimator.name] = Pending.ready(own)
     found = dict(zip(rows, covariance.run(Pending.all(list(rows.values()))), strict=True))
     plain_cutoff = isinstance(tuning.filter, Truncation) and not (run.plan or run.completed)
     if inference.bias_corrected and plain_cutoff:
@@ -72,7 +76,7 @@ def own_row(run: Estimation) -> str:
     """The row of the comparison that is this very fit."""
     if not run.equations.instrumented:
         return LeastSquares.name
-    return run.estimator.name if run.equations.has_sieve else run.debiased.name
+    return run.estimator.name if run.equations.has_sieve or run.classical else run.debiased.name
 
 
 def _aliases(run: Estimation) -> set[str]:

@@ -23,6 +23,7 @@ from .first_stage_bias import LeaveOut, leave_out
 from .intervals import Hull, Interval
 
 MANY = "the bias from many instruments"
+DISAGREE = "instruments that are many, or that disagree"
 UNSEEN = "the part of the curve that the instruments do not reach"
 
 
@@ -51,6 +52,8 @@ def infer(run: Estimation, matrix: Array | None = None) -> Pending[Inference]:
     own = estimates(fit, covariance)
     if covariance.conventional or not (equations.has_y and equations.instrumented):
         return own.then(lambda found: Inference(found, Hull(found.wald())))
+    if run.classical:
+        return Pending.all([own, infer(run.by_two_stage(), matrix)]).then(_beside_two_stage)
     cut = equations.has_sieve and rank < equations.operator.x_basis.size
     cut |= equations.has_sieve and run.problem.sieve_was_chosen
     unseen: Pending[list[Estimates]] = Pending.ready([])
@@ -73,6 +76,14 @@ def infer(run: Estimation, matrix: Array | None = None) -> Pending[Inference]:
 
     left_out = leave_out(equations, rank, fit.targets.means, covariance)
     return Pending.all([own, left_out, unseen]).then(finish)
+
+
+def _beside_two_stage(parts: list) -> Inference:
+    """LIML, GMM and UJIVE also hold the leave-out interval, and need a first stage as 2SLS does."""
+    found, two_stage = parts
+    corrected, hull = two_stage.bias_corrected, two_stage.intervals
+    others = [corrected.wald(DISAGREE)] if corrected else hull.others
+    return Inference(found, Hull(found.wald(), others, hull.relevance), corrected)
 
 
 def _corrected(found: Estimates, left_out: LeaveOut) -> Estimates:

@@ -11,7 +11,7 @@ from ..blocks import Array, Indices
 from ..covariance.hat import Hat
 from ..covariance.kinds import Covariance, Variance
 from ..covariance.leverage import leveraged_variance
-from ..covariance.statistics import Pending, Products, Shape
+from ..covariance.statistics import Pending, Shape
 from ..estimators.fit import Fit
 from .intervals import Interval
 
@@ -60,14 +60,8 @@ def influence_error(fit: Fit, covariance: Covariance, shape: Shape) -> Pending[E
     return combined.then(lambda variance: Estimates.of(fit, variance, covariance))
 
 
-def textbook_score(fit: Fit) -> Products:
-    """g·(y − h), which takes both equations to have solutions, and the targets as known."""
-    residual = fit.equations.y - fit.function
-    return Products(fit.equations.moments, fit.dual, residual[:, None])
-
-
 def textbook_error(fit: Fit, covariance: Covariance, shape: Shape) -> Pending[Estimates]:
-    variance = covariance.variance(textbook_score(fit), fit.equations.df_resid, shape)
+    variance = covariance.variance(fit.textbook_score(), fit.equations.df_resid, shape)
     return variance.then(lambda found: Estimates.of(fit, found, covariance))
 
 

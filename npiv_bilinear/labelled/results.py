@@ -35,7 +35,7 @@ from ..inference.combinations import combine
 from ..inference.companions import Companions, companions
 from ..inference.comparison import compare, own_row
 from ..inference.default import Inference, infer
-from ..inference.errors import Estimates, textbook_score
+from ..inference.errors import Estimates
 from ..inference.intervals import breakdown
 from ..inference.prediction import function_covariance
 from ..problem import Problem
@@ -327,7 +327,7 @@ class Results(ResultsWrapper):
         """Each row's influence value, n·∂Ψ̂/∂log w, or its centred score where (19) is the error."""
         index = self._problem.sample("influence").index
         fit = self.run.fit
-        score = textbook_score(fit) if self.run.covariance.textbook else fit.influence
+        score = fit.textbook_score() if self.run.covariance.textbook else fit.influence
         values = by_rows(self._problem.rows(), lambda block: block.weighted(score(block)))
         return pd.DataFrame(values.reshape(-1, len(index)).T, index, self._problem.names)
 
@@ -345,7 +345,7 @@ class Results(ResultsWrapper):
 
         Under sample splitting, a dict of those that score each fold; with repeats, a list of dicts.
         """
-        problem, fit = self._problem, self.run.fit
+        problem, fit = self._problem, self.run.of_the_paper("nuisances")[1]
         problem.require_levels("nuisances")
         if not isinstance(fit, SplitFit):
             return NuisanceFunctions(problem, fit.nuisances)

@@ -167,4 +167,6 @@ def plot_sensitivity(
 
 def _nuisances(results: Results) -> NuisanceFunctions:
     """Those of the whole sample, also under sample splitting."""
-    return NuisanceFunctions(results.run.problem, results.run.fit.nuisances)
+    return NuisanceFunctions(
+        results.run.problem, results.run.of_the_paper("This plot")[1].nuisances
+    )

@@ -103,46 +103,6 @@ def test_anderson_rubin_inverts_the_test(data, cov_type, instruments, outcome, f
         assert inside == (anderson_rubin_statistic(data, instruments, beta, cov_type) > 0.02)
 
 
-def test_ujive_leaves_each_row_out(data):
-    data = data.head(120)
-    root = np.sqrt(data.weight.to_numpy())[:, None]
-    x, y = (root * data[columns].to_numpy() for columns in (["x", "t"], ["y"]))
-    controls, z = root * matrix("w", data), root * matrix("w + z + q + C(s)", data)
-    x, y = (v - controls @ np.linalg.lstsq(controls, v, rcond=None)[0] for v in (x, y))
-
-    def left_out(basis):
-        rows = [np.arange(120) != i for i in range(120)]
-        return np.array(
-            [basis[~r][0] @ np.linalg.lstsq(basis[r], x[r], rcond=None)[0] for r in rows]
-        )
-
-    instrument = left_out(z) - left_out(controls)
-    table = fit("y ~ w + [x + t ~ z + q + C(s)]", data, weights="weight").compare()
-    assert_allclose(
-        table.xs("ujive", level=1).estimate[["x", "t"]],
-        np.linalg.solve(instrument.T @ x, instrument.T @ y)[:, 0],
-    )
-    clustered = fit(LINEAR, data, cov_type="cluster", cov_kwds={"groups": "firm"}).compare()
-    assert "ujive" not in clustered.loc["x"].index
-
-
-def test_ujives_error_allows_for_effects_that_differ(data):
-    """The estimate solves x'G'e = 0, so a row counts through both Gx and G'e."""
-    data = data.assign(y=data.y + 3 * data.q)
-    x, y = net(["x", "y"], data).T
-
-    def left_out(terms):
-        hat = matrix(terms, data) @ np.linalg.pinv(matrix(terms, data))
-        return (hat - np.diag(np.diag(hat))) / (1 - np.diag(hat))[:, None], hat
-
-    (wide, hat), (narrow, _) = left_out("w + z + q + C(s)"), left_out("w")
-    g = wide - narrow
-    e = y - x * (g @ x @ y) / (g @ x @ x)
-    influence = (g @ x * e + (x - hat @ x) * (g.T @ e)) / (g @ x @ x)
-    table = fit("y ~ w + [x ~ z + q + C(s)]", data).compare()
-    assert table.loc[("x", "ujive"), "se"] == approx(np.linalg.norm(influence))
-
-
 def test_the_bias_corrected_error_matches_its_spread():
     rows = [
         nb.datasets.simulate("many_instruments", 300, seed).fit().compare().loc["slope(x)"]

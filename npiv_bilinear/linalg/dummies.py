@@ -1,0 +1,213 @@
+"""Exact projections on sets of dummies with thousands of levels, and the leverage in them.
+
+The largest set is taken out by cell means. What it leaves of the others has a sparse Gram matrix,
+the Schur complement, which falls apart into one block for each connected component. Every vector
+here has a row of the data in each of its rows, scaled by the root of that row's weight.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lapack
+from scipy.sparse.csgraph import connected_components
+
+from ..blocks import Array, Indices
+from ..errors import LimitError
+from ..tolerances import DEPENDENT_DUMMY, SINGULAR
+
+# Small components, and small clusters, are joined up to this size, which saves calls.
+_BATCH = 128
+# The numbers in a working array, and in the largest that is allowed (half a gigabyte).
+_WORKING, _MOST = 2**21, 2**26
+
+
+class Dummies:
+    """The span of some sets of dummies, given as `codes`. A row whose `root` is zero is absent."""
+
+    def __init__(self, codes: Sequence[Indices], root: Array) -> None:
+        sets = sorted(codes, key=lambda own: -int(own.max()))
+        self._cells = sets[0] if sets else np.zeros(len(root), dtype=int)
+        self._first = _normalised([self._cells], root if sets else 0 * root)
+        rest = _normalised(sets[1:], root)
+        shared = (self._first.T @ rest).tocsr()
+        gram, explained = rest.T @ rest, shared.T @ shared
+        labels = connected_components(gram + explained)[1] if sets[1:] else np.zeros(0, dtype=int)
+        order = np.argsort(labels, kind="stable")
+        self._rest, self._shared = rest[:, order], shared[:, order]
+        schur = (gram - explained).tocsr()[order][:, order]
+        self._inverses: list[tuple[slice, Array]] = []
+        self.rank = len(np.unique(self._cells[self._first.data > 0]))
+        for part in _runs(np.bincount(labels)):
+            size = part.stop - part.start
+            _check_size(size * size, f"{size:,} levels of the effects are linked to each other")
+            inverse, rank = _generalized_inverse(schur[part, part].toarray())
+            self._inverses.append((part, inverse))
+            self.rank += rank
+
+    def _within(self, values: Array) -> Array:
+        return values - self._first @ (self._first.T @ values)
+
+    def residuals(self, values: Array) -> Array:
+        values = self._within(values)
+        sums = self._rest.T @ values
+        for part, inverse in self._inverses:
+            sums[part] = inverse @ sums[part]
+        return values - self._within(self._rest @ sums)
+
+    def leverage(self) -> Array:
+        """a² + (b − a·c)'S⁺(b − a·c) for each row (a, b), where c is its cell's mean of b."""
+        a, count = self._first.data, len(self._cells)
+        places, entries = self._rest.indices.reshape(count, -1), self._rest.data.reshape(count, -1)
+        found, by_column = a**2, self._shared.tocsc()
+        for part, inverse in self._inverses:
+            shared = by_column[:, part].tocsr()
+            used = np.flatnonzero(np.diff(shared.indptr))
+            for cells in np.array_split(used, 1 + len(used) * len(inverse) // _WORKING):
+                position = np.full(shared.shape[0], len(cells))
+                position[cells] = np.arange(len(cells))
+                rows = np.flatnonzero((position[self._cells] < len(cells)) & (a > 0))
+                at, b, columns = (
+                    position[self._cells[rows]],
+                    entries[rows],
+                    places[rows] - part.start,
+                )
+                means = shared[cells]
+                solved = means @ inverse
+                pairs = inverse[columns[:, :, None], columns[:, None]]
+                found[rows] += np.einsum("ij,ijk,ik->i", b, pairs, b)
+                found[rows] -= 2 * a[rows] * np.sum(b * solved[at[:, None], columns], axis=1)
+                found[rows] += a[rows] ** 2 * means.multiply(solved).sum(axis=1)[at]
+        return found
+
+    def factors(self, rows: Indices) -> tuple[Array, Array]:
+        """F and G, as narrow as these rows allow, such that their block of the hat is GF'."""
+        cells, local = np.unique(self._cells[rows], return_inverse=True)
+        shared, own = self._shared[cells], self._rest[rows]
+        columns = np.union1d(shared.indices, own.indices)
+        _check_size(
+            len(rows) * (len(cells) + len(columns)),
+            f"A cluster has {len(rows):,} rows and {len(cells) + len(columns):,} dummies",
+        )
+        a = self._first.data[rows, None]
+        first = a * (local[:, None] == np.arange(len(cells)))
+        rest = own[:, columns].toarray() - a * shared[:, columns].toarray()[local]
+        solved = np.empty_like(rest)
+        for part, inverse in self._inverses:
+            inside = slice(*np.searchsorted(columns, [part.start, part.stop]))
+            if len(at := columns[inside] - part.start):
+                solved[:, inside] = rest[:, inside] @ inverse[np.ix_(at, at)]
+        return np.hstack([first, rest]), np.hstack([first, solved])
+
+
+@dataclass(frozen=True)
+class Span:
+    """Dummies, and an orthonormal `basis` for what they leave of some other columns."""
+
+    dummies: Dummies
+    basis: Array
+
+    @classmethod
+    def of(cls, codes: Sequence[Indices], columns: Array, root: Array) -> Span:
+        """The `columns` must have norms of about 1."""
+        dummies = Dummies(codes, root)
+        return cls(dummies, orthonormal(dummies.residuals(columns)))
+
+    @property
+    def rank(self) -> int:
+        return self.dummies.rank + self.basis.shape[1]
+
+    def residuals(self, values: Array) -> Array:
+        return self.dummies.residuals(values) - self.basis @ (self.basis.T @ values)
+
+    @cached_property
+    def leverage(self) -> Array:
+        return self.dummies.leverage() + np.einsum("ij,ij->i", self.basis, self.basis)
+
+    def own_hat(self, rows: Indices, clusters: Indices) -> OwnHat:
+        """For one of `batches`."""
+        right, left = (np.hstack([part, self.basis[rows]]) for part in self.dummies.factors(rows))
+        if len(rows) > right.shape[1] and clusters[rows[0]] == clusters[rows[-1]]:
+            return OwnHat(left, right)
+        same = clusters[rows, None] == clusters[rows]
+        return OwnHat(left @ right.T * same, np.eye(len(rows)))
+
+
+@dataclass(frozen=True)
+class OwnHat:
+    """The hat matrix on some rows, `left` times `right` transposed, with zeros between clusters."""
+
+    left: Array
+    right: Array
+
+    def fitted(self, values: Array) -> Array:
+        return self.left @ (self.right.T @ values)
+
+    def eigen(self) -> tuple[Array, Array]:
+        """Its eigenvalues and eigenvectors, less some whose value is zero."""
+        if self.left.shape[0] == self.left.shape[1]:
+            return np.linalg.eigh(self.left)
+        basis, upper = np.linalg.qr(self.right)
+        values, vectors = np.linalg.eigh(basis.T @ self.left @ upper.T)
+        return values, basis @ vectors
+
+
+def batches(clusters: Indices, rows: Indices) -> Iterator[Indices]:
+    """`rows` in the order of their clusters: one large cluster at a time, or a few small ones."""
+    rows = rows[np.argsort(clusters[rows], kind="stable")]
+    return (rows[part] for part in _runs(np.bincount(clusters[rows])))
+
+
+def orthonormal(columns: Array) -> Array:
+    """A basis for what is left of columns that had norms of about 1."""
+    basis, values, _ = np.linalg.svd(columns, full_matrices=False)
+    return basis[:, values**2 > SINGULAR]
+
+
+def _runs(sizes: Indices) -> Iterator[slice]:
+    """Consecutive groups of the given sizes, with the small ones joined."""
+    start = stop = 0
+    for size in sizes.tolist():
+        if stop > start and stop + size - start > _BATCH:
+            yield slice(start, stop)
+            start = stop
+        stop += size
+    if stop > start:
+        yield slice(start, stop)
+
+
+def _normalised(sets: Sequence[Indices], root: Array) -> sparse.csr_array:
+    """The dummies with norm 1, and with one stored entry for each row and set."""
+    starts = np.cumsum([0, *(int(codes.max()) + 1 for codes in sets)])
+    places, entries = np.empty((len(root), len(sets)), dtype=int), np.empty((len(root), len(sets)))
+    for i, codes in enumerate(sets):
+        norms = np.sqrt(np.bincount(codes, root**2))
+        places[:, i], entries[:, i] = starts[i] + codes, root / np.where(norms > 0, norms, 1)[codes]
+    pointers = np.arange(len(root) + 1) * len(sets)
+    return sparse.csr_array((entries.ravel(), places.ravel(), pointers), (len(root), starts[-1]))
+
+
+def _generalized_inverse(gram: Array) -> tuple[Array, int]:
+    """The inverse for as many columns as are independent, with zeros for the rest; and how many."""
+    if gram.diagonal().max() <= DEPENDENT_DUMMY:
+        return 0 * gram, 0
+    upper, pivots, rank, _ = lapack.dpstrf(gram.T, tol=DEPENDENT_DUMMY, overwrite_a=True)
+    upper[rank:], upper[:, rank:] = 0, 0
+    np.fill_diagonal(upper[rank:, rank:], 1)
+    inverse = np.triu(lapack.dpotri(upper, overwrite_c=True)[0])
+    inverse[rank:] = 0
+    inverse += np.triu(inverse, 1).T
+    back = np.argsort(pivots)
+    return inverse.take(back, axis=0).take(back, axis=1), rank
+
+
+def _check_size(count: int, what: str) -> None:
+    if count > _MOST:
+        raise LimitError(
+            f"{what}, which is too many to find each row's leverage. Use coarser effects, or "
+            "smaller clusters."
+        )
