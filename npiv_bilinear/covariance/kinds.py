@@ -273,10 +273,15 @@ class Clustered(Covariance):
 
 @dataclass(frozen=True, kw_only=True)
 class Serial(Covariance):
-    """Dependence over time, with Bartlett weights up to `maxlags`. `dates` are whole numbers."""
+    """Dependence over time, with Bartlett weights up to `maxlags`.
+
+    `dates` are whole numbers, of which `periods` differ. Rows of one date are summed first, which
+    in a panel is Driscoll and Kraay's error.
+    """
 
     maxlags: int
     dates: Indices
+    periods: int
     name: str = "HAC"
 
     @property
@@ -285,6 +290,16 @@ class Serial(Covariance):
 
     def describe(self, variance: Variance) -> str:
         return f"HAC ({self.maxlags} lags)"
+
+    def df(self, variance: Variance, df_resid: int) -> Array:
+        return super().df(variance, min(df_resid, self.periods - 1))
+
+    def scaled(self, score: Score, df_resid: int, shape: Shape = "full") -> Pending[Variance]:
+        """With the factor of clusters by date, which is n/(n − k) if each row has its own."""
+        factor = self.periods / (self.periods - 1) * (self.rows.nobs - 1) / df_resid
+        return self.plain(score, shape).then(
+            lambda found: Variance(factor * found.matrix, (), factor)
+        )
 
     def without_rows(self) -> Self:
         return replace(super().without_rows(), dates=self.dates[:0].copy())

@@ -7,10 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..blocks import Grouping, Indices
-from ..errors import OptionError, check_choice, check_count, listing
+from ..errors import DataError, OptionError, check_choice, check_count, listing
 from ..formula.groupings import name_of, ways
+from ..formula.sample import Sample
 from ..problem import Problem
 from .absorbed import cell_leverage, counted_rank, crossing
 from .kinds import Clustered, Covariance, Homoskedastic, Serial, in_memory
@@ -47,14 +49,31 @@ def _clustered(problem: Problem, groups: Any, use_correction: bool | None = None
     return Clustered(clusters=clusters, nested=nested, names=names, **shared)
 
 
-def _serial(problem: Problem, maxlags: int, use_correction: bool | None = None) -> Covariance:
-    rows = problem.rows()
-    in_memory(rows, "cov_type='HAC'")
+def _serial(
+    problem: Problem, maxlags: int, time: Any = None, use_correction: bool | None = None
+) -> Covariance:
+    dates = _dates(problem.sample("cov_type='HAC'"), time)
     check_count("maxlags", maxlags, 0)
-    if maxlags >= rows.nobs:
-        raise OptionError(f"maxlags must be less than the {rows.nobs} rows of the sample.")
+    if max(maxlags, 1) > (span := int(dates.max())):
+        raise OptionError(
+            f"HAC needs several periods, and maxlags must be less than the {span + 1:,} that the "
+            "sample spans."
+        )
     shared = _shared(problem, _effects(problem), use_correction, False)
-    return Serial(maxlags=int(maxlags), dates=np.arange(rows.nobs), **shared)
+    periods = len(np.unique(dates))
+    return Serial(maxlags=int(maxlags), dates=dates, periods=periods, **shared)
+
+
+def _dates(sample: Sample, time: Any) -> Indices:
+    """Those of `time`, or of a date index. Without either, the rows count as consecutive."""
+    try:
+        dates = sample.times(time)
+    except DataError:
+        if time is not None or sample.index.hasnans:
+            raise
+        # An index with no regular frequency still gives the order.
+        dates = pd.factorize(sample.index, sort=True)[0]
+    return np.arange(sample.nobs) if dates is None else dates
 
 
 def _nonrobust(problem: Problem) -> Covariance:
@@ -73,7 +92,7 @@ def _hc1(problem: Problem) -> Covariance:
 _KINDS: dict[str, tuple[Any, set[str], set[str]]] = {
     "robust": (_robust, set(), {"use_correction"}),
     "cluster": (_clustered, {"groups"}, {"use_correction"}),
-    "HAC": (_serial, {"maxlags"}, {"use_correction"}),
+    "HAC": (_serial, {"maxlags"}, {"time", "use_correction"}),
     "nonrobust": (_nonrobust, set(), set()),
     "HC0": (_hc0, set(), set()),
     "HC1": (_hc1, set(), set()),
@@ -92,7 +111,7 @@ def choose_covariance(
         takes = listing(sorted(needed | optional)) or "none"
         raise OptionError(
             f"cov_type={name!r} has no option {listing(sorted(unknown))}; it takes {takes}. "
-            "'groups' goes with cov_type='cluster', and 'maxlags' with cov_type='HAC'."
+            "'groups' goes with cov_type='cluster', and 'maxlags' and 'time' with 'HAC'."
         )
     for option in needed:
         if options.get(option) is None:

@@ -1,0 +1,50 @@
+"""HAC with dates, against a double sum over the rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from literal import LINEAR, assert_same, fit, matrix, two_stage
+from numpy.testing import assert_allclose
+
+import npiv_bilinear as nb
+
+
+def hac(data, **options):
+    return fit(LINEAR, data, weights="weight", cov_type="HAC", cov_kwds={"maxlags": 3, **options})
+
+
+@pytest.mark.parametrize("periods", [60, 900])
+def test_rows_in_any_order_with_gaps_and_shared_dates(data, periods):
+    time = np.random.default_rng(0).integers(0, periods, len(data))
+    time += 50 * (time > 30)
+    x, z = matrix("w + x", data), matrix("w + z + q", data)
+    influence = two_stage(data.y.to_numpy(), x, z, data.weight.to_numpy())[1] / len(data)
+    right = influence.T @ np.maximum(1 - np.abs(time - time[:, None]) / 4, 0) @ influence
+    assert_allclose(hac(data, time=time, use_correction=False).cov_params(), right)
+    count = len(set(time))
+    scaled = hac(data.assign(date=time), time="date", use_correction=True)
+    assert_allclose(scaled.cov_params(), right * count / (count - 1) * 399 / 397)
+
+
+def test_without_lags_the_dates_are_clusters(data):
+    found = hac(data, time="year", maxlags=0)
+    right = fit(LINEAR, data, weights="weight", cov_type="cluster", cov_kwds={"groups": "year"})
+    assert_same(found, right)
+    assert_allclose(found.conf_int(), right.conf_int())
+
+
+def test_a_date_index_gives_the_dates(data):
+    data = data.assign(step=np.arange(400), y=data.y.mask(data.index % 5 == 0))
+    dated = data.set_axis(pd.date_range("1990", periods=400, freq="MS"))
+    assert_same(hac(dated.sample(frac=1, random_state=0)), hac(data, time="step"))
+    # With no dates, or no regular ones, the rows that remain are consecutive.
+    consecutive = hac(data.dropna(), time=np.arange(320))
+    assert_same(hac(data), consecutive)
+    seconds = np.cumsum(np.random.default_rng(0).integers(7, 1000, 400))
+    irregular = data.set_axis(pd.to_datetime(seconds, unit="s"))
+    assert_same(hac(irregular.sample(frac=1, random_state=0)), consecutive)
+
+
+def test_the_lags_must_fit_in_the_span(data):
+    with pytest.raises(nb.OptionError, match="less than the 2 that"):
+        hac(data, time="a")
