@@ -2,8 +2,8 @@
 
 A regression bends toward a unit of leverage h, so that unit's residual understates its error, and
 its influence is scaled up by 1/√(1 − h), as in HC2. And if a few units hold most of a target's
-dual g, its variance is estimated from those few: with their shares γ of Σg², the degrees of
-freedom are 1/Σγ².
+dual g, its variance is estimated from those few: with their shares γ of Σg², they count as
+1/Σγ² equal units, and the degrees of freedom are one fewer.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ def leveraged_variance(score: Score, duals: Array, hat: Hat, shape: Shape) -> Pe
         matrix = squares.combined() if full else diagonal
         if full:
             np.fill_diagonal(matrix, diagonal)
-        df = 1 / np.clip(concentration, 1 / hat.moments.nobs, 1)
+        df = 1 / np.clip(concentration, 1 / hat.moments.nobs, 1 / 2) - 1
         return Variance(matrix, totals.clusters, own_df=df)
 
     return Pending.of(statistic).then(finish)

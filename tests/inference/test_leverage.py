@@ -60,8 +60,8 @@ def test_against_the_hat_matrix(data, kind):
         variance = max(one[0] + other[0] - both[0], one[0], other[0])
         concentration = max(one[1], other[1])
     res = fit(LINEAR, data, weights="weight", **options)
-    assert [res.bse["x"] ** 2, res.df["x"]] == approx([variance, 1 / concentration])
-    half = stats.t.ppf(0.975, 1 / concentration) * np.sqrt(variance)
+    assert [res.bse["x"] ** 2, res.df["x"]] == approx([variance, 1 / concentration - 1])
+    half = stats.t.ppf(0.975, 1 / concentration - 1) * np.sqrt(variance)
     assert res.conf_int(method="wald").loc["x", 1] == approx(res.params["x"] + half)
 
 
