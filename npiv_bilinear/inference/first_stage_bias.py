@@ -189,8 +189,10 @@ class _OwnTerms(Statistic):
 
         Last come the coefficients of the leave-out's variance, which is quadratic in the shift.
         """
-        spare = self.hat.directions.shape[1] > len(self.mix)
-        # The controls have taken their share of each own term already.
+        # An exactly identified fit has next to no bias, so only the spare instruments count. The
+        # controls have taken their share of each own term already.
+        instruments = self.hat.directions.shape[1]
+        spare = (instruments - len(self.mix)) / max(instruments - 1, 1)
         scale = spare / (1 - np.minimum(units.controls, SATURATED))
         xx, xe, vx, ve = (term * scale for term in units[:4])
         first_stage = units.controls + units.instruments
