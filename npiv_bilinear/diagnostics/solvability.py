@@ -64,7 +64,13 @@ def secondary_tests(
         return scores
 
     def finish(found: Variance) -> list[HypothesisTest]:
-        pairs = zip(means, found.matrix, strict=True)
-        return [HypothesisTest.of_mean(mean, Variance(own, found.clusters)) for mean, own in pairs]
+        # Where a⊥ is zero to rounding, so may its scores be, and their ratio means nothing.
+        nonzero = equations.undetermined(targets.means, beyond)
+        return [
+            HypothesisTest.of_mean(mean, Variance(own, found.clusters))
+            if tested
+            else HypothesisTest.chi2(0, len(mean), 0.0)
+            for mean, own, tested in zip(means, found.matrix, nonzero, strict=True)
+        ]
 
     return covariance.plain(score, "blocks").then(finish)
