@@ -159,7 +159,8 @@ def estimate(
     if crossfit is None:
         fit = estimator.fit(equations, problem.vectors)
     else:
-        splitting = Splitting(estimator, crossfit, regularization, covariance)
+        columns = problem.design.matrix.names
+        splitting = Splitting(estimator, crossfit, regularization, covariance, columns)
         fit = splitting.fit(equations, problem.vectors)
     return Estimation(
         problem, _suited(covariance, assume_solvable), tuning, debiased, estimator, fit

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..blocks import Array, Block, Indices, Mask, Score
 from ..covariance.kinds import Covariance, in_memory
-from ..errors import IdentificationError, OptionError, check_count
+from ..errors import IdentificationError, OptionError, check_count, listing
 from ..linalg.equations import Equations
 from ..linalg.moments import Moments, by_fold, gather, pool
 from ..linalg.vectors import TargetVectors
@@ -21,6 +21,8 @@ from .tuning import RankTest, choose_filter
 
 # For each fold that is scored, the folds behind each of the three stages of learning.
 Schedule = dict[int, list[tuple[int, ...]]]
+# Training folds must hold this much of the rows that they would hold if all folds were equal.
+_LEAST_TRAINING = 0.5
 
 
 @dataclass(frozen=True)
@@ -164,12 +166,16 @@ class _MixedSplits(DebiasedFit):
 
 @dataclass(frozen=True)
 class Splitting:
-    """The `inner` estimator, with `regularization` tuned anew on the rows that learn h and g."""
+    """The `inner` estimator, with `regularization` tuned anew on the rows that learn h and g.
+
+    The `columns` of the model matrix are named for messages.
+    """
 
     inner: Debiased | Completion
     plan: Plan
     regularization: Regularization
     covariance: Covariance
+    columns: Sequence[str]
 
     def fit(self, equations: Equations, targets: TargetVectors) -> SplitFit:
         if not isinstance(self.plan, Plan):
@@ -188,9 +194,11 @@ class Splitting:
     def _split(self, equations: Equations, targets: TargetVectors, labels: Indices) -> Split:
         moments = gather(self.covariance.rows, len(equations.moments.noise), labels)
         schedule = self.plan.schedule()
+        training = sorted({folds for own in schedule.values() for folds in own})
+        _check_balance(np.array([own.nobs for own in moments]), training)
         stages = {
-            folds: _stage(equations, targets, pool([moments[fold] for fold in folds]))
-            for folds in {folds for own in schedule.values() for folds in own}
+            folds: self._stage(equations, targets, pool([moments[fold] for fold in folds]))
+            for folds in training
         }
         fits = {
             held: self._learn([stages[folds] for folds in own], labels, own[0])
@@ -214,22 +222,41 @@ class Splitting:
         test = RankTest(stages[0].equations, self.covariance, inside)
         return self.inner.refiltered(choose_filter(test, self.regularization)).learn(stages)
 
+    def _stage(self, whole: Equations, targets: TargetVectors, moments: Moments) -> Stage:
+        equations, local = whole.on(moments), targets.on(moments)
+        operator = equations.operator
+        if (
+            equations.free_rows <= max(operator.z_basis.size, operator.x_basis.size)
+            or not operator.rank
+            or not local.subgroup_shares.all()
+        ):
+            raise IdentificationError(
+                "A training fold is too small for this model, or lacks a subgroup that a target "
+                "needs. Name fewer targets, use a smaller model, or use crossfit=None."
+            )
+        # On the rows of a level that training never saw, h and g would be arbitrary.
+        if lost := np.setdiff1d(_kept(whole), _kept(equations)).tolist():
+            raise IdentificationError(
+                "A training fold lacks a level that other rows have, and so cannot predict them: "
+                f"it does not determine {listing(self.columns[column] for column in lost)}. That "
+                "happens when a level is rare, or lies within one cluster. Merge or drop such "
+                "levels, or use crossfit=None."
+            )
+        return Stage(equations, local)
 
-def _stage(whole: Equations, targets: TargetVectors, moments: Moments) -> Stage:
-    equations, local = whole.on(moments), targets.on(moments)
-    operator = equations.operator
-    lost = ~np.isin(operator.regressors.dropped, whole.operator.regressors.dropped)
-    if (
-        equations.free_rows <= max(operator.z_basis.size, operator.x_basis.size)
-        or not operator.rank
-        or not local.subgroup_shares.all()
-        or equations.undetermined(local.means, operator.regressors.null[:, lost]).any()
-    ):
+
+def _kept(equations: Equations) -> Indices:
+    """The columns of X and Z that add a direction on these rows."""
+    return np.union1d(equations.operator.regressors.kept, equations.operator.z_basis.kept)
+
+
+def _check_balance(sizes: Indices, training: Sequence[Sequence[int]]) -> None:
+    if any(sizes[list(folds)].mean() < _LEAST_TRAINING * sizes.mean() for folds in training):
         raise IdentificationError(
-            "A training fold is too small for this model, or lacks a category or subgroup that "
-            "a target needs. Name fewer targets, merge rare categories, or use crossfit=None."
+            f"The folds are too uneven to learn from: they hold from {sizes.min():,} to "
+            f"{sizes.max():,} rows. Clusters stay whole, and under two-way clustering those that "
+            "share a row stay together. Cluster at a finer level, or use crossfit=None."
         )
-    return Stage(equations, local)
 
 
 def _check(equations: Equations, covariance: Covariance) -> None:
