@@ -23,7 +23,7 @@ def _quoted(name: str) -> str:
 
 
 def _sieves(frame: Table, names: list[str], df: int | None) -> list[str]:
-    """A spline of each numeric proxy with more than two values; the others as they are."""
+    """A spline of each numeric column with more than two values; the others as they are."""
     terms = []
     for name in names:
         series = frame.column(name)
@@ -62,12 +62,14 @@ def proximal(
     outcome_proxies : str or list of str
         w, which neither the treatment nor z affects. They are the endogenous regressors.
     covariates : str or list of str, optional
-        Entered linearly.
-    form : {"linear", "sieve"}
-        ``"linear"`` is proximal two-stage least squares, with one effect for everyone.
-        ``"sieve"`` gives each proxy a spline, separately for the treated and the untreated.
+        The confounders that are seen.
+    form : {"linear", "sieve", "constant"}
+        ``"linear"`` fits one linear bridge for the treated and one for the untreated, so the
+        effect may vary with the covariates and the confounder. ``"sieve"`` also gives each numeric
+        proxy and covariate a spline. ``"constant"`` is proximal two-stage least squares, which
+        gives the average effect only if the effect is the same for everyone.
     df : int, optional
-        The size of the outcome proxies' splines; the others get half as many again.
+        The size of the outcome proxies' splines; the treatment proxies' get half as many again.
     weights, subset
         As for `NPIV.from_formula`.
     **fit_options
@@ -78,7 +80,7 @@ def proximal(
     NPIVResults
         With one target, ``effect(<treatment>)``. ``model.formula`` shows what was fitted.
     """
-    check_choice("form", form, ["linear", "sieve"])
+    check_choice("form", form, ["linear", "sieve", "constant"])
     frame, z, w = as_table(data), _names(treatment_proxies), _names(outcome_proxies)
     everything = [outcome, treatment, *z, *w, *_names(covariates)]
     if repeated := {name for name in everything if everything.count(name) > 1}:
@@ -89,12 +91,15 @@ def proximal(
         raise DataError(
             f"The treatment {treatment!r} must be 0 or 1. Recode it, or write a formula."
         )
-    sides = [list(map(_quoted, w)), list(map(_quoted, z))]
+    a, x = _quoted(treatment), _names(covariates)
+    sides = [list(map(_quoted, names)) for names in (x, w, z)]
     if form == "sieve":
-        sides = [_sieves(frame, w, df), _sieves(frame, z, df and -(-3 * df // 2))]
-        sides = [[*terms, *(f"{_quoted(treatment)}:{term}" for term in terms)] for terms in sides]
-    controls = " + ".join(map(_quoted, [treatment, *_names(covariates)]))
-    formula = f"{_quoted(outcome)} ~ {controls} + [{' + '.join(sides[0])} ~ {' + '.join(sides[1])}]"
+        sizes = (x, None), (w, df), (z, df and -(-3 * df // 2))
+        sides = [_sieves(frame, names, size) for names, size in sizes]
+    if form != "constant":
+        sides = [[*terms, *(f"{a}:{term}" for term in terms)] for terms in sides]
+    controls, regressors, instruments = map(" + ".join, ([a, *sides[0]], *sides[1:]))
+    formula = f"{_quoted(outcome)} ~ {controls} + [{regressors} ~ {instruments}]"
     effect = Contrast({treatment: 1}, {treatment: 0})
     model = NPIV.from_formula(formula, frame, targets=[effect], weights=weights, subset=subset)
     return model.fit(**fit_options)
