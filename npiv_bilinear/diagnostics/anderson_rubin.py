@@ -1,56 +1,115 @@
-"""The Anderson-Rubin confidence set for one endogenous coefficient."""
+"""The Anderson-Rubin test of one endogenous coefficient, and the set that inverts it."""
 
 from __future__ import annotations
 
 import itertools
 import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from ..blocks import Array
-from ..covariance.kinds import Covariance, Variance
-from ..covariance.statistics import Pending, Products
+from ..covariance.kinds import Covariance
 from ..estimators.classical import least_squares
 from ..linalg.equations import Equations
-from ..linalg.spaces import RightHandSide
-from .hypothesis import EXACT_FIT, SINGULAR_MOMENTS
+from .hypothesis import EXACT_FIT, SINGULAR_MOMENTS, HypothesisTest, quadratic_form
+from .slopes import Regression
 
 Intervals = list[tuple[float, float]]
 
+# Residuals under the null keep the size whatever the leverage. But a false null inflates them, and
+# with fewer degrees of freedom than this, that costs much of the power.
+_PLENTY = 50
 
-def anderson_rubin(
-    equations: Equations, covariance: Covariance, alpha: float
-) -> Pending[Intervals | str]:
-    """The β at which the instruments do not explain y − βx, by a Wald test against χ².
 
-    The answer is a reason in words where the set is undefined.
+@dataclass(frozen=True)
+class AndersonRubin:
+    """The test that the instruments do not explain y − βx, for every β.
+
+    Attributes
+    ----------
+    slopes, variance : ndarray
+        Of two outcomes on the instruments. Their mix (1, −b) is y − βx for β = `origin` + b·`unit`.
+    df : float
+        The Wald statistic over the number of instruments is an F with this denominator; or the
+        Wald statistic is χ², if it is infinite.
     """
-    operator, moments = equations.operator, equations.moments
-    z_basis, column = operator.z_basis, operator.x_basis.kept[0]
-    ordinary = least_squares(equations)
-    residual = equations.y - ordinary
-    if moments.vanishes(residual):
-        return Pending.ready(EXACT_FIT)
-    # Measured from least squares in these units, β is of order one whatever the data's scale.
-    spread = moments.norm(residual)
-    pair = np.column_stack([residual / spread, operator.x_basis.functions[:, 0]])
-    unit = float(spread * operator.x_basis.functions[column, 0])
-    slopes = z_basis.coordinates(RightHandSide(function=pair))
-    errors = pair - z_basis.functions @ slopes
 
-    def solve(variance: Variance) -> Intervals | str:
-        if reason := variance.too_few_clusters(z_basis.size):
-            return reason
+    slopes: Array
+    variance: Array
+    origin: float
+    unit: float
+    df: float = math.inf
+
+    def test(self, value: float) -> HypothesisTest:
+        b, count = (value - self.origin) / self.unit, len(self.slopes)
+        wald = quadratic_form(self.slopes @ (1, -b), _at(self.variance, b))
+        if math.isnan(wald):
+            return HypothesisTest.undefined(count, SINGULAR_MOMENTS)
+        if math.isinf(self.df):
+            return HypothesisTest.chi2(wald, count)
+        return HypothesisTest.f(wald / count, count, self.df)
+
+    def accepted(self, alpha: float) -> Intervals | str:
+        """The β whose p-value is at least `alpha`, or the reason why that is undefined."""
+        count = len(self.slopes)
+        critical = special.chdtri(count, alpha)
+        if math.isfinite(self.df):
+            critical = count * special.fdtri(count, self.df, 1 - alpha)
         try:
-            found = _accepted(slopes, special.chdtri(z_basis.size, alpha) * variance.matrix)
+            found = _accepted(self.slopes, critical * self.variance)
         except np.linalg.LinAlgError:
             return SINGULAR_MOMENTS
-        ends = [sorted(ordinary[column] + unit * np.array(interval)) for interval in found]
+        ends = [sorted(self.origin + self.unit * np.array(interval)) for interval in found]
         return sorted((float(low), float(high)) for low, high in ends)
 
-    products = Products(moments, z_basis.functions, errors)
-    return covariance.scaled(products, equations.free_rows - z_basis.size).then(solve)
+
+def anderson_rubin(equations: Equations, covariance: Covariance) -> AndersonRubin | str:
+    """ivreg2's F test for a conventional covariance, and otherwise one that keeps its size.
+
+    The answer is a reason in words where the test is undefined.
+    """
+    operator, moments = equations.operator, equations.moments
+    ordinary, column = least_squares(equations), operator.x_basis.kept[0]
+    if moments.vanishes(residual := equations.y - ordinary):
+        return EXACT_FIT
+    # Measured from least squares in these units, β is of order one whatever the data's scale.
+    spread, x = moments.norm(residual), operator.x_basis.functions[:, 0]
+    regression = Regression(equations, operator.z_basis, np.column_stack([residual / spread, x]))
+    found = (_textbook if covariance.conventional else _sized)(regression, covariance)
+    if isinstance(found, str):
+        return found
+    variance, df = found
+    return AndersonRubin(regression.slopes, variance, ordinary[column], spread * x[column], df)
+
+
+def _textbook(regression: Regression, covariance: Covariance) -> tuple[Array, float] | str:
+    found = covariance.run(covariance.scaled(regression.score, regression.df_resid))
+    if reason := found.too_few_clusters(len(regression.slopes)):
+        return reason
+    return found.matrix, found.df(regression.df_resid)
+
+
+def _sized(regression: Regression, covariance: Covariance) -> tuple[Array, float] | str:
+    """The score test, or with few units Hotelling's approximation to the Wald test."""
+    count = len(regression.slopes)
+    imposed, support = covariance.run(replace(regression, imposed=True).with_leverage(covariance))
+    if (clusters := min(imposed.clusters, default=math.inf)) <= count:
+        return f"{clusters} clusters are too few for {count} instrument(s)"
+    if count <= support.df < _PLENTY:
+        found, support = covariance.run(regression.with_leverage(covariance))
+        if not (support.fault or support.saturated):
+            df = support.df - count + 1
+            return found.matrix * support.df / df, df
+    return imposed.matrix, math.inf
+
+
+def _at(matrix: Array, b: float) -> Array:
+    """The covariance of m₀ − b·m₁, from that of both."""
+    count = len(matrix) // 2
+    cross = matrix[:count, count:] + matrix[count:, :count]
+    return matrix[:count, :count] - b * cross + b**2 * matrix[count:, count:]
 
 
 def _accepted(slopes: Array, moment: Array) -> Intervals:
@@ -61,13 +120,9 @@ def _accepted(slopes: Array, moment: Array) -> Intervals:
     """
     count = len(slopes)
 
-    def at(matrix: Array, b: float) -> Array:
-        cross = matrix[:count, count:] + matrix[count:, :count]
-        return matrix[:count, :count] - b * cross + b**2 * matrix[count:, count:]
-
     def accepts(b: float) -> bool:
         mean = slopes @ (1, -b)
-        return bool(np.sum(np.linalg.solve(np.linalg.cholesky(at(moment, b)), mean) ** 2) <= 1)
+        return bool(np.sum(np.linalg.solve(np.linalg.cholesky(_at(moment, b)), mean) ** 2) <= 1)
 
     pencil = moment - np.outer(slopes.T, slopes.T)
     linear = pencil[:count, count:] + pencil[count:, :count]

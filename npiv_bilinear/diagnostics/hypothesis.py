@@ -9,7 +9,9 @@ import numpy as np
 from scipy import special
 
 from ..blocks import Array
-from ..covariance.kinds import Variance
+from ..covariance.kinds import Covariance, Homoskedastic, Variance
+from ..covariance.statistics import Pending, Products
+from ..linalg.equations import Equations
 from ..tolerances import SAME_VALUE, SINGULAR
 
 # Why a test may be undefined.
@@ -28,7 +30,7 @@ class HypothesisTest:
         NaN where the test is undefined; `reason` then says why.
     df : int
         The degrees of freedom; for F, those of the numerator.
-    df_denom : int or None
+    df_denom : float or None
         The denominator's degrees of freedom for F; None for χ².
     norm : float
         For a solvability test, the root mean square of the residual function.
@@ -37,7 +39,7 @@ class HypothesisTest:
     statistic: float
     df: int
     pvalue: float
-    df_denom: int | None = None
+    df_denom: float | None = None
     norm: float = math.nan
     reason: str = ""
 
@@ -46,8 +48,15 @@ class HypothesisTest:
         return cls(float(statistic), df, float(special.chdtrc(df, statistic)), norm=norm)
 
     @classmethod
-    def f(cls, statistic: float | Array, df: int, df_denom: int) -> HypothesisTest:
+    def f(cls, statistic: float | Array, df: int, df_denom: float) -> HypothesisTest:
         return cls(float(statistic), df, float(special.fdtrc(df, df_denom, statistic)), df_denom)
+
+    @classmethod
+    def hotelling(cls, wald: float, df: int, wishart_df: float) -> HypothesisTest:
+        """A Wald statistic as an F, if its covariance has `wishart_df` degrees of freedom."""
+        if (left := wishart_df - df + 1) < 1:
+            return cls.undefined(df, f"too few rows or clusters carry the {df} instrument(s)")
+        return cls.f(wald * left / wishart_df / df, df, left)
 
     @classmethod
     def undefined(cls, df: int, reason: str, norm: float = math.nan) -> HypothesisTest:
@@ -56,9 +65,16 @@ class HypothesisTest:
     @classmethod
     def of_mean(cls, mean: Array, variance: Variance) -> HypothesisTest:
         """The χ² test that some means are all zero."""
+        if reason := variance.too_few_clusters(len(mean)):
+            return cls.undefined(len(mean), reason, float(np.linalg.norm(mean)))
+        return cls.of_imposed_mean(mean, variance)
+
+    @classmethod
+    def of_imposed_mean(cls, mean: Array, variance: Variance) -> HypothesisTest:
+        """The same for an uncentred `variance`, with which few clusters cost only power."""
         df, norm = len(mean), float(np.linalg.norm(mean))
-        if reason := variance.too_few_clusters(df):
-            return cls.undefined(df, reason, norm)
+        if (clusters := min(variance.clusters, default=math.inf)) <= df:
+            return cls.undefined(df, f"{clusters} clusters are too few for {df} restrictions", norm)
         statistic = quadratic_form(mean, variance.matrix)
         if np.isnan(statistic):
             return cls.undefined(df, SINGULAR_MOMENTS, norm)
@@ -68,13 +84,30 @@ class HypothesisTest:
     def distribution(self) -> str:
         if self.reason:
             return "undefined"
-        return f"chi2({self.df})" if self.df_denom is None else f"F({self.df}, {self.df_denom})"
+        if self.df_denom is None:
+            return f"chi2({self.df})"
+        return f"F({self.df}, {round(self.df_denom, 1 if self.df_denom < 10 else 0):.10g})"
 
     def __str__(self) -> str:
         if self.reason:
             return f"undefined: {self.reason}"
         pvalue = "p < 0.001" if self.pvalue < 0.001 else f"p = {self.pvalue:.3f}"
         return f"{self.distribution} = {self.statistic:.2f}, {pvalue}"
+
+
+def moment_variance(
+    score: Products, equations: Equations, covariance: Covariance
+) -> Pending[Variance]:
+    """The covariance of some moments as ivreg2's score tests take it: with no small-sample factor.
+
+    Unless the user asks for ivreg2's numbers, absorbed effects that cut across the units still
+    count, since they may be half of the rows.
+    """
+    if isinstance(covariance, Homoskedastic):
+        return covariance.scaled(score, equations.moments.nobs - equations.absorbed)
+    lost = 0 if covariance.cells is None or covariance.conventional else covariance.cells.mean()
+    plain = covariance.plain(score)
+    return plain.then(lambda found: Variance(found.matrix / (1 - lost), found.clusters))
 
 
 def quadratic_form(vector: Array, covariance: Array, skip_zeros: bool = False) -> float:

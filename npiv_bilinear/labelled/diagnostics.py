@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from ..covariance.statistics import Pending
-from ..diagnostics import classical, reach, solvability, strength
+from ..diagnostics import classical, first_stage, rank, reach, solvability, strength
+from ..diagnostics.endogeneity import endogeneity
 from ..diagnostics.hypothesis import HypothesisTest
 from ..diagnostics.linearity import linearity_test
 from ..errors import OptionError, UnavailableError, suggestion
@@ -25,10 +25,10 @@ _EAGER_FIRST_STAGES = 12
 
 def diagnose(run: Estimation) -> Pending[Diagnostics]:
     """The diagnostics that every fit needs, for its warnings and its summary."""
-    equations, covariance, rank = run.equations, run.covariance, run.tuning.rank
+    equations, covariance, kept = run.equations, run.covariance, run.tuning.rank
     parts: list[Pending] = [
-        solvability.primary_test(equations, rank, covariance),
-        solvability.secondary_tests(equations, rank, run.problem.vectors, covariance),
+        solvability.primary_test(equations, kept, covariance),
+        solvability.secondary_tests(equations, kept, run.problem.vectors, covariance),
     ]
     if equations.linear.x_basis.size <= _EAGER_FIRST_STAGES:
         parts.append(strength.strength(equations, covariance))
@@ -69,34 +69,39 @@ class Diagnostics:
 
     def _release(self, run: Estimation) -> None:
         """Compute what needs the rows, and then go on with a `run` that has none."""
-        for name in ("_strength", "linearity"):
+        for name in ("_strength", "linearity", "endogeneity", "underidentification"):
             getattr(self, name, None)
         self._run = run
 
+    @cached_property
+    def _verdict(self) -> strength.Verdict:
+        found = self.eager_strength
+        return found.verdict if found else strength.quick_verdict(self._run.equations)
+
     @property
     def least_f(self) -> float:
-        """The first-stage F that decides whether the instruments are called `weak`."""
-        return self.eager_strength.least if self.eager_strength else self.cragg_donald.statistic
+        """The F that decides `weak`: the effective F, or the least Sanderson-Windmeijer F."""
+        return self._verdict.statistic
 
     @property
     def critical_f(self) -> float:
         """The value that `least_f` must reach for the instruments not to be called `weak`."""
-        return self.eager_strength.critical if self.eager_strength else strength.WEAK
+        return self._verdict.critical
 
     @property
     def unjudged(self) -> str:
         """Why the data cannot show how strong the instruments are; empty if they can."""
-        return self.eager_strength.unjudged if self.eager_strength else ""
+        return self._verdict.fault
 
     @property
     def weak(self) -> bool:
         """Whether the data fail to show that the instruments are strong."""
-        return bool(self.least_f < self.critical_f or self.unjudged)
+        return self._verdict.weak
 
     @property
     def copied_columns(self) -> list[str]:
         """The endogenous columns that the instruments predict exactly, so that 2SLS is OLS."""
-        copied = strength.copied(self._run.equations)
+        copied = first_stage.copied(self._run.equations)
         return [name for name, same in zip(self.endogenous_columns, copied, strict=True) if same]
 
     @property
@@ -145,27 +150,25 @@ class Diagnostics:
     def first_stage(self) -> pd.DataFrame:
         """The strength of all the instruments for each endogenous column of the linear model.
 
-        ``f`` is the Wald statistic under the fit's covariance, with the small-sample factor,
-        divided by its degrees of freedom. ``effective_f`` is that of Montiel Olea and Pflueger,
-        defined for one endogenous column, with their simplified 5% critical value for a bias of
-        10% of the worst case. ``sanderson_windmeijer`` is the F given the other columns.
+        ``f`` is the Wald statistic under the fit's covariance, as an F. It allows for leverage if
+        the fit's errors do, and otherwise has Stata's small-sample factor. ``effective_f`` is that
+        of Montiel Olea and Pflueger, for one endogenous column, with their 5% critical value for a
+        bias of 10% of the worst case. ``sanderson_windmeijer`` is the F given the other columns.
         """
         found, rows = self._strength, []
-        alone = len(found.columns) == 1
         for stage, given in zip(found.columns, found.conditional, strict=True):
-            df = stage.effective_df if alone else np.nan
             rows.append(
                 {
                     "partial_r2": stage.partial_r2,
                     "f": stage.test.statistic,
                     "pvalue": stage.test.pvalue,
                     "distribution": stage.test.distribution,
-                    "effective_f": stage.effective_f if alone else np.nan,
-                    "effective_f_critical": special.chndtrix(0.95, df, 10 * df) / df,
+                    "effective_f": stage.effective_f,
+                    "effective_f_critical": stage.effective.critical,
                     "sanderson_windmeijer": given.statistic,
                     "sw_pvalue": given.pvalue,
                     "sw_distribution": given.distribution,
-                    "reason": stage.test.reason or given.reason,
+                    "reason": stage.test.reason or given.reason or stage.fault,
                 }
             )
         return pd.DataFrame(rows, self.endogenous_columns)
@@ -180,8 +183,11 @@ class Diagnostics:
         if name is not None and name not in names:
             raise OptionError(f"There is no first stage for {name!r}. {suggestion(name, names)}")
         column = 0 if name is None else names.index(name)
-        values, variance = covariance.run(strength.first_stage_table(equations, covariance, column))
-        errors, df = variance.errors, variance.df(equations.free_rows - len(values))
+        values, variance = covariance.run(
+            first_stage.first_stage_table(equations, covariance, column)
+        )
+        errors, usual = variance.errors, variance.df(equations.free_rows - len(values))
+        df = usual if variance.own_df is None else np.minimum(variance.own_df, usual)
         wald = Interval(values, errors, df)
         columns = {"estimate": values, "se": errors, "t": wald.ratios(), "pvalue": wald.pvalues()}
         return pd.DataFrame(
@@ -194,12 +200,21 @@ class Diagnostics:
 
         The p-value is for underidentification: it refers the statistic times K/df to its F.
         """
-        return strength.cragg_donald(self._run.equations)
+        return rank.stock_yogo_form(rank.cragg_donald(self._run.equations), self._run.equations)
 
     @property
     def kleibergen_paap(self) -> HypothesisTest:
         """The Kleibergen-Paap rk Wald F: `cragg_donald` under the fit's covariance."""
-        return strength.stock_yogo_form(self._strength.kleibergen_paap, self._run.equations)
+        return rank.stock_yogo_form(self._strength.kleibergen_paap, self._run.equations)
+
+    @cached_property
+    def underidentification(self) -> HypothesisTest:
+        """Kleibergen and Paap's rk LM test that the instruments leave some regressor unmoved.
+
+        It is ivreg2's, under the fit's covariance. With ``"nonrobust"`` it is Anderson's LM test.
+        """
+        equations, covariance = self._run.equations, self._run.covariance
+        return covariance.run(rank.underidentification(equations, covariance))
 
     def _with_outcome(self, name: str) -> Equations:
         if not self._run.equations.has_y:
@@ -215,6 +230,15 @@ class Diagnostics:
     def wu_hausman(self) -> HypothesisTest:
         """The Wu-Hausman test that the endogenous columns are exogenous, under homoskedasticity."""
         return classical.wu_hausman(self._with_outcome("wu_hausman"))
+
+    @cached_property
+    def endogeneity(self) -> HypothesisTest:
+        """The test that the endogenous columns are exogenous, under the fit's covariance.
+
+        It is the C statistic of ivreg2's ``endog()``, for the unregularized model.
+        """
+        equations, covariance = self._with_outcome("endogeneity"), self._run.covariance
+        return covariance.run(endogeneity(equations, covariance))
 
     @cached_property
     def linearity(self) -> HypothesisTest:

@@ -2,21 +2,59 @@
 
 from __future__ import annotations
 
+import math
+import numbers
 from functools import cached_property
 
 import pandas as pd
 
-from ..diagnostics.anderson_rubin import Intervals, anderson_rubin
+from ..diagnostics.anderson_rubin import AndersonRubin, Intervals, anderson_rubin
+from ..diagnostics.hypothesis import HypothesisTest
 from ..errors import IdentificationError, OptionError, check_alpha
 from .results import Results
 
 
 class WeakInstrumentResults(Results):
     @cached_property
+    def _own_anderson_rubin(self) -> AndersonRubin | str:
+        return anderson_rubin(self.run.equations, self.run.covariance)
+
+    def _anderson_rubin(self, robust: bool | None) -> AndersonRubin | str:
+        if not self.run.equations.has_one_regressor:
+            raise OptionError(
+                "The Anderson-Rubin test needs one endogenous column and an outcome y. Fit the "
+                "linear model with one endogenous regressor."
+            )
+        covariance = self.run.covariance
+        if robust is not None:
+            covariance = covariance.robust() if robust else covariance.homoskedastic()
+        if covariance is self.run.covariance:
+            return self._own_anderson_rubin
+        return anderson_rubin(self.run.equations, covariance)
+
+    @cached_property
     def default_anderson_rubin(self) -> Intervals | str:
         """The 95% set as a list of intervals, or the reason why it is undefined."""
-        covariance = self.run.covariance
-        return covariance.run(anderson_rubin(self.run.equations, covariance, 0.05))
+        found = self._anderson_rubin(None)
+        return found if isinstance(found, str) else found.accepted(0.05)
+
+    def remove_data(self) -> None:
+        """Drop everything as long as the data. The tables, tests and predictions still work."""
+        if self.run.equations.has_one_regressor:
+            self._anderson_rubin(None)
+        super().remove_data()
+
+    def anderson_rubin_test(self, value: float = 0.0, robust: bool | None = None) -> HypothesisTest:
+        """The Anderson-Rubin test that the one endogenous coefficient is `value`.
+
+        Its p-value is at least `alpha` exactly where `value` is in `anderson_rubin(alpha)`, and
+        `robust` is as there.
+        """
+        if not isinstance(value, numbers.Real) or not math.isfinite(value):
+            raise OptionError(f"value must be a finite number, not {value!r}.")
+        if isinstance(found := self._anderson_rubin(robust), str):
+            return HypothesisTest.undefined(self.run.equations.operator.z_basis.size, found)
+        return found.test(float(value))
 
     def anderson_rubin(self, alpha: float = 0.05, robust: bool | None = None) -> pd.DataFrame:
         """The Anderson-Rubin set for the one endogenous coefficient.
@@ -26,7 +64,8 @@ class WeakInstrumentResults(Results):
         Parameters
         ----------
         robust : bool, optional
-            False assumes homoskedasticity. By default the fit's covariance is followed.
+            False assumes homoskedasticity, and uses the exact F.
+            By default the fit's covariance is followed.
 
         Returns
         -------
@@ -35,18 +74,8 @@ class WeakInstrumentResults(Results):
             empty set has no rows.
         """
         check_alpha(alpha)
-        if not self.run.equations.has_one_regressor:
-            raise OptionError(
-                "The Anderson-Rubin set needs one endogenous column and an outcome y. Fit the "
-                "linear model with one endogenous regressor."
-            )
-        covariance = self.run.covariance
-        if robust is not None:
-            covariance = covariance.robust() if robust else covariance.homoskedastic()
-        if alpha == 0.05 and covariance is self.run.covariance:
-            found = self.default_anderson_rubin
-        else:
-            found = covariance.run(anderson_rubin(self.run.equations, covariance, alpha))
+        test = self._anderson_rubin(robust)
+        found = test if isinstance(test, str) else test.accepted(alpha)
         if isinstance(found, str):
             raise IdentificationError(f"The Anderson-Rubin set is undefined: {found}.")
         return pd.DataFrame(found, columns=["lower", "upper"], dtype=float)

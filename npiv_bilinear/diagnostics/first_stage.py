@@ -1,0 +1,141 @@
+"""The regression of an endogenous column on the instruments."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..blocks import Array, Mask
+from ..covariance.hat import Hat
+from ..covariance.kinds import Covariance, Homoskedastic, Variance
+from ..covariance.leverage import leveraged_variance
+from ..covariance.statistics import Pending, Products
+from ..linalg.equations import Equations
+from ..linalg.spaces import RightHandSide
+from ..tolerances import SINGULAR
+from .effective_f import MOST_INSTRUMENTS, EffectiveF, effective_f
+from .hypothesis import SINGULAR_MOMENTS, HypothesisTest, quadratic_form
+from .slopes import Regression, Support
+
+TOO_FEW = "there are too few instruments"
+EXACT = "the instruments predict it exactly"
+
+
+@dataclass(frozen=True)
+class FirstStage:
+    """The regression of one function of X on the instruments, beyond the controls.
+
+    Attributes
+    ----------
+    test : HypothesisTest
+        The Wald statistic for the instruments, as an F.
+    effective : EffectiveF
+        Only where the function is the model's one endogenous column.
+    fault : str
+        Why the data cannot show how strong the instruments are; empty if they can.
+    """
+
+    partial_r2: float
+    test: HypothesisTest
+    effective: EffectiveF = field(default_factory=EffectiveF)
+    fault: str = ""
+
+    @property
+    def effective_f(self) -> float:
+        return self.effective.statistic
+
+
+def net_columns(equations: Equations) -> Array:
+    """The linear model's endogenous columns net of the controls, as functions."""
+    stage = equations.first_stage
+    return stage.x_basis.project(
+        RightHandSide(function=equations.moments.column(stage.x_basis.kept))
+    )
+
+
+def copied(equations: Equations) -> Mask:
+    """Whether the instruments predict each of the linear model's endogenous columns exactly."""
+    columns, moments = net_columns(equations), equations.moments
+    left = columns - equations.first_stage.z_basis.project(RightHandSide(function=columns))
+    return moments.norm(left) ** 2 < SINGULAR * moments.norm(columns) ** 2
+
+
+def _outcomes(equations: Equations, function: Array) -> Array:
+    """`function`, after y where the critical value of the effective F needs the reduced form."""
+    stage = equations.first_stage
+    if stage.x_basis.size == 1 and equations.has_y and 1 < stage.z_basis.size <= MOST_INSTRUMENTS:
+        # The bound is the same for every y − βx, and least squares loses the fewest digits.
+        residual = equations.y - stage.regressors.project(equations.outcome)
+        if not equations.moments.vanishes(residual):
+            return np.column_stack([residual, function])
+    return function[:, None]
+
+
+def _variance(regression: Regression, covariance: Covariance) -> Pending[tuple[Variance, Support]]:
+    """With leverage allowed for if the fit's errors do that, and otherwise with Stata's factor."""
+    if covariance.leveraged:
+        return regression.with_leverage(covariance)
+    scaled = covariance.scaled(regression.score, regression.df_resid)
+    if isinstance(covariance, Homoskedastic):
+        return scaled.then(lambda found: (found, Support()))
+    both = Pending.all([scaled, regression.with_leverage(covariance)])
+    return both.then(lambda found: (found[0], found[1][1]))
+
+
+def first_stage(
+    equations: Equations, covariance: Covariance, function: Array, df: int, skip: int = 0
+) -> Pending[FirstStage]:
+    """Test all but the first `skip` canonical instruments in the regression of `function`."""
+    stage = equations.first_stage
+    fitted = stage.z_basis.coordinates(RightHandSide(function=function))
+    explained = float(fitted @ fitted / equations.moments.norm(function) ** 2)
+    if explained > 1 - SINGULAR or df < 1:
+        reason = EXACT if df > 0 else TOO_FEW
+        return Pending.ready(FirstStage(min(explained, 1), HypothesisTest.undefined(df, reason)))
+    regression = Regression(equations, stage.z_basis, _outcomes(equations, function), skip)
+    slopes = fitted[skip:]
+
+    def finish(found: tuple[Variance, Support]) -> FirstStage:
+        (variance, support), count = found, len(slopes)
+        clusters = min(variance.clusters, default=math.inf)
+        # Given x:a, what is left of x is exactly zero where a is 1, and so are its moments there.
+        wald = quadratic_form(slopes, variance.matrix[-count:, -count:], skip_zeros=True)
+        if covariance.leveraged and support.fault:
+            test = HypothesisTest.undefined(df, support.fault)
+        elif clusters < count + 2:
+            reason = f"{clusters} clusters are too few for {count} instrument(s)"
+            test = HypothesisTest.undefined(df, reason)
+        elif np.isnan(wald):
+            test = HypothesisTest.undefined(df, SINGULAR_MOMENTS)
+        elif covariance.leveraged:
+            test = HypothesisTest.hotelling(wald, df, support.df)
+        else:
+            free = regression.df_resid
+            test = HypothesisTest.f(wald / df, df, min(free, variance.df(free)))
+        if support.fault or stage.x_basis.size > 1:
+            return FirstStage(explained, test, fault=support.fault or test.reason)
+        units = support.units if covariance.leveraged else math.inf
+        effective = effective_f(slopes, variance.matrix, units)
+        fault = SINGULAR_MOMENTS if np.isnan(effective.statistic) else ""
+        return FirstStage(explained, test, effective, fault)
+
+    return _variance(regression, covariance).then(finish)
+
+
+def first_stage_table(
+    equations: Equations, covariance: Covariance, column: int
+) -> Pending[tuple[Array, Variance]]:
+    """The coefficients of the instruments in one column's first stage, and their variances."""
+    stage, moments = equations.first_stage, equations.moments
+    z_basis, function = stage.z_basis, net_columns(equations)[:, column]
+    fitted = z_basis.project(RightHandSide(function=function))
+    duals = z_basis.functions @ z_basis.functions[z_basis.kept].T
+    products = Products(moments, duals, (function - fitted)[:, None])
+    if covariance.leveraged:
+        hat = Hat(moments, stage.controls, z_basis.functions, covariance.cells)
+        variance = leveraged_variance(products, duals, hat, "diagonal")
+    else:
+        variance = covariance.scaled(products, equations.free_rows - z_basis.size)
+    return variance.then(lambda found: (fitted[z_basis.kept], found))
