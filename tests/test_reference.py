@@ -124,7 +124,7 @@ def model(case):
 @pytest.mark.parametrize("case", CASES)
 def test_published_fits(case):
     target, res = CASES[case][2], model(case).fit()
-    classical = res.get_robustcov_results("nonrobust")
+    classical, robust = map(res.get_robustcov_results, ["nonrobust", "HC1"])
     found = {
         "nobs": res.nobs,
         "estimate": res.params[target],
@@ -136,7 +136,7 @@ def test_published_fits(case):
         "hansen_j": res.diagnostics.primary.statistic,
         "wu_hausman": res.diagnostics.wu_hausman.statistic,
         "first_stage_F": classical.diagnostics.first_stage.loc[target, "f"],
-        "first_stage_F_robust": res.diagnostics.first_stage.loc[target, "f"],
+        "first_stage_F_robust": robust.diagnostics.first_stage.loc[target, "f"],
         "cragg_donald_F": res.diagnostics.cragg_donald.statistic,
     }
     assert {key: found[key] for key in FROZEN[case]} == approx(FROZEN[case], rel=1e-7)
@@ -149,12 +149,20 @@ def test_fish_market_with_serial_correlation():
     assert conventional.bse["lavgprc"] == approx(0.3826014103489693)
 
 
-def test_weak_instrument_figures_on_card():
+def test_anderson_rubin_against_r_ivmodel():
     res = model("card_overid").fit()
-    assert res.diagnostics.first_stage.loc["educ", "effective_f"] == approx(8.176, abs=5e-4)
     assert res.anderson_rubin(robust=False).to_numpy() == approx(
-        np.array([[0.0537, 0.3617]]), abs=5e-5
+        np.array([[0.0536002610089, 0.361980791255]])
     )
+    test = res.anderson_rubin_test(0, robust=False)
+    assert (test.statistic, test.pvalue) == approx((5.24393512598, 0.00532805613556))
+
+
+def test_effective_f_against_weakivtest():
+    formula = "lwage ~ exper + expersq + [educ ~ age + kidslt6 + kidsge6]"
+    stage = fit(formula, nb.datasets.load("mroz"), cov_type="HC1").diagnostics.first_stage
+    assert stage.loc["educ", "effective_f"] == approx(4.552, abs=5e-4)
+    assert stage.loc["educ", "effective_f_critical"] == approx(9.957, rel=2e-3)
 
 
 def test_effective_f_critical_value_for_one_instrument():

@@ -200,8 +200,8 @@ def test_an_empty_cell(data):
 def test_proximal_forms():
     data = nb.datasets.simulate("proximal").data.assign(age=np.arange(2000) % 7)
     roles = {"outcome": "y", "treatment": "a", "treatment_proxies": "z", "outcome_proxies": ["w"]}
-    linear = nb.proximal(data, covariates=["age"], **roles)
-    assert_same(linear, fit("y ~ a + age + [w ~ z]", data, targets=[nb.Coefficient("a")]))
+    constant = nb.proximal(data, covariates=["age"], form="constant", **roles)
+    assert_same(constant, fit("y ~ a + age + [w ~ z]", data, targets=[nb.Coefficient("a")]))
     formula = "y ~ a + [spline(w, df=4) + a:spline(w, df=4) ~ spline(z, df=6) + a:spline(z, df=6)]"
     assert_same(
         nb.proximal(data, form="sieve", df=4, **roles), fit(formula, data), names=["effect(a)"]

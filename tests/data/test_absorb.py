@@ -50,9 +50,10 @@ def test_equals_the_dummy_regression(data, formula, effects, options):
     assert res.diagnostics.primary.statistic == approx(
         expected.diagnostics.primary.statistic, rel=1e-6
     )
-    assert res.diagnostics.first_stage["f"].iloc[0] == approx(
-        expected.diagnostics.first_stage["f"].iloc[0]
-    )
+    # In the factor of the F, effects nested in the clusters do not count, and their dummies do.
+    ours, theirs = (r.diagnostics.first_stage["f"].iloc[0] for r in (res, expected))
+    free = res.run.equations.free_rows - res.run.equations.operator.z_basis.size
+    assert ours == approx(theirs * (1 + getattr(res.run.covariance, "nested", 0) / free))
     assert_allclose(res.diagnostics.reach, expected.diagnostics.reach)
     assert_allclose(res.fittedvalues, expected.fittedvalues)
     assert f"{', '.join(effects)} (" in str(res.summary())

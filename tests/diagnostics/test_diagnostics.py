@@ -25,8 +25,11 @@ def net(columns, data):
     ("options", "theirs"),
     [
         ({"cov_type": "nonrobust"}, {}),
-        ({}, {"cov_type": "HC1"}),
-        ({"cov_type": "cluster", "cov_kwds": {"groups": "firm"}}, {"cov_type": "cluster"}),
+        ({"cov_type": "HC1"}, {"cov_type": "HC1"}),
+        (
+            {"cov_type": "cluster", "cov_kwds": {"groups": "firm", "use_correction": True}},
+            {"cov_type": "cluster"},
+        ),
     ],
 )
 def test_first_stages_equal_statsmodels(data, options, theirs):
@@ -53,8 +56,8 @@ def test_first_stages_equal_statsmodels(data, options, theirs):
 def test_conditional_f_in_a_split_sample_model(data):
     """Given x:a, the first stage of x is that of the rows where a is 0."""
     found = fit("y ~ a + [x + x:a ~ z + z:a]", data).diagnostics.first_stage
-    alone = smf.ols("x ~ z", data[data.a == 0]).fit(cov_type="HC0")
-    assert found.loc["x", "sanderson_windmeijer"] == approx(alone.tvalues["z"] ** 2 * 396 / 400)
+    alone = smf.ols("x ~ z", data[data.a == 0]).fit(cov_type="HC2")
+    assert found.loc["x", "sanderson_windmeijer"] == approx(alone.tvalues["z"] ** 2)
 
 
 def test_rank_statistics_against_kleibergen_and_paaps_formula(data):
@@ -66,7 +69,7 @@ def test_rank_statistics_against_kleibergen_and_paaps_formula(data):
     null = np.kron(vt[1:], u[:, 1:].T)
     small = null @ theta.T.ravel()
     wald = n * small @ np.linalg.solve(null @ scores.T @ scores @ null.T / n, small)
-    found = fit(SEVERAL, data).diagnostics
+    found = fit(SEVERAL, data, cov_type="HC1").diagnostics
     assert found.kleibergen_paap.statistic == approx(wald * (n - 5) / n / 3)
     assert found.cragg_donald.statistic == approx(
         (n - 5) / 3 * values[1] ** 2 / (1 - values[1] ** 2)
@@ -78,7 +81,7 @@ def anderson_rubin_statistic(data, instruments, beta, cov_type):
     reduced = smf.ols(f"u ~ w + {instruments}", data.assign(u=data.y - beta * data.x)).fit(
         cov_type=cov_type
     )
-    return reduced.wald_test(instruments.replace("+", ","), use_f=False, scalar=True).pvalue
+    return reduced.wald_test(instruments.replace("+", ","), use_f=True, scalar=True).pvalue
 
 
 @pytest.mark.parametrize("cov_type", ["nonrobust", "HC1"])
