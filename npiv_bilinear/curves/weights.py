@@ -10,7 +10,7 @@ import pandas as pd
 from ..blocks import Array, by_rows
 from ..errors import OptionError, listing
 from ..estimation import Estimation
-from .grid import grid_points, variable_values
+from .grid import grid_points, variable_values, whole_values
 
 
 def implied_weights(run: Estimation, name: str, target: str | None, grid: Any) -> pd.DataFrame:
@@ -29,14 +29,27 @@ def implied_weights(run: Estimation, name: str, target: str | None, grid: Any) -
         problem.rows(),
         lambda block: block.weighted(np.array([block.values(dual), np.ones(block.size)])) / len(x),
     )
-    points, order = grid_points(x, 400 if grid is None else grid, 0), np.argsort(x)
-    above = np.append(np.cumsum(g[order][::-1])[::-1], 0)
-    weights = above[np.searchsorted(x[order], points, side="right")]
-    frame = pd.DataFrame(
-        {"weight": weights, "density": _density(x, mass, points)}, pd.Index(points, name=name)
-    )
+    whole = whole_values(x) if grid is None else None
+    if whole is None:
+        points = grid_points(x, 400 if grid is None else grid, 0)
+        columns = {"weight": _above(x, g, points), "density": _density(x, mass, points)}
+    else:
+        points, starts = whole[1:], whole[:-1]
+        shares = np.bincount(np.searchsorted(whole, x), mass)
+        # The rows at a value are shared between the steps on its two sides.
+        shares[1:-1] /= 2
+        density = (shares[1:] + shares[:-1]) / np.diff(whole)
+        columns = {"weight": _above(x, g, starts), "density": density, "start": starts}
+    frame = pd.DataFrame(columns, pd.Index(points, name=name))
     frame.attrs |= {"target": target, "total": float(g @ x)}
     return frame
+
+
+def _above(x: Array, g: Array, points: Array) -> Array:
+    """The sum of g over the rows whose x exceeds each point."""
+    order = np.argsort(x)
+    sums = np.append(np.cumsum(g[order][::-1])[::-1], 0)
+    return sums[np.searchsorted(x[order], points, side="right")]
 
 
 def total_weight(run: Estimation, target: int) -> float | None:

@@ -73,6 +73,8 @@ def _draw(
 
 
 def _caveat(tables: list[pd.DataFrame], derivative: bool) -> str:
+    if any(table.attrs.get("shape_rejected") for table in tables):
+        return "The data reject this shape"
     if any(
         np.isinf(t["derivative_band_upper" if derivative else "band_upper"]).any() for t in tables
     ):
@@ -170,14 +172,14 @@ def plot_implied_weights(
     """The weights that the estimate puts on each slope, against the density of the variable."""
     name = default_variable(results, variable)
     table, ax = results.implied_weights(name, target), axes_or_new(ax)
-    ax.fill_between(
-        table.index, table["density"], color=GREY, alpha=0.25, linewidth=0, label="density"
-    )
-    ax.plot(
-        table.index,
-        table["weight"],
-        color=MAIN,
-        label=f"implied weight (total {table.attrs['total']:.2f})",
-    )
+    x, label = table.index.to_numpy(), f"implied weight (total {table.attrs['total']:.2f})"
+    if "start" in table:
+        edges = np.append(table["start"].iloc[0], x)
+        ax.stairs(table["density"], edges, color=GREY, alpha=0.25, fill=True, label="density")
+        ax.stairs(table["weight"], edges, color=MAIN, linewidth=1.5, baseline=None, label=label)
+        ax.locator_params(axis="x", integer=True)
+    else:
+        ax.fill_between(x, table["density"], color=GREY, alpha=0.25, linewidth=0, label="density")
+        ax.plot(x, table["weight"], color=MAIN, label=label)
     ax.axhline(0, color=GREY, linewidth=0.5)
     return label_axes(ax, name, "weight on the slope")
