@@ -11,6 +11,7 @@ from .errors import (
     NPIVWarning,
     OptionError,
     PartialReachWarning,
+    ShapeWarning,
     UnavailableError,
     WeakInstrumentWarning,
 )
@@ -46,6 +47,7 @@ __all__ = [
     "NPIVWarning",
     "OptionError",
     "PartialReachWarning",
+    "ShapeWarning",
     "Shift",
     "Tikhonov",
     "UnavailableError",

@@ -53,6 +53,10 @@ class WeakInstrumentWarning(NPIVWarning):
     """The first stage is too weak for the normal approximation."""
 
 
+class ShapeWarning(NPIVWarning):
+    """The data reject the shape that a curve was given."""
+
+
 class CovarianceWarning(NPIVWarning):
     """A standard error is undefined, or rests on very few clusters."""
 

@@ -13,6 +13,7 @@ from typing import Any, Literal
 from .arrays import array_problem
 from .covariance.options import choose_covariance
 from .curves.selection import select
+from .curves.shape import SHAPES
 from .curves.sieves import regression
 from .errors import OptionError, UnavailableError, check_choice
 from .estimation import ESTIMATORS, estimate, estimate_classical
@@ -226,6 +227,7 @@ class NPIV:
         self,
         variable: str | None = None,
         *,
+        shape: Literal["increasing", "decreasing", "convex", "concave"] | None = None,
         cov_type: str = "robust",
         cov_kwds: Mapping[str, Any] | None = None,
     ) -> NPIVResults:
@@ -240,15 +242,20 @@ class NPIV:
         ----------
         variable : str, optional
             Needed if several endogenous variables have a sieve.
+        shape : {None, "increasing", "decreasing", "convex", "concave"}
+            Gives `curve` and `plot_curve` an estimate of that shape, and tightens their band with
+            it. `params` and `predict` stay unrestricted. If the data reject the shape, there is a
+            `ShapeWarning`, and ``selection.shape_rejected`` is true.
         cov_type, cov_kwds
             As for `fit`.
         """
+        check_choice("shape", shape, [None, *SHAPES])
         self._problem.sample("select_sieve")
         if self._specification is None:
             raise UnavailableError("select_sieve needs a formula with a sieve. Use from_formula.")
         chosen, selection = select(self._specification, variable, cov_type, cov_kwds)
         results = self._of(chosen).fit(regularization=None, cov_type=cov_type, cov_kwds=cov_kwds)
-        results.selection = selection
+        results._select(replace(selection, shape=shape))
         return results
 
     def _with(self, problem: Problem) -> NPIV:

@@ -58,6 +58,10 @@ class Question:
         first, second = self.at, self.against or {}
         return [n for n in {**first, **second} if n != self.name and first.get(n) != second.get(n)]
 
+    @property
+    def compares_groups(self) -> bool:
+        return self.against is not None and bool(self._changed)
+
     def profile(self, problem: Problem, grid: Array, slopes: Slopes | None = None) -> Profile:
         return Profile(problem, Axis(self.name, grid, slopes), self.at, self.against)
 

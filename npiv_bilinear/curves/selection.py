@@ -47,11 +47,17 @@ class Selection:
         The candidates: the line, and the larger sieves that the instruments identify.
     size : int
         The one chosen.
+    shape : str or None
+        The shape that was asked for.
+    shape_rejected : bool
+        Whether the 95% band holds no curve of that shape.
     """
 
     variable: str
     sizes: tuple[int, ...]
     size: int
+    shape: str | None = None
+    shape_rejected: bool = False
 
 
 def narrowest(walds: Sequence[Array], curves: Sequence[Array], slacks: Sequence[Array]) -> int:

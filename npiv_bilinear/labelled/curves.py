@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..curves import curve, weights
+from ..curves import curve, shape, weights
 from ..curves.grid import grid_points, variable_values
-from ..errors import check_choice
+from ..curves.selection import Selection
+from ..errors import ShapeWarning, check_choice, warn
 from .results import Results
 
 
@@ -22,6 +24,10 @@ class CurveResults(Results):
 
         An average derivative asks for the ``density`` of x. ``attrs["total"]`` is E[g(Z)·x], what
         a true slope of 1 would be estimated as. For linear IV the weights are Angrist-Imbens'.
+
+        For whole numbers, such as years of schooling, there is by default a row for each step
+        between the values that occur. It is indexed by the step's end, and ``start`` is the value
+        before; the weight is on the rise of h₀ between them.
         """
         return weights.implied_weights(self.run, variable, target, grid)
 
@@ -60,6 +66,8 @@ class CurveResults(Results):
             the uniform ``band_lower`` and ``band_upper``; the same for the ``derivative``; and
             the ``reach`` at each point, with a ``partial`` mark where it is low.
             ``attrs["bend_is_assumed"]`` is true if the instruments can show no bend at all.
+            After ``select_sieve(shape=...)`` the estimate has that shape, ``unrestricted`` is the
+            one without it, and ``attrs["shape_rejected"]`` says whether the band refutes it.
         """
         check_choice("method", method, ["default", "wald"])
         points = grid_points(variable_values(self.run.problem, variable, "curve"), grid)
@@ -67,4 +75,21 @@ class CurveResults(Results):
         question = curve.Question(variable, {} if at is None else at, against)
         specification = self.model._specification
         table = curve.curve(self.run, specification, question, ordered, alpha, method == "wald")
+        chosen = self.selection
+        if chosen and chosen.shape and chosen.variable == variable and method != "wald":
+            table = shape.with_shape(table, self.run, shape.SHAPES[chosen.shape], question)
+            if table.attrs["shape_rejected"]:
+                warn(
+                    f"The data reject that the curve in {variable!r} is {chosen.shape}: no such "
+                    "curve fits within its band. The estimate has the shape all the same, and the "
+                    "band is the unrestricted one. Select the sieve without shape=.",
+                    ShapeWarning,
+                )
         return table.iloc[places]
+
+    def _select(self, selection: Selection) -> None:
+        """Record the choice of the sieve, and test any shape that came with it."""
+        self.selection = selection
+        if selection.shape:
+            rejected = self.curve(selection.variable).attrs["shape_rejected"]
+            self.selection = replace(selection, shape_rejected=rejected)
