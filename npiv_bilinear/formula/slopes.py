@@ -17,7 +17,7 @@ from .expressions import Call, Node, Transform
 from .factors import Factor
 from .rows import Rows
 from .rules import Shape
-from .splines import Piecewise
+from .splines import Basis, Piecewise
 
 
 def _of_power(base: Array, power: Array) -> tuple[Array, Array]:
@@ -104,10 +104,8 @@ class Slopes:
             raise reads_other_rows(node)
         if self.is_flat(node):
             return np.zeros((1, count))
-        if isinstance(node, Transform) and isinstance(node.state, Piecewise):
-            inner = node.variables[0]
-            outer = node.state.derivative(numbers_of(point.value(inner), inner.code)).T
-            return outer if inner is self.variable else _times(outer, self.through(inner, point))
+        if isinstance(node, Transform) and isinstance(node.state, Basis):
+            return self._through_basis(node, point)
         inners = [self.through(child, point) for child in node.children]
         if isinstance(node, Call) and node.rule.branches:
             condition, yes, no = node.rule.branches
@@ -118,6 +116,16 @@ class Slopes:
             return self._differenced(node, point, inners)
         outers = partials(*(columns_of(point, child) for child in node.children))
         return sum(map(_times, outers, inners))
+
+    def _through_basis(self, node: Transform, point: Evaluator) -> Any:
+        variables = node.variables
+        outers = node.state.derivatives(*(numbers_of(point.value(n), n.code) for n in variables))
+        if variables == [self.variable] and len(outers) == 1:
+            return outers[0].T
+        if any(np.ndim(point.value(inner).values) > 1 for inner in variables):
+            return self._differenced(node, point, [self.through(n, point) for n in node.children])
+        pairs = zip(outers, variables, strict=True)
+        return sum(_times(outer.T, self.through(inner, point)) for outer, inner in pairs)
 
     def _differenced(self, node: Any, point: Evaluator, inners: list[Array]) -> Array:
         """Central differences of one call. Where two steps disagree, smaller ones are taken."""

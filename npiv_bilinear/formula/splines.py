@@ -65,6 +65,10 @@ class Basis:
     def _learn(self, rows: Array, *options: Any) -> None:
         raise NotImplementedError
 
+    def derivatives(self, *variables: Any) -> list[Array]:
+        """The derivative of the columns in each variable."""
+        raise NotImplementedError
+
 
 def _quantiles(ordered: Array, levels: Array) -> Array:
     position = levels * (len(ordered) - 1)
@@ -90,6 +94,30 @@ def _spread(knots: Array, distinct: Array) -> Array:
     places = np.round(np.interp(knots, distinct, np.arange(len(distinct)))).astype(int)
     slack = np.minimum(np.maximum.accumulate(places - steps), len(distinct) - len(knots))
     return distinct[slack + steps]
+
+
+def _knots(ordered: Array, levels: Array) -> Array:
+    """Quantiles; but where mass points crowd them, those of a sample with its heaps thinned.
+
+    A piece that is little more than a heap is so short that its slope is noise, magnified.
+    """
+    knots = _quantiles(ordered, levels)
+    pieces = len(levels) - 1
+    starts = np.flatnonzero(_starts_a_value(ordered))
+    counts = np.diff(starts, append=len(ordered))
+    even = (knots[-1] - knots[0]) / pieces
+    are_crowded = np.diff(knots).min() <= tolerances.CROWDED_KNOTS * even
+    if not are_crowded or counts.max() <= max(len(ordered) / (2 * pieces), 1):
+        return knots
+    end_shares = counts[[0, -1]] / len(ordered)
+    # A heap would fill over half a piece. It counts as often as the commonest other value.
+    while (heaps := counts > max(counts.sum() / (2 * pieces), 1)).any():
+        counts[heaps] = counts[~heaps].max(initial=1)
+    # A heap at an end takes its slope from one side alone, so its piece is up to thrice as long.
+    lengths = np.ones(pieces)
+    lengths[[0, -1]] += np.where(end_shares > 1 / (2 * pieces), 2 * end_shares, 0)
+    levels = np.interp(np.append(0, lengths.cumsum()), [0, lengths.sum()], levels[[0, -1]])
+    return _quantiles(np.repeat(ordered[starts], counts), levels)
 
 
 class Piecewise(Basis):
@@ -126,9 +154,9 @@ class Piecewise(Basis):
     def transform(self, x: Any, *_: Any, **__: Any) -> Array:
         return self._evaluate(x, self._table)
 
-    def derivative(self, x: Any) -> Array:
+    def derivatives(self, *variables: Any) -> list[Array]:
         orders = np.arange(1, self._table.shape[1])[:, None]
-        return self._evaluate(x, self._table[:, 1:] * orders / self._unit)
+        return [self._evaluate(variables[0], self._table[:, 1:] * orders / self._unit)]
 
 
 class NaturalSpline(Piecewise):
@@ -163,7 +191,7 @@ class NaturalSpline(Piecewise):
             ordered = np.sort(rows)
             distinct = _distinct(ordered)
             count = min((df or self.default_size) + 1, len(distinct))
-            knots = _quantiles(ordered, np.linspace(0.01, 0.99, count))
+            knots = _knots(ordered, np.linspace(0.01, 0.99, count))
             if not _apart(knots):
                 knots = _spread(knots, distinct)
         curve = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
@@ -221,7 +249,7 @@ class BasisSpline(Piecewise):
         usable = distinct[margin : len(distinct) - margin]
         usable = usable[(usable > low) & (usable < high)]
         count = max(min(count, len(usable), len(distinct) - degree - 1), 0)
-        knots = _quantiles(ordered, np.linspace(0, 1, count + 2)[1:-1])
+        knots = _knots(ordered, np.linspace(0, 1, count + 2))[1:-1]
         inside = not count or usable[0] <= knots[0] <= knots[-1] <= usable[-1]
         return knots if inside and _apart(np.r_[low, knots, high]) else _spread(knots, usable)
 

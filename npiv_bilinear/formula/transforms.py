@@ -45,6 +45,14 @@ class Polynomial(Basis):
             columns.append(((x - shift) * columns[-1] - before * columns[-2]) / norm)
         return np.array(columns[2:]).T
 
+    def derivatives(self, *variables: Any) -> list[Array]:
+        x = vector(variables[0]) - self._centre
+        values = [np.ones(len(x)), *self.transform(variables[0]).T]
+        slopes = [np.zeros(len(x)), np.zeros(len(x))]
+        for value, (shift, before, norm) in zip(values, self._steps, strict=False):
+            slopes.append((value + (x - shift) * slopes[-1] - before * slopes[-2]) / norm)
+        return [np.array(slopes[2:]).T]
+
 
 class RadialBasis(Basis):
     """rbf(x1, x2, ..., df=None, seed=0)
@@ -52,7 +60,8 @@ class RadialBasis(Basis):
     Nyström features of a Gaussian kernel, for a smooth function of several variables.
 
     The variables are scaled to unit variance, and the bandwidth is the median distance between
-    rows. Features that are numerically redundant are left out.
+    rows, or between distinct rows where many are equal. Features that are numerically redundant
+    are left out.
 
     Parameters
     ----------
@@ -81,9 +90,12 @@ class RadialBasis(Basis):
             len(rows), min(len(rows), 10 * count + 500), False
         )
         points = (rows[order[picks]] - self._centre) / self._scale
-        firsts = np.sort(np.unique(points, axis=0, return_index=True)[1])
-        self._landmarks = points[firsts[:count]]
-        distances = pdist(points[:500])
+        _, firsts, repeats = np.unique(points, axis=0, return_index=True, return_counts=True)
+        distinct = points[np.sort(firsts)]
+        self._landmarks = distinct[:count]
+        # A mass point would shrink the bandwidth until the features miss the other rows.
+        has_heap = repeats.max() > len(points) / (2 * count)
+        distances = pdist((distinct if has_heap else points)[:500])
         self._bandwidth = np.median(distances[distances > 0]) if distances.any() else 1.0
         values, vectors = np.linalg.eigh(self._kernel(self._landmarks))
         kept = np.flatnonzero(values > tolerances.KERNEL_RANK * values[-1])[::-1]
@@ -95,6 +107,14 @@ class RadialBasis(Basis):
     def transform(self, *variables: Any, **_: Any) -> Array:
         points = (np.column_stack(variables) - self._centre) / self._scale
         return self._kernel(points) @ self._whitening
+
+    def derivatives(self, *variables: Any) -> list[Array]:
+        points = (np.column_stack(variables) - self._centre) / self._scale
+        kernel = self._kernel(points) / self._bandwidth**2
+        return [
+            kernel * (landmarks - x[:, None]) / scale @ self._whitening
+            for landmarks, x, scale in zip(self._landmarks.T, points.T, self._scale, strict=True)
+        ]
 
 
 class Standardize:

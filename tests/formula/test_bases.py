@@ -1,6 +1,7 @@
 """The sieve bases."""
 
 import numpy as np
+import pandas as pd
 import patsy
 import pytest
 from literal import assert_same, fit
@@ -99,6 +100,32 @@ def test_tied_knots(term, step):
     formula = f"lwage ~ exper + [{term} ~ motheduc + fatheduc + huseduc]"
     slope, by_hand = fit(formula, nb.datasets.load("mroz"), targets=targets).params
     assert slope == approx(by_hand, rel=1e-4) and abs(slope) < 1
+
+
+@pytest.mark.parametrize("sieve", ["spline(w)", "bs(w)", "cr(w, df=6)"])
+@pytest.mark.parametrize("share", [0.14, 0.199, 0.28, 0.4, 0.5])
+@pytest.mark.parametrize("where", ["bottom", "top", "middle"])
+def test_a_mass_point(sieve, share, where):
+    z, v, e, u = np.random.default_rng(0).normal(size=(4, 20_000))
+    edge = np.quantile(np.abs(u) if where == "middle" else u, share)
+    w = {
+        "bottom": np.maximum(u - edge, 0),
+        "top": -np.maximum(u, edge),
+        "middle": np.sign(u) * np.maximum(np.abs(u) - edge, 0),
+    }[where]
+    data = pd.DataFrame({"y": z + 1.5 * v + w + e, "x": z + v, "z": z, "w": w})
+    res = fit(f"y ~ {sieve} + [x ~ z]", data)
+    assert res.bse["slope(w)"] < 0.5
+    assert abs(res.params["slope(w)"] - 1) < 4 * res.bse["slope(w)"]
+
+
+def test_a_mass_point_does_not_shrink_the_kernel():
+    x = np.random.default_rng(0).normal(size=200)
+    heaped = np.append(x, np.zeros(200))
+    features = columns("nb.rbf(x, df=201)", heaped)[:201]
+    distances = np.abs(heaped[:201, None] - heaped[:201])
+    kernel = np.exp(-((distances / np.median(distances[distances > 0])) ** 2) / 2)
+    assert_allclose(features @ features.T, kernel, atol=1e-8)
 
 
 @pytest.mark.parametrize("sieve", ["spline", "bs"])
