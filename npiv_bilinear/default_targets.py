@@ -11,7 +11,7 @@ import numpy as np
 from .errors import NPIVError
 from .formula.expressions import Call, Node
 from .formula.factors import in_order
-from .formula.labels import Labels
+from .formula.labels import Labels, text_of
 from .formula.matrix import Subterm
 from .formula.operations import Operation
 from .formula.sample import Sample
@@ -31,7 +31,9 @@ class _Effect(Contrast):
 
     @property
     def note(self) -> str:
-        return f"{self.first[self.variables[0]]} against {self.second[self.variables[0]]}"
+        return " against ".join(
+            text_of(side[self.variables[0]]) for side in (self.first, self.second)
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,8 @@
 """Functionals, subgroups and default targets."""
 
+import dask.dataframe as dd
 import numpy as np
+import polars as pl
 import pytest
 from literal import LINEAR, SIEVE, assert_same, fit
 from numpy.testing import assert_allclose
@@ -123,6 +125,63 @@ def test_equal_subgroups_are_refused_with_a_formula_that_works(data):
 )
 def test_default_targets(data, formula, names):
     assert fit(formula, data).params.index.tolist() == names
+
+
+@pytest.mark.parametrize(
+    ("terms", "inner"),
+    [
+        ("spline({0})", "w.rank()"),
+        ("poly({0}, 2)", "date.dt.month"),
+        ("spline({0})", "gappy.fillna(0)"),
+        ("spline(w) + {0}", "w.shift(1)"),
+        ("spline(w) + {0}", "w.groupby(firm).transform('mean')"),
+    ],
+)
+def test_default_targets_take_an_expression_without_a_slope_as_a_column(data, terms, inner):
+    data["date"] = np.datetime64("2020-01-01") + 6 * data.firm.to_numpy()
+    data["gappy"] = data.w.mask(data.s == 0)
+    res = fit(f"y ~ {terms.format(inner)} + [x ~ z]", data)
+    expected = fit(f"y ~ {terms.format('c')} + [x ~ z]", data.assign(c=eval(inner, {**data})))
+    assert res.params.index.str.replace(inner, "c").tolist() == expected.params.index.tolist()
+    assert_same(res, expected)
+
+
+@pytest.mark.parametrize(
+    ("terms", "names"),
+    [
+        ("spline(w) + I(w > 0)", ["I(w > 0)[T.True]", "x"]),
+        ("spline(s) + np.sqrt(s)", ["x"]),
+        ("bs(w, df=3, degree=0)", ["x"]),
+    ],
+)
+def test_default_targets_leave_out_a_slope_that_does_not_exist(data, terms, names):
+    assert fit(f"y ~ {terms} + [x ~ z]", data).params.index.tolist() == names
+
+
+def test_the_sign_of_an_effect_is_free_of_the_order_of_rows(data):
+    formula = "y ~ a * spline(w) + [x ~ z]"
+    expected = fit(formula, data)
+    labelled = data.assign(a=np.where(data.a, "treated", "control"))
+    for rows in (labelled.sort_values("a"), labelled.sort_values("a")[::-1]):
+        coded = pl.from_pandas(rows).cast({"a": pl.Categorical})
+        partitioned = dd.from_pandas(rows, npartitions=2, sort=False).categorize(["a"])
+        for frame in (rows, coded, coded.to_arrow(), partitioned):
+            built = nb.NPIV.from_formula(formula, frame)
+            assert_same(built.fit(), expected)
+            assert built._problem.targets[0].note == "treated against control"
+
+
+def test_a_functional_by_small_steps_and_on_narrow_integers(data):
+    def bend(d, h):
+        return (h(d.assign(age=d.age + 1e-3)) - 2 * h(d) + h(d.assign(age=d.age - 1e-3))) / 1e-6
+
+    def doubled(d, h):
+        return (h(d.assign(age=2 * d.age)) - h(d)) / (3 * d.age**2)
+
+    data["age"] = (data.firm + 30).astype("int8")
+    targets = [nb.Coefficient("I(age ** 2)"), nb.Functional(bend), nb.Functional(doubled)]
+    square, second, scaled = fit("y ~ I(age**2) + [x ~ z]", data, targets=targets).params
+    assert (second / 2, scaled) == approx((square, square), rel=1e-5)
 
 
 def test_slope_through_a_logarithm_near_zero(data):

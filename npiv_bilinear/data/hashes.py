@@ -14,15 +14,19 @@ from ..formula.tables import Table
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
+def _hashes(values: pd.Series | pd.DataFrame) -> Any:
+    return pd.util.hash_pandas_object(values, index=False).to_numpy()
+
+
 def row_hashes(rows: pd.DataFrame) -> Any:
     """The same for an integer and its float, since one gap turns a partition's into the other."""
     alike = rows.astype(
         {name: float for name, dtype in rows.dtypes.items() if dtype.kind in "biuf"}
     )
-    hashes = pd.util.hash_pandas_object(alike, index=False).to_numpy()
+    hashes = _hashes(alike)
     for name, column in rows.items():
         if column.dtype.kind in "iu" and (is_long := alike[name].abs().to_numpy() >= 2**53).any():
-            hashes = hashes + is_long * pd.util.hash_array(column.array) * _ODD_MULTIPLIER
+            hashes = hashes + is_long * _hashes(column) * _ODD_MULTIPLIER
     return hashes
 
 
@@ -30,7 +34,7 @@ def label_hashes(labels: pd.Index) -> Any:
     """Hashes of the labels' text, which is the same whatever type a partition holds them in."""
     if isinstance(labels, pd.MultiIndex):
         parts = {i: label_hashes(labels.get_level_values(i)) for i in range(labels.nlevels)}
-        return pd.util.hash_pandas_object(pd.DataFrame(parts), index=False).to_numpy()
+        return _hashes(pd.DataFrame(parts))
     if labels.inferred_type == "date":
         labels = pd.DatetimeIndex(labels)
     texts = np.array([text_of(label) for label in labels.tolist()], dtype=object)
@@ -46,6 +50,6 @@ def checksum(table: Table, names: Sequence[str]) -> int:
         if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
             mixed += column.to_numpy().view(f"u{column.dtype.itemsize}")
         else:
-            mixed += pd.util.hash_array(column.array)
+            mixed += _hashes(column)
         mixed ^= mixed >> np.uint64(32)
     return int(pd.util.hash_array(mixed).sum())

@@ -14,6 +14,7 @@ import pandas as pd
 
 from ..blocks import Block, Grouping, Part, T
 from ..errors import DataError, OptionError
+from ..formula.columns import positions
 from ..formula.evaluation import evaluating
 from ..formula.expressions import Call, Kind, Node, Transform, nodes_in
 from ..formula.factors import Factor
@@ -183,8 +184,8 @@ class Partitions:
 
         def run(partition: pd.DataFrame) -> tuple[Any, list[int]]:
             table = PandasTable(partition)
-            sums = [checksum(table, own) for own in named_sets]
-            return task(table) if len(table) else None, sums
+            answer = task(table) if len(table) else None
+            return answer, [checksum(table, own) for own in named_sets]
 
         def merged(one: Any, other: Any) -> tuple[Any, list[int]]:
             answers = [answer for answer in (one[0], other[0]) if answer is not None]
@@ -255,7 +256,8 @@ class Partitions:
 
 
 def _union(one: pd.Index, other: pd.Index) -> pd.Index:
-    return pd.Index(list(dict.fromkeys([*one.tolist(), *other.tolist()])), tupleize_cols=False)
+    new = other[positions(one, other) < 0]
+    return pd.Index([*one.tolist(), *new.tolist()], tupleize_cols=False)
 
 
 def _present_operands(node: Transform, sample: Sample) -> list[Any]:

@@ -16,7 +16,7 @@ from pandas.io.stata import StataMissingValue
 
 from ..blocks import Array, Mask
 from ..errors import DataError, listing
-from .labels import Labels, check_meant, tidied
+from .labels import Labels, check_meant, text_of, tidied
 
 Values = Any  # a finished column
 NO_ROWS: Any = np.False_  # a mask that takes no memory
@@ -40,7 +40,9 @@ def widened(column: Any, name: str) -> Any:
     if kind == "f":
         return values.to_numpy(dtype=np.float64, na_value=np.nan)
     if kind in "biu":
-        return _whole_numbers(values, _WIDEST[kind])
+        whole = _whole_numbers(values, _WIDEST[kind])
+        # Nullable integers stay so, or a lag of them would turn into floats.
+        return pd.array(whole) if whole.dtype.kind == "i" and not _is_numpy(values, "u") else whole
     if _is_numpy(values, "OSU") or (isinstance(values.dtype, pd.ArrowDtype) and kind == "O"):
         return _from_objects(np.asarray(values, dtype=object))
     return values
@@ -224,10 +226,14 @@ class FittedType:
 
 
 def positions(levels: pd.Index, values: pd.Index) -> Any:
-    """Like ``get_indexer``, but True is 1."""
+    """Like ``get_indexer``, but True is 1, and 7 is "7"."""
     if (levels.dtype == bool) != (values.dtype == bool):
         levels, values = (i.astype(np.int64) if i.dtype == bool else i for i in (levels, values))
-    return levels.get_indexer(values)
+    found = levels.get_indexer(values)
+    if (found < 0).any() and "O" in (levels.dtype.kind, values.dtype.kind):
+        by_text = {text_of(level): place for place, level in enumerate(levels.tolist())}
+        found[found < 0] = [by_text.get(text_of(value), -1) for value in values[found < 0].tolist()]
+    return found
 
 
 def no_level(code: str, value: Any, levels: pd.Index) -> DataError:

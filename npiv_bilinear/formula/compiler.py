@@ -18,7 +18,7 @@ from ..errors import DataError, FormulaError
 from . import rules
 from .expressions import Call, Column, Constant, Node, Transform, nodes_in
 from .factors import Factor
-from .rules import Gaps, Rule
+from .rules import Gaps, Reads, Rule
 from .tables import Table
 from .transforms import DEFAULTS, SIEVES, transform_class
 
@@ -209,7 +209,7 @@ class Compiler:
             return Call(code, function.value, [self._node(part) for part in call.args], rule)
         parts: list[Node] = [function]
         hollow = self._hollow_call(ast.Name("_0"), call, parts)
-        if rule.gaps is Gaps.CHOSEN:
+        if rule.gaps is Gaps.CHOSEN or _unpacks(call, rule):
             rule = rules.LOOKUP
         return Call(code, Template(ast.unparse(hollow)), parts, rule)
 
@@ -224,7 +224,8 @@ class Compiler:
         keywords = {keyword.arg for keyword in getattr(tree, "keywords", ())}
         if keywords & rules.FILLING_KEYWORDS:
             rule = replace(rule, gaps=Gaps.OWN)
-        if rule.gaps is Gaps.CHOSEN and (keywords - {"other"} or not _has_condition(parts)):
+        is_plain_choice = len(parts) > 1 and parts[1].columns and keywords <= {"other"}
+        if (rule.gaps is Gaps.CHOSEN and not is_plain_choice) or _unpacks(tree, rule):
             rule = rules.LOOKUP
         return Call(code, Template(ast.unparse(hollow)), parts, rule)
 
@@ -281,5 +282,7 @@ def _asks_about_gaps(function: Any, rule: Rule, arguments: list[Node]) -> bool:
     return rule == rules.MATCH and any(not text.strip() for text in texts)
 
 
-def _has_condition(parts: list[Node]) -> bool:
-    return len(parts) > 1 and bool(parts[1].columns)
+def _unpacks(tree: Any, rule: Rule) -> bool:
+    """Whether a row-wise call is like ``x.clip(*bounds)``, whose operands the rule cannot see."""
+    starred = any(isinstance(argument, ast.Starred) for argument in getattr(tree, "args", ()))
+    return starred and rule.reads is Reads.OWN_ROW

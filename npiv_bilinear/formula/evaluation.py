@@ -134,6 +134,12 @@ def _prepared(node: Call, arguments: Sequence[Value]) -> list[Value]:
         found = [value if value.by_row else _as_stored(value, node) for value in found]
     if rule.reads is not Reads.OWN_ROW or rule.gaps is Gaps.PASSED_ON:
         return found
+    if rule.gaps is Gaps.OWN and isinstance(node.function, np.ufunc):
+        # np.isnan and np.fmax know NaN, and not pandas' NA.
+        found = [
+            replace(v, values=v.floats()) if v.kind in "bi" and v.missing.any() else v
+            for v in found
+        ]
     if rule.branches:
         condition = found[rule.branches[0]]
         found[rule.branches[0]] = replace(condition, values=truth(condition))
@@ -185,8 +191,6 @@ def called(node: Call, arguments: Sequence[Value], index: pd.Index) -> Value:
     pairs = zip(node.arguments, arguments, strict=True)
     with evaluating(node.code):
         found = node.function(*(value.shown(index, child.code) for child, value in pairs))
-        if not any(value.by_row for value in arguments):
-            return Value(found)
         return Value.returned(found, index, node.code)
 
 

@@ -12,13 +12,12 @@ import pandas as pd
 from ..blocks import Array, Indices, Mask
 from ..errors import DataError, FormulaError, NPIVError, NPIVWarning, listing, warn
 from .columns import FittedType, as_mask, as_numbers, finished, float_type
-from .dependence import kind_of
+from .dependence import is_in_doubt, kind_of
 from .evaluation import Evaluator
 from .expressions import Call, Column, Constant, Kind, Node, Transform, nodes_in, variables_in
 from .groupings import cells, singletons
 from .labels import tidied
 from .rows import Rows, absent_rows, finished_value, fitted_value
-from .rules import Reads
 from .sample import Sample
 from .tables import Table
 from .values import Value, any_of
@@ -106,7 +105,7 @@ class Reader:
         """Ask the whole frame, since a subset of one period would hide a lag."""
         kinds = {}
         for node in self.nodes if len(subset.index) else ():
-            if isinstance(node, Call) and node.rule.reads is not Reads.OWN_ROW:
+            if isinstance(node, Call) and is_in_doubt(node):
                 try:
                     kinds[node] = kind_of(node, whole)
                 except NPIVError:
@@ -178,21 +177,22 @@ class Reader:
         return last
 
     def _remember(self, evaluator: Evaluator, kinds: Mapping[Call, Kind]) -> None:
-        values = {node: evaluator.value(node) for node in nodes_in(variables_in(self.roots))}
-        values |= {node: evaluator.value(node) for node in nodes_in(self.settings)}
-        for node, value in values.items():
+        for node in variables_in([*self.roots, *self.settings]):
+            evaluator.value(node)  # All are computed before any changes its kind.
+        # What stands below a stored or learnt node is never computed again, and may be large.
+        needed = {*self.roots, *self.settings}
+        for node in reversed(self.nodes):
             if isinstance(node, Column):
-                node.fitted = FittedType.of(value.values)
+                node.fitted = FittedType.of(evaluator.value(node).values)
             elif isinstance(node, Transform):
-                node.state = evaluator.states[node]
-            elif isinstance(node, Call) and not value.by_row:
-                node.kind = Kind.LEARNT
-            elif isinstance(node, Call) and node in kinds:
-                node.kind = Kind.STORED if kinds[node] is Kind.LEARNT else kinds[node]
-        # A learnt node hides those below it, which may be as long as the sample.
-        for node in self.nodes:
-            if isinstance(node, Call) and node.kind is Kind.LEARNT:
-                node.learnt = values[node].values
+                node.state = evaluator.states.get(node)
+            elif isinstance(node, Call) and evaluator.value(node).by_row:
+                kind = kinds.get(node, Kind.ROW_WISE)
+                node.kind = Kind.STORED if kind is Kind.LEARNT else kind
+            elif isinstance(node, Call) and node in needed:
+                node.kind, node.learnt = Kind.LEARNT, evaluator.value(node).values
+            if node in needed and not node.is_stored:
+                needed.update(node.children)
 
     def _filled(self, sample: Sample, evaluator: Evaluator) -> Sample:
         inputs = {n: evaluator.value(n) for n in self.nodes if isinstance(n, Column) or n.is_stored}

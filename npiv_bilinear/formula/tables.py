@@ -121,6 +121,8 @@ class Table:
         if isinstance(value, pd.DataFrame) and value.shape[1] == 1:
             value = value.iloc[:, 0]
         if isinstance(value, pd.Series):
+            if value.index.nlevels > 1 and set(value.index.names) == set(self.index.names) - {None}:
+                value = value.reorder_levels(self.index.names)
             return value if value.index.equals(self.index) else self._matched(value, what)
         series = as_series(value, what)
         if len(series) != len(self):
@@ -141,8 +143,6 @@ class Table:
                 f"{what} is a Series whose index differs from the data's, and labels repeat, so "
                 "the rows cannot be matched. Pass a column name, or an array in the data's order."
             )
-        if series.index.nlevels > 1 and set(series.index.names) == set(self.index.names) - {None}:
-            series = series.reorder_levels(self.index.names)
         # Plain integers would turn into floats at a label that the Series lacks.
         return (series.convert_dtypes() if series.dtype.kind in "iu" else series).reindex(
             self.index

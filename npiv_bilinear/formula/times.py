@@ -67,7 +67,8 @@ def _counted_dates(dates: pd.DatetimeIndex) -> Indices:
         counts = days.astype(np.int64)
     gaps, how_often = np.unique(np.diff(np.sort(counts)), return_counts=True)
     step = gaps[0]
-    if np.any(gaps % step) or how_often[0] < how_often.max():
+    is_usual = how_often[0] == how_often.max() and 3 * how_often[0] >= how_often.sum()
+    if np.any(gaps % step) or not is_usual:
         raise DataError(
             "The dates have no regular frequency, so a lag in time has no clear length. Give time "
             "as periods, with .dt.to_period(), or as whole numbers."

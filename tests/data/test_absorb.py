@@ -1,7 +1,12 @@
 """Absorbed effects against the dummy regression."""
 
+import itertools
+import multiprocessing
+
 import numpy as np
+import pandas as pd
 import pytest
+from conftest import draw
 from literal import LINEAR, PLAIN, SIEVE, assert_same, fit
 from numpy.testing import assert_allclose
 from pytest import approx
@@ -66,6 +71,37 @@ def test_a_control_that_the_effects_span_is_dropped(data):
     assert "dropped: size" in str(res.summary())
     with pytest.raises(nb.IdentificationError, match="absorbed effects"):
         fit("y ~ [x ~ size]", data, absorb=["firm", "year"])
+
+
+def test_singletons_go_before_anything_is_learnt(data):
+    # The first row is alone in its firm, and each of the others once the one before has gone.
+    chain = data.head(4).assign(firm=[100, 101, 101, 102], year=[1, 1, 2, 2], x=50.0)
+    chain.loc[3, "firm"] = data.firm[0]
+    clean = without_singletons(data, ["firm", "year"])
+    formula, options = "y ~ w.rank() + [spline(x) ~ spline(z)]", {"absorb": ["firm", "year"]}
+    res = fit(formula, pd.concat([chain, clean]), **options)
+    assert_same(res, fit(formula, clean, **options))
+    assert res.model._specification.sample.dropped["singleton"] == 4
+    with pytest.raises(nb.DataError, match="alone in a cell"):
+        fit(LINEAR, data, absorb="y")
+
+
+def test_the_order_of_the_effects_changes_nothing():
+    data = draw(3000).eval("cell = firm % 6 * 10000 + year")
+    dummies = pd.get_dummies(data[["firm", "year", "cell"]].astype(str)).to_numpy(float)
+    for order in itertools.permutations(["firm", "year", "cell"]):
+        assert fit(LINEAR, data, absorb=order).df_resid == 2998 - np.linalg.matrix_rank(dummies)
+
+
+def absorbed_slope(seed):
+    return fit(LINEAR, draw(seed=seed), absorb=["firm", "year"]).params["x"]
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_in_a_forked_worker():
+    expected = absorbed_slope(0)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(absorbed_slope, [0]).get(60) == approx(expected)
 
 
 def test_what_needs_the_effects_is_refused(data):

@@ -2,8 +2,10 @@
 
 import os
 import pickle
+from decimal import Decimal
 
 import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 import pytest
 from conftest import draw
@@ -117,3 +119,78 @@ def test_partitions_whose_types_differ(rows):
     assert_same(
         fit(formula, frame, **CLUSTERED), fit(formula, pd.concat([first, second]), **CLUSTERED)
     )
+
+
+def in_parts(*parts):
+    return dd.from_map(lambda part: part, parts, meta=parts[0].head(0), enforce_metadata=False)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (lambda k: k, lambda k: k.astype(str)),
+        (lambda k: k * 1.0, lambda k: k.mask(k == 1, 7.5)),
+        (lambda k: k + 10**18, lambda k: (k + 10**18).astype("Int64")),
+        (lambda k: k + 10**18, lambda k: (k + 10**18).map(Decimal)),
+        (lambda k: k.astype("category"), lambda k: k.astype("int8")),
+        (lambda k: k.astype("datetime64[s]"), lambda k: k.astype("M8[s]").astype("M8[ns]")),
+    ],
+)
+def test_ids_keep_their_identity_across_types(first, second, monkeypatch):
+    monkeypatch.setattr(partitions, "_PILOT_ROWS", 2000)
+    data = draw(1000).eval("k = firm % 30")
+    one, other = data[:500].query("k != 1"), data[500:]
+    frame = in_parts(one.assign(k=first(one.k)), other.assign(k=second(other.k)))
+    options = {"targets": [nb.Coefficient("x")], "cov_type": "cluster"}
+    for formula, groups in (("y ~ C(k) + [x ~ z]", "firm"), (LINEAR, "k"), (LINEAR, "k:a")):
+        options["cov_kwds"] = {"groups": groups}
+        assert_same(
+            fit(formula, frame, **options), fit(formula, pd.concat([one, other]), **options)
+        )
+
+
+def test_terms_on_partitions(rows, monkeypatch):
+    monkeypatch.setattr(partitions, "_PILOT_ROWS", 2000)
+    rows = rows.assign(w=rows.w.mask(rows.s == 0)).set_index("firm").sort_index()
+    frame = dd.from_pandas(rows, npartitions=4).categorize(["g"])
+    formula = "y ~ g + center(w).fillna(0) + I(center(q)**2) + np.tanh(firm) + [x ~ z]"
+    assert_same(fit(formula, frame, **CLUSTERED), fit(formula, rows, **CLUSTERED))
+
+
+def test_a_function_of_groups_that_no_partition_shows(monkeypatch):
+    def group_mean(w, unit):
+        return w.groupby(unit).transform("mean")
+
+    monkeypatch.setattr(partitions, "_PILOT_ROWS", 400)
+    frame = dd.from_pandas(draw(4000).assign(unit=np.arange(4000) % 2000), npartitions=2)
+    with pytest.raises(nb.OptionError, match="other rows"):
+        nb.NPIV.from_formula("y ~ group_mean(w, unit) + [x ~ z]", frame)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda part: part[:-1],
+        lambda part: part.assign(y=part.y.to_numpy()[::-1]),
+        lambda part: part.assign(g=part.g.replace("a", "b")),
+    ],
+)
+def test_files_that_change_between_passes(tmp_path, edit):
+    data, files = draw(), [tmp_path / "a.parquet", tmp_path / "b.parquet"]
+    data[:200].to_parquet(files[0])
+    data[200:].to_parquet(files[1])
+    built = nb.NPIV.from_formula("y ~ g + [x ~ z]", dd.from_map(pd.read_parquet, files))
+    data[200:][::-1].to_parquet(files[1])
+    assert_same(built.fit(), fit("y ~ g + [x ~ z]", data))
+    edit(data[200:]).to_parquet(files[1])
+    with pytest.raises(nb.DataError, match="changed"):
+        built.fit()
+
+
+def test_a_coarsened_model(rows):
+    frame, formula = dd.from_pandas(rows, npartitions=3), "y ~ g + [spline(x) ~ np.tanh(z) + q]"
+    coarse = "y ~ g + [spline(x, df=2) ~ spline(np.tanh(z), df=2) + spline(q, df=2)]"
+    for data in (frame, rows):
+        specification = nb.NPIV.from_formula(formula, data)._specification
+        coarsened = specification.with_terms(specification.terms.coarsened())
+        assert_same(nb.NPIV._of(coarsened).fit(), fit(coarse, rows))

@@ -9,6 +9,7 @@ from literal import PLAIN, errors, fit, two_stage
 from numpy.testing import assert_allclose
 
 import npiv_bilinear as nb
+from npiv_bilinear.formula.matrix import stack
 
 CONTROLS = [
     "w",
@@ -106,6 +107,32 @@ def test_formulas_and_frames(
         names = dict(zip(x.design_info.column_names, errors(influence), strict=True))
         known = [name for name in res.bse.index if not name.startswith("slope(")]
         assert_allclose(res.bse[known], [names[name] for name in known], rtol=1e-5, atol=1e-8)
+
+
+FACTORS = [
+    *("w", "a", "g", "C(s)", "I(w > 0)", "C(year // 10, Sum)", "C(g, Helmert)", "np.log(weight)"),
+    *("center(year)", "standardize(q)", "bs(w, df=4)", "cr(q, df=3)", "w.rank()", "I(a * s + 1)"),
+    *("C(s, Treatment(2))", "g.str.upper()", "np.where(w > 0, q, 0)", "I(q - q.mean())"),
+]
+products = terms(FACTORS, 1, 2).flatmap(
+    lambda factors: st.sampled_from([":", " * ", " / "]).map(lambda sign: sign.join(factors))
+)
+
+
+@settings(max_examples=150)
+@given(st.sampled_from(["1", "0"]), st.lists(products, max_size=3), st.sampled_from(["x", "x:g"]))
+def test_the_matrices_are_patsys(intercept, controls, endogenous):
+    data, shared = draw(600), " + ".join([intercept, *controls])
+    instruments = endogenous.replace("x", "z")
+    formula = f"y ~ {shared} + [{endogenous} ~ {instruments}]"
+    built = nb.NPIV.from_formula(formula, data, targets=[nb.Mean()])
+    design, rows = built._problem.design, built._specification.sample.data
+    for subterms, own in ((design.ordered, endogenous), (design.instrument_side, instruments)):
+        names = [name for subterm in subterms for name in subterm.names]
+        expected = patsy.dmatrix(f"{shared} + {own}", data, return_type="dataframe")
+        assert sorted(names) == sorted(expected.columns)
+        assert own == instruments or names == expected.columns.tolist()
+        assert_allclose(stack(subterms, rows).T, expected[names], atol=1e-9)
 
 
 PIECES = [

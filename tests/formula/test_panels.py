@@ -1,0 +1,102 @@
+"""Index levels, interacted groupings, and positions in time."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from literal import LINEAR, assert_same, fit
+
+import npiv_bilinear as nb
+
+
+def clustered(groups):
+    return {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
+
+
+@pytest.mark.parametrize("levels", [["firm"], ["firm", "year"], ["weight", "a", "x", "g"]])
+def test_index_levels_are_variables(data, levels):
+    formula = "y ~ year + w.groupby(firm).shift(1) + g + [x + x:g ~ z + z:g]"
+    options = {"absorb": "firm", "weights": "weight", "subset": "a", **clustered(["firm", "year"])}
+    options["targets"] = [nb.Shift("x", 1, by="g", where="a"), nb.Coefficient("year")]
+    assert_same(fit(formula, data.set_index(levels), **options), fit(formula, data, **options))
+    res = fit("y ~ year + g + [x ~ z]", data)
+    assert res.predict(data.set_index(levels)).tolist() == res.predict(data).tolist()
+
+
+def test_a_series_is_matched_by_the_names_of_its_levels(data):
+    panel = data.set_axis(pd.MultiIndex.from_product([range(20)] * 2, names=["unit", "period"]))
+    assert_same(
+        fit(LINEAR, panel, weights=panel.weight.swaplevel().sort_index()),
+        fit(LINEAR, panel, weights="weight"),
+    )
+
+
+def test_interacted_effects_and_clusters(data):
+    data["g"] = data.g.mask(data.index == 3)
+    data["cell"] = data.g + data.s.astype(str) + data.a.astype(str)
+    assert_same(
+        fit(LINEAR, data, absorb=["g:s:a", "firm"], **clustered(["g : s : a", "year"])),
+        fit(LINEAR, data, absorb=["cell", "firm"], **clustered(["cell", "year"])),
+    )
+    named = data.assign(**{"g:s": data.firm})
+    assert_same(fit(LINEAR, named, absorb="g:s"), fit(LINEAR, data, absorb="firm"))
+    for options in ({"absorb": "s^a"}, {"absorb": "s#a"}, clustered("s^a")):
+        with pytest.raises(nb.DataError, match="write 's:a'"):
+            fit(LINEAR, data, **options)
+
+
+STEPS = np.array([3, 0, 1, 2, 2, 7, 8, 9, 10, 4, 11, 12, 14, 13, 19, 20])
+
+
+def sample(data, **options):
+    return nb.NPIV.from_formula(LINEAR, data, **options)._specification.sample
+
+
+@pytest.mark.parametrize(
+    "calendar",
+    [
+        *(
+            pd.date_range("2019-12-01", periods=21, freq=frequency)
+            for frequency in ("D", "B", "W", "2W", "MS", "ME", "BME", "BMS", "QS", "QE", "YS", "h")
+        ),
+        pd.date_range("2019-01-01", periods=21, freq="MS") + pd.Timedelta(days=14),
+        pd.date_range("2021-03-20", periods=21, tz="Europe/Paris"),
+        pd.date_range("2021-03-27 18:00", periods=21, freq="h", tz="Europe/Paris"),
+        pd.Index(pd.date_range("2020", periods=21, freq="MS").date),
+        pd.period_range("2020", periods=21, freq="Q"),
+    ],
+)
+def test_dates_count_in_their_own_frequency(data, calendar):
+    data, times = data.head(len(STEPS)), calendar[STEPS]
+    assert sample(data.set_axis(times)).times().tolist() == STEPS.tolist()
+    assert sample(data.assign(when=times)).times("when").tolist() == STEPS.tolist()
+    keep = STEPS % 2 == 0
+    assert sample(data, subset=keep).times(times).tolist() == STEPS[keep].tolist()
+
+
+def test_whole_numbers_count_as_they_are(data):
+    data = data.head(len(STEPS)).assign(when=1990 + 2 * STEPS)
+    assert sample(data).times() is None
+    for rows, value in (
+        (data, "when"),
+        (data, data.when[::-1]),
+        (data, list(1.0 * data.when)),
+        (data.set_index(["g", "when"]), "when"),
+    ):
+        assert sample(rows).times(value).tolist() == (2 * STEPS).tolist()
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        STEPS / 4,
+        [f"{1 + step % 12}/1/2020" for step in STEPS],
+        np.where(STEPS == 3, np.nan, STEPS),
+        pd.Timestamp("2020") + pd.to_timedelta(STEPS**2, "D"),
+        pd.date_range("2020", periods=16, freq="MS")
+        .delete(5)
+        .append(pd.to_datetime(["2020-06-17"])),
+    ],
+)
+def test_an_ambiguous_time_is_refused(data, times):
+    with pytest.raises(nb.DataError, match="time"):
+        sample(data.head(len(STEPS))).times(times)
