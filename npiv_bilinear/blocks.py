@@ -192,6 +192,10 @@ class Source(Protocol):
     def whole(self) -> Part | None:
         """The one part that holds every row, or None if they are spread over many."""
 
+    @property
+    def obstacle(self) -> str:
+        """Why there is no `whole`, and the way out: what follows "... is not available"."""
+
     def pilot(self) -> Block | None:
         """A few rows from all over the sample, or None if the sample is small anyway."""
 

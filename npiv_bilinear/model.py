@@ -98,6 +98,7 @@ class NPIV:
         | LinearFunctional
         | None = None,
         weights: Any = None,
+        freq_weights: Any = None,
         subset: Any = None,
         missing: Literal["drop", "raise"] = "drop",
         absorb: str | Sequence[str] | None = None,
@@ -117,6 +118,8 @@ class NPIV:
             coefficient of every other column.
         weights : str, Series or array_like, optional
             Sampling weights. A Series is aligned by index; an array is as long as `data`.
+        freq_weights : str, Series or array_like, optional
+            How many times each row occurs. The results are those of the expanded data.
         subset : str, Series or array_like, optional
             A mask of the rows to use, or their index labels.
         missing : {"drop", "raise"}
@@ -135,6 +138,7 @@ class NPIV:
                 _caller_namespace(),
                 targets=targets,
                 weights=weights,
+                freq_weights=freq_weights,
                 subset=subset,
                 missing=missing,
                 absorb=absorb,

@@ -12,7 +12,8 @@ import pandas as pd
 from .blocks import Array
 from .data.effects import Effects, rank_of
 from .data.memory import MemorySource
-from .data.partitions import PartitionSource, unsupported
+from .data.partitions import PartitionSource
+from .data.repeats import RepeatedSource
 from .errors import DataError, IdentificationError, UnavailableError, listing
 from .formula.matrix import Subterm, places, stack
 from .formula.new_rows import on_new_rows
@@ -25,6 +26,8 @@ from .linalg.vectors import TargetVectors
 from .targets import Target, same_for_all
 from .tolerances import SINGULAR
 
+AnySource = MemorySource | RepeatedSource | PartitionSource
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -34,7 +37,7 @@ class Problem:
     ----------
     formula : str or None
         None for a model made from arrays.
-    source : MemorySource, PartitionSource or None
+    source : Source or None
         None once the data is removed.
     dropped_rows : mapping
         How many rows were left out, by cause.
@@ -43,10 +46,12 @@ class Problem:
         and for a chosen sieve those of a richer one.
     sieve_was_chosen : bool
         Whether `select_sieve` cut the sieve down to what the instruments show.
+    frequencies_name : str or None
+        What the user calls the frequency weights, if there are any; empty for an array.
     """
 
     design: Design
-    source: MemorySource | PartitionSource | None
+    source: AnySource | None
     equations: Equations
     targets: Sequence[Target]
     vectors: TargetVectors
@@ -59,6 +64,7 @@ class Problem:
     effects: Effects | None = None
     with_coarse: Callable[[], Problem] | None = None
     sieve_was_chosen: bool = False
+    frequencies_name: str | None = None
 
     def without_rows(self) -> Problem:
         return replace(self, source=None, effects=None, with_coarse=None)
@@ -70,7 +76,7 @@ class Problem:
     def column_names(self, columns: Any) -> list[str]:
         return [self.design.matrix.names[column] for column in columns]
 
-    def rows(self) -> MemorySource | PartitionSource:
+    def rows(self) -> AnySource:
         if self.source is None:
             raise UnavailableError(
                 "This needs the rows, which remove_data() has dropped. Fit again."
@@ -80,15 +86,20 @@ class Problem:
     def sample(self, purpose: str) -> Sample:
         """The rows, for something that needs them all in memory."""
         source = self.rows()
-        if isinstance(source, PartitionSource):
-            raise UnavailableError(str(unsupported(purpose)))
+        if not isinstance(source, MemorySource):
+            raise UnavailableError(f"{purpose} is not available {source.obstacle}")
         return source.sample
+
+    def held_rows(self, purpose: str) -> Sample:
+        """`sample`, for something that heeds the rows' counts."""
+        source = self.rows()
+        return source.sample if isinstance(source, RepeatedSource) else self.sample(purpose)
 
     def raw_outcome(self, purpose: str) -> Array:
         """y as the formula gives it, before any effects are taken out."""
         column = self.design.outcome
         (subterm,) = (part for part in self.design.matrix.subterms if column in part.places)
-        return stack([subterm], self.sample(purpose).data)[subterm.places == column][0]
+        return stack([subterm], self.held_rows(purpose).data)[subterm.places == column][0]
 
     def require_levels(self, purpose: str) -> None:
         if self.absorbed:
@@ -122,7 +133,7 @@ class Problem:
 
 def prepare(
     design: Design,
-    source: MemorySource | PartitionSource,
+    source: AnySource,
     targets: Sequence[Target],
     by_default: bool,
     effects: Effects | None = None,

@@ -9,10 +9,12 @@ from typing import Any
 from .data.absorb import absorb
 from .data.memory import BlockBuilder, MemorySource
 from .data.partitions import Partitions, PartitionSource, is_partitioned, unsupported
+from .data.repeats import RepeatedSource
 from .default_targets import default_functionals
 from .errors import FormulaError, OptionError, check_choice
 from .formula.compiler import Compiler
 from .formula.factors import Factor
+from .formula.frequencies import TOO_MANY_COPIES
 from .formula.groupings import name_of
 from .formula.parsing import Formula, parse, parse_residuals
 from .formula.reader import Reader
@@ -20,7 +22,7 @@ from .formula.sample import Sample
 from .formula.tables import as_table
 from .formula.terms import Terms, build
 from .functionals import Coefficient, Functional, LinearFunctional, Mean
-from .problem import Problem, prepare
+from .problem import AnySource, Problem, prepare
 from .targets import bind, check_functional, named
 
 
@@ -39,6 +41,7 @@ class Specification:
     groups: Mapping[str, Factor] = field(default_factory=dict)
     partitions: Partitions | None = None
     weights_name: str = ""
+    frequencies_name: str | None = None
     sieve_was_chosen: bool = False
 
     def problem(self, others: Sequence[Formula] = ()) -> Problem:
@@ -58,15 +61,14 @@ class Specification:
         if self.outcome is not None:
             builder.outcome = self.outcome.operation(design.instrument_side, sample)
 
-        source: MemorySource | PartitionSource
-        effects = None
+        source: AnySource
+        columns, effects = absorb(design, sample, self.absorb) if self.absorb else (None, None)
         if self.partitions is not None:
             source = PartitionSource(builder, self.partitions)
-        elif self.absorb:
-            within, effects = absorb(design, sample, self.absorb)
-            source = MemorySource(builder, sample, within)
+        elif sample.counts is not None:
+            source = RepeatedSource(builder, sample, sample.counts, columns)
         else:
-            source = MemorySource(builder, sample)
+            source = MemorySource(builder, sample, columns)
         name = str(formula.outcome) if self.outcome is None else self.outcome.label
         problem = prepare(
             design,
@@ -76,8 +78,9 @@ class Specification:
             effects,
             self.sieve_was_chosen,
             outcome_name=name,
+            weights_name=self.weights_name,
+            frequencies_name=self.frequencies_name,
         )
-        problem = replace(problem, weights_name=self.weights_name)
         dropped = (self.partitions or sample).dropped
         return replace(problem, formula=formula.text, dropped_rows=dropped, absorbed=self.absorb)
 
@@ -102,6 +105,7 @@ def specify(
     *,
     targets: Any,
     weights: Any,
+    freq_weights: Any,
     subset: Any,
     missing: str,
     absorb: str | Sequence[str] | None,
@@ -135,22 +139,27 @@ def specify(
         {name: f.where for name, f in (functionals or {}).items() if f.where is not None},
         absorbed,
         missing,
+        freq_weights,
     )
+    custom = any(isinstance(functional, Functional) for functional in everything)
     partitions = None
     if partitioned:
-        if absorbed or any(isinstance(functional, Functional) for functional in everything):
+        if freq_weights is not None:
+            raise unsupported("freq_weights")
+        if absorbed or custom:
             raise unsupported("absorb" if absorbed else "nb.Functional")
         partitions = Partitions(data, reader)
     sample = reader.learn(table) if partitions is None else partitions.pilot
+    if custom and sample.counts is not None:
+        raise OptionError(f"nb.Functional is not available {TOO_MANY_COPIES}")
     terms.check_roles()
     terms.learn(sample.data, (partitions or sample).nobs)
     for factor in groups.values():
         factor.learn(sample.data, 0)
     if partitions is not None:
         partitions.complete([*terms.factors.values(), *groups.values()])
-    return Specification(
-        terms, sample, functionals, outcome, absorbed, groups, partitions, name_of(weights)
-    )
+    names = name_of(weights), None if freq_weights is None else name_of(freq_weights)
+    return Specification(terms, sample, functionals, outcome, absorbed, groups, partitions, *names)
 
 
 def _absorbed_names(absorb: Any) -> list[str]:

@@ -32,10 +32,15 @@ def counted_rank(effects: Sequence[Indices]) -> int:
     return rank_of(effects) if effects else 1
 
 
-def cell_leverage(effects: Sequence[Indices], weights: Array | None) -> Array | None:
-    """Each row's leverage on the effects: exact for one, and for several that are balanced."""
+def cell_leverage(
+    effects: Sequence[Indices], weights: Array | None, total_weights: Array | None
+) -> Array | None:
+    """Each row's leverage on the effects: exact for one, and for several that are balanced.
+
+    `total_weights` differ from the `weights` where a row stands for several.
+    """
     left = None
     for cells in effects:
-        share = (1 if weights is None else weights) / np.bincount(cells, weights)[cells]
+        share = (1 if weights is None else weights) / np.bincount(cells, total_weights)[cells]
         left = 1 - share if left is None else left * (1 - share)
     return None if left is None else 1 - left

@@ -330,9 +330,7 @@ class Serial(Covariance):
 
 def in_memory(source: Source, purpose: str) -> Part:
     if source.whole is None:
-        raise UnavailableError(
-            f"{purpose} is not available on a Dask DataFrame. Call .compute() on the data first."
-        )
+        raise UnavailableError(f"{purpose} is not available {source.obstacle}")
     return source.whole
 
 

@@ -15,7 +15,7 @@ from ..formula.groupings import name_of, ways
 from ..formula.sample import Sample
 from ..problem import Problem
 from .absorbed import cell_leverage, counted_rank, crossing
-from .kinds import Clustered, Covariance, Homoskedastic, Serial, in_memory
+from .kinds import Clustered, Covariance, Homoskedastic, Serial
 
 
 def _effects(problem: Problem, clusters: Sequence[Grouping] = ()) -> list[Indices]:
@@ -26,11 +26,15 @@ def _shared(
     problem: Problem, effects: Sequence[Indices], correction: Any, usual: bool
 ) -> dict[str, Any]:
     """By default errors allow for leverage, and all else has the factor if that is `usual`."""
+    cells = None
+    if effects:
+        sample = problem.held_rows("absorb")
+        cells = cell_leverage(effects, sample.weights, sample.total_weights)
     return {
         "source": problem.rows(),
         "corrected": usual if correction is None else bool(correction),
         "leveraged": correction is None,
-        "cells": cell_leverage(effects, problem.sample("absorb").weights) if effects else None,
+        "cells": cells,
     }
 
 
@@ -42,7 +46,7 @@ def _clustered(problem: Problem, groups: Any, use_correction: bool | None = None
     rows = problem.rows()
     clusters, effects, nested = rows.clusters(groups), list[Indices](), 0
     if problem.effects is not None:
-        effects = _effects(problem, clusters.of(in_memory(rows, "absorb")))
+        effects = _effects(problem, problem.held_rows("absorb").clusters(groups))
         nested = problem.equations.absorbed - counted_rank(effects)
     shared = _shared(problem, effects, use_correction, True)
     names = [name_of(way) for way in ways(groups)]

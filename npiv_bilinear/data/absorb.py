@@ -31,7 +31,8 @@ def absorb(design: Design, sample: Sample, names: Sequence[str]) -> tuple[Array,
     means = columns.mean(axis=1)
     columns -= means[:, None]
     spread = np.sqrt(np.einsum("ij,ij->i", columns, columns) / sample.nobs)
-    weights = None if sample.weights is None else sample.weights / sample.weights.mean()
+    weights = sample.total_weights
+    weights = None if weights is None else weights / weights.mean()
     solve = demeaning.demeaned if os.getpid() == _IMPORTED_BY else _in_a_new_process
     found, converged = solve(
         np.array(codes, dtype=np.uint32).T, columns[1:].T, weights, tolerances.DEMEANING

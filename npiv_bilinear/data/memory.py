@@ -121,6 +121,8 @@ class KnownClusters:
 class MemorySource:
     """A sample in memory: a source with one part, itself."""
 
+    obstacle = ""
+
     def __init__(
         self,
         builder: BlockBuilder,

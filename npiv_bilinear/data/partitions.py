@@ -291,6 +291,7 @@ class PartitionSource:
 
     builder: BlockBuilder
     partitions: Partitions
+    obstacle = "on a Dask DataFrame. Call .compute() on the data first."
 
     @property
     def nobs(self) -> int:

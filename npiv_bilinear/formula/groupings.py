@@ -73,10 +73,10 @@ def crossed(groupings: Sequence[Indices]) -> Indices:
     return codes
 
 
-def singletons(effects: Sequence[Indices]) -> Mask:
+def singletons(effects: Sequence[Indices], counts: Indices | None = None) -> Mask:
     """The rows that are alone in a cell, or come to be once other such rows are gone."""
     alone = np.zeros(len(effects[0]), dtype=bool)
-    sizes = [np.bincount(codes) for codes in effects]
+    sizes = [np.bincount(codes, counts) for codes in effects]
     while True:
         lone_cells = [(size == 1)[codes] for size, codes in zip(sizes, effects, strict=True)]
         rows = np.flatnonzero(np.logical_or.reduce(lone_cells) & ~alone)

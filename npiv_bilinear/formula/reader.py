@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..blocks import Array, Indices, Mask
 from ..errors import DataError, FormulaError, NPIVError, NPIVWarning, listing, warn
+from . import frequencies
 from .columns import FittedType, as_mask, as_numbers, finished, float_type
 from .dependence import is_in_doubt, kind_of
 from .evaluation import Evaluator
@@ -35,7 +36,7 @@ class Reader:
         What a row must have: the factors, and the columns that targets and effects read.
     settings : sequence of Node
         Other code that may read columns, such as the levels of ``C(...)``.
-    weights, subset, masks
+    weights, subset, masks, freq_weights
         Each a column name, a Series or an array. `masks` holds the targets' ``where``.
     """
 
@@ -46,6 +47,7 @@ class Reader:
     masks: Mapping[str, Any] = field(default_factory=dict)
     absorbed: Sequence[str] = ()
     missing: str = "drop"
+    freq_weights: Any = None
 
     @property
     def nodes(self) -> list[Node]:
@@ -59,7 +61,8 @@ class Reader:
     def by_row(self) -> dict[str, Any]:
         """The weights and masks, under the names that messages give them."""
         masks = {f"where= of {name}": mask for name, mask in self.masks.items()}
-        return masks if self.weights is None else masks | {"weights": self.weights}
+        weights = {"weights": self.weights, frequencies.NAME: self.freq_weights}
+        return masks | {name: given for name, given in weights.items() if given is not None}
 
     def learn(self, table: Table) -> Sample:
         """Fix the sample, and have every node remember what it needs from it."""
@@ -68,13 +71,27 @@ class Reader:
         first = whole if subset is _ALL else _on_rows(table.index, inputs, subset)
         kinds = self._kinds(whole, first)
         inputs = inputs | {n: whole.value(n) for n, kind in kinds.items() if kind is Kind.LAG}
+        subset, counts = self._expanded(table, subset)
         if subset is not _ALL:
             first = _on_rows(table.index, inputs, subset)
-        sample, kept = self.select(table, subset, first, needs_rows=True)
+        sample, kept = self.select(table, subset, first, needs_rows=True, counts=counts)
         last = first if kept is _ALL else self._again(first, list(inputs), kept)
         self._remember(last, kinds)
+        if counts is not None:
+            frequencies.check_countable(self.nodes)
         _warn_of_blanks(self.nodes, last)
         return self._filled(sample, last)
+
+    def _expanded(
+        self, table: Table, subset: slice | Indices
+    ) -> tuple[slice | Indices, Indices | None]:
+        """The rows with their copies; or if those are too many, as they are and with counts."""
+        if self.freq_weights is None:
+            return subset, None
+        column = table.aligned(self.freq_weights, frequencies.NAME).array[subset]
+        counts = frequencies.counts_of(Value.of_column(column, frequencies.NAME))
+        copies = frequencies.copies(counts)
+        return (subset, counts) if copies is None else (_within(subset, copies), None)
 
     def read(self, table: Table) -> Sample:
         """The sample in one partition, once the nodes have learnt from the pilot."""
@@ -116,7 +133,12 @@ class Reader:
         return kinds
 
     def select(
-        self, table: Table, subset: slice | Indices, evaluator: Evaluator, needs_rows: bool = False
+        self,
+        table: Table,
+        subset: slice | Indices,
+        evaluator: Evaluator,
+        needs_rows: bool = False,
+        counts: Indices | None = None,
     ) -> tuple[Sample, slice | Indices]:
         """The sample without its variables, and its rows among those of the subset."""
         count = len(evaluator.index)
@@ -135,14 +157,19 @@ class Reader:
                 "leave them out with missing='drop'."
             )
         out, weights = np.zeros(count, dtype=bool) | missing, None
-        dropped = {"missing": int(out.sum()), "weightless": 0, "singleton": 0}
+        lost = out.sum() if counts is None else np.maximum(counts[out], 1).sum()
+        dropped = {"missing": int(lost), "weightless": 0, "singleton": 0}
+        if frequencies.NAME in given:
+            out |= frequencies.counts_of(given[frequencies.NAME]) == 0
         if "weights" in given:
             weights = _checked_weights(given["weights"], out)
-            dropped["weightless"] = int(np.sum((weights == 0) & ~out))
-            out |= weights == 0
+            zero = (weights == 0) & ~out
+            dropped["weightless"] = int(zero.sum() if counts is None else counts[zero].sum())
+            out |= zero
         if self.absorbed:
             rows = _within(subset, _kept(out))
-            alone = singletons([cells(table, rows, name, "absorb")[0] for name in self.absorbed])
+            effects = [cells(table, rows, name, "absorb")[0] for name in self.absorbed]
+            alone = singletons(effects, None if counts is None else counts[~out])
             out[~out], dropped["singleton"] = alone, int(alone.sum())
         if needs_rows and out.all():
             raise _no_rows(gaps, dropped)
@@ -151,7 +178,8 @@ class Reader:
         for name, what in zip(self.masks, given, strict=False):
             data.masks[name] = as_mask(finished(given[what].values[kept], what), what)
         weights = None if weights is None else weights[kept]
-        return Sample(table, _within(subset, kept), data, weights, dropped), kept
+        counts = None if counts is None else counts[kept]
+        return Sample(table, _within(subset, kept), data, weights, dropped, counts), kept
 
     def _gaps(self, evaluator: Evaluator) -> dict[str, Mask]:
         """The missing rows, under the name of the column to blame, or else of the term."""

@@ -29,6 +29,8 @@ class Sample:
         Private copies of the model's variables on those rows.
     dropped : dict
         How many rows were left out as "missing", as "weightless", and as a "singleton".
+    counts : ndarray or None
+        How many rows each stands for, under frequency weights whose copies were not made.
     """
 
     table: Table
@@ -36,10 +38,18 @@ class Sample:
     data: Rows
     weights: Array | None = None
     dropped: dict[str, int] = field(default_factory=dict)
+    counts: Indices | None = None
 
     @property
     def nobs(self) -> int:
         return self.data.count
+
+    @property
+    def total_weights(self) -> Array | None:
+        """Each row's weight, together with that of the rows that it stands for."""
+        if self.counts is None:
+            return self.weights
+        return self.counts * (np.ones(self.nobs) if self.weights is None else self.weights)
 
     @property
     def index(self) -> pd.Index:
