@@ -23,6 +23,7 @@ from .first_stage_bias import LeaveOut, leave_out
 from .intervals import Hull, Interval
 
 MANY = "the bias from many instruments"
+ESTIMATED = "the bias from an estimated first stage"
 DISAGREE = "instruments that are many, or that disagree"
 UNSEEN = "the part of the curve that the instruments do not reach"
 
@@ -64,8 +65,9 @@ def infer(run: Estimation, matrix: Array | None = None) -> Pending[Inference]:
     def finish(parts: list) -> Inference:
         found, left_out, rivals = parts
         straight = rivals[0] if rivals else found
-        others = [*_around(straight, left_out), *(rival.wald(UNSEEN) for rival in rivals)]
         spare = equations.operator.z_basis.size > rank
+        cause = MANY if spare else UNSEEN if rivals else ESTIMATED
+        others = [*_around(straight, left_out, cause), *(rival.wald(UNSEEN) for rival in rivals)]
         assumed = len(rivals) == 2 and equations.operator.rank <= equations.linear.x_basis.size
         relevance = left_out.relevance
         if equations.has_sieve:
@@ -91,9 +93,9 @@ def _corrected(found: Estimates, left_out: LeaveOut) -> Estimates:
     return replace(found, values=found.values + left_out.shift, variance=Variance(variance))
 
 
-def _around(found: Estimates, left_out: LeaveOut) -> list[Interval]:
+def _around(found: Estimates, left_out: LeaveOut, cause: str) -> list[Interval]:
     """Toward the leave-out estimate its distance is a bias. On the other side it is the centre."""
-    shift, corrected = left_out.shift, _corrected(found, left_out).wald(MANY)
+    shift, corrected = left_out.shift, _corrected(found, left_out).wald(cause)
     toward = replace(corrected, centre=found.values, bias=np.abs(shift))
     return [
         replace(toward, lowers=shift < 0, raises=shift > 0),
