@@ -87,6 +87,8 @@ class Covariance:
         The user's choice, if any.
     cells : ndarray or None
         Each row's leverage on the absorbed effects that are not nested in the clusters.
+    names : sequence of str
+        What the user calls each way of clustering; empty for an array.
     """
 
     source: Source | None
@@ -97,6 +99,7 @@ class Covariance:
     textbook: bool = False
     use_t: bool | None = None
     cells: Array | None = None
+    names: Sequence[str] = ()
 
     @property
     def rows(self) -> Source:
@@ -211,7 +214,6 @@ class Clustered(Covariance):
 
     clusters: Clusters
     nested: int = 0
-    names: Sequence[str] = ()
     name: str = "cluster"
 
     @property

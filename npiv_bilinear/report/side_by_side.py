@@ -1,99 +1,294 @@
-"""Several fits in one table."""
+"""Several fits in one table, as a journal prints them."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+import numbers
+import string
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
-from ..errors import OptionError, suggestion
-from ..labelled.results import Results
-from .tables import Summary, Table, number
+import numpy as np
+
+from ..errors import OptionError, check_choice, check_count, suggestion
+from .cells import NUMBER, Markup, Numeric, Phrase, Row, fixed, interval, joined
+from .columns import Column, Estimate, column_of, is_intercept, listed, named_columns
+from .footer import (
+    DEFAULT_STATISTICS,
+    STATISTICS,
+    WEAK,
+    Footer,
+    effect_name,
+    first_stage_note,
+    statistic_rows,
+)
+from .tables import Summary, Table
+
+_PARTIAL = "‡"
+_PANELS = ("iv", "ols", "first_stage", "reduced_form")
+_STARS = (0.1, 0.05, 0.01)
+_MOST_DIGITS = 10
+_MOST_INSTRUMENTS = 40
 
 
 def summary_table(
-    results: Sequence[Results] | Mapping[str, Results],
+    results: Any,
     *,
-    names: Sequence[str] | None = None,
-    targets: Sequence[str] | None = None,
+    names: Sequence[str] | str | None = None,
+    targets: Sequence[str] | str | None = None,
+    panels: Sequence[str] | str | None = None,
+    labels: Mapping[str, str] | None = None,
+    controls: Mapping[str, Sequence[str] | str] | None = None,
+    statistics: Sequence[str] | str | None = None,
+    rows: Mapping[str, Sequence[Any]] | None = None,
+    notes: Sequence[str] | str = (),
+    digits: int | None = None,
     stars: bool = False,
+    intervals: bool | None = None,
+    escape: bool = True,
 ) -> Summary:
-    """Fits side by side, with their reach, first-stage F and solvability tests.
+    """Fits side by side, in a table that is ready for a paper.
+
+    What differs between the columns gets a row, and what they share is said once in the notes.
+    Wherever a list of names is taken, one name needs no list.
 
     Parameters
     ----------
-    results : list or dict of NPIVResults
-        The keys of a dict head the columns.
+    results : results, or a list or dict of them
+        From `NPIV.fit` or from statsmodels. The keys of a dict head the columns.
     names : list of str, optional
         The heads of the columns; by default (1), (2), ...
     targets : list of str, optional
-        The rows to show, in order; by default all.
+        The estimates to show, in order. By default the endogenous ones come first, and then the
+        controls other than sets of dummies; with `panels`, only the endogenous ones are shown.
+    panels : list of {"iv", "ols", "first_stage", "reduced_form"}, optional
+        The regressions to show for each fit, one below the other.
+    labels : dict, optional
+        What to print for a variable, a target, a statistic or a panel.
+    controls : dict, optional
+        Named groups of controls. Each becomes a row of Yes and No, in place of their estimates.
+    statistics : list of str, optional
+        From "first_stage_f", "partial_r2", "kleibergen_paap", "hansen_j", "anderson_rubin",
+        "rank", "mean", "r2" and "nobs". By default the F, Hansen's J, the rank and the rows.
+    rows : dict, optional
+        Rows of your own, each with a cell for every column. True and False print as Yes and No.
+    notes : list of str, optional
+        Notes of your own, which come first.
+    digits : int, optional
+        The decimals of the estimates. By default three, but a row has more if its errors need
+        them, and fewer if they are large.
     stars : bool
-        Mark p-values below 0.1, 0.05 and 0.01.
+        Mark `pvalues` below 0.1, 0.05 and 0.01.
+    intervals : bool, optional
+        Show the 95% interval beneath each error. By default it is shown where it is unbounded,
+        or much wider than the error suggests.
+    escape : bool
+        If False, your `names`, `labels`, `rows`, `notes`, groups and caption are taken as LaTeX
+        or HTML. Names from the data are always escaped.
 
     Returns
     -------
     Summary
-        With ``as_text``, ``as_html``, ``as_latex`` and ``as_csv``.
+        With ``as_text``, ``as_html``, ``as_latex(caption, label)`` and ``as_csv``.
     """
-    if isinstance(results, Mapping):
-        names, results = names or list(results), list(results.values())
-    fits = [results] if isinstance(results, Results) else list(results)
-    if not fits or not all(isinstance(fit, Results) for fit in fits):
-        raise TypeError("summary_table takes a list of results from NPIV.fit().")
-    heads = [f"({i})" for i in range(1, len(fits) + 1)] if names is None else list(map(str, names))
-    if len(heads) != len(fits):
-        raise OptionError(f"There are {len(fits)} fits and {len(heads)} names. Give one for each.")
-    frames = [fit.to_frame().assign(secondary=fit.diagnostics.secondary["pvalue"]) for fit in fits]
-    known = list(dict.fromkeys(name for frame in frames for name in frame.index))
-    rows, notes = [], ["Standard errors in parentheses."]
-    for name in known if targets is None else targets:
-        if name not in known:
-            raise OptionError(f"No fit has the target {name!r}. {suggestion(name, known)}")
-        found = [frame.loc[name] if name in frame.index else None for frame in frames]
-        cells = [["", "", "", ""] if row is None else _cells(row, stars) for row in found]
-        lines = [
-            [label, *line]
-            for label, line in zip(
-                (name, "", "  reach", "  secondary test (p)"), zip(*cells, strict=True), strict=True
-            )
-        ]
-        headline = any(name in fit.headline for fit in fits)
-        flagged = any(row is not None and row["partial"] for row in found)
-        rows += lines if headline or flagged else lines[:2]
-    rows += [
-        ["Outcome", *(fit.model.endog_names for fit in fits)],
-        ["Observations", *(f"{fit.nobs:,}" for fit in fits)],
-        ["Rank kept", *(str(fit.diagnostics.rank) for fit in fits)],
-        [
-            "First-stage F",
-            *(_fixed(fit.diagnostics.first_stage["sanderson_windmeijer"].min(), 2) for fit in fits),
-        ],
-        ["Primary test (p)", *(_fixed(fit.diagnostics.primary.pvalue, 3) for fit in fits)],
-        ["Covariance", *(fit.cov_type for fit in fits)],
-    ]
-    if stars:
-        notes.append("* p < 0.1, ** p < 0.05, *** p < 0.01.")
-    notes.append(
-        "The primary and secondary tests are of each IV equation having a solution; n/a is "
-        "untestable. With several endogenous columns, F is the least Sanderson-Windmeijer F."
-    )
-    if any(frame["partial"].any() for frame in frames):
-        notes.append(
-            "A partial estimate is not the structural value: the instruments reach only part of it."
+    heads, columns = named_columns(results, names)
+    if digits is not None:
+        check_count("digits", digits, 0)
+    style = _Style(labels or {}, escape, digits, stars, intervals)
+    groups = {style.own(name): listed(members) for name, members in (controls or {}).items()}
+    chosen = listed(DEFAULT_STATISTICS if statistics is None else statistics)
+    for name in chosen:
+        check_choice("A statistic", name, list(STATISTICS))
+    shown = _shown(columns, targets, groups, only_headline=bool(panels))
+
+    table = _heads(columns, heads, style)
+    found = list(_panels(columns, listed(panels), shown, style)) if panels else []
+    for letter, (title, own, own_names) in zip(string.ascii_uppercase, found, strict=False):
+        table.append(Row([Phrase(f"Panel {letter}. ", title)], "title", rule=True))
+        table += map(Row, style.estimates(own, own_names))
+    if not panels:
+        table += _section(list(style.estimates(columns, shown)))
+
+    footer = Footer(columns, style.label)
+    if not panels or len({column.method for column in columns}) > 1:
+        footer.method()
+    footer.instruments()
+    footer.controls(groups, shown)
+    footer.weights()
+    footer.errors()
+    main = style.decimals([c.estimates[n] for c in columns for n in shown[:1] if n in c.estimates])
+    figures = list(statistic_rows(columns, chosen, main, style.label))
+    own_rows = [style.own_row(name, cells, len(columns)) for name, cells in (rows or {}).items()]
+    table += _section([*footer.rows, *own_rows, *figures])
+
+    has_f = any(row[0] == style.label("first_stage_f", "First-stage F") for row in figures)
+    legend = [*style.legend(), first_stage_note(columns) if has_f else "", _weak(footer, has_f)]
+    all_notes = [*map(style.own, listed(notes)), *footer.notes, *legend]
+    return Summary("", [Table(table, ".")], all_notes, escape)
+
+
+def _shown(
+    columns: Sequence[Column], targets: Any, groups: Mapping[str, list[str]], only_headline: bool
+) -> list[str]:
+    known = dict.fromkeys(name for column in columns for name in column.estimates)
+    if targets is not None:
+        for name in listed(targets):
+            if name not in known:
+                raise OptionError(f"No fit has the target {name!r}. {suggestion(name, known)}")
+        return listed(targets)
+    first = sorted(columns, key=lambda column: not column.is_iv)
+    headline = dict.fromkeys(name for column in first for name in column.headline)
+    if only_headline:
+        return list(headline)
+    hidden = {member for members in groups.values() for member in members}
+    for term in (term for column in columns for term in column.controls):
+        if term.is_set or hidden & {term.name, effect_name(term)}:
+            hidden.update(term.columns)
+    rest = [name for name in known if name not in headline and name not in hidden]
+    return [*headline, *sorted(rest, key=is_intercept)]
+
+
+def _section(lines: Sequence[list[str]]) -> list[Row]:
+    return [Row(line, rule=not i) for i, line in enumerate(lines)]
+
+
+def _heads(columns: Sequence[Column], names: Sequence[str], style: _Style) -> list[Row]:
+    """The outcomes, and under them the columns' names or numbers."""
+    heads = [style.own(name) for name in names] or [f"({i + 1})" for i in range(len(columns))]
+    outcomes = [style.label(column.outcome) for column in columns]
+    return [Row(["", *outcomes], "span"), Row(["", *heads], "head")]
+
+
+def _panels(
+    columns: Sequence[Column], panels: Sequence[str], shown: Sequence[str], style: _Style
+) -> Iterator[tuple[str, Sequence[Column | None], Sequence[str]]]:
+    """Each panel's title, its fit for each column, and the estimates that it shows."""
+    for panel in panels:
+        check_choice("A panel", panel, _PANELS)
+    if not all(column.is_iv for column in columns):
+        raise OptionError(
+            "With panels, every column must be an IV fit, from which the other regressions are "
+            "made. Leave out the regressions, or show them as columns with no panels."
         )
-    return Summary("", [Table(rows, ["", *heads])], notes)
+    fits = [column.results for column in columns]
+    for panel in panels:
+        if panel == "iv":
+            methods = {column.method for column in columns}
+            yield style.label(panel, methods.pop() if len(methods) == 1 else "IV"), columns, shown
+        elif panel == "ols":
+            yield style.label(panel, "OLS"), [column_of(fit.ols()) for fit in fits], shown
+        elif panel == "reduced_form":
+            reduced = [column_of(fit.reduced_form()) for fit in fits]
+            yield style.label(panel, "Reduced form"), reduced, _instruments(columns)
+        else:
+            endogenous = [fit.diagnostics.endogenous_columns for fit in fits]
+            for name in dict.fromkeys(name for own in endogenous for name in own):
+                stages = [
+                    column_of(fit.first_stage(name)) if name in own else None
+                    for fit, own in zip(fits, endogenous, strict=True)
+                ]
+                title = Phrase(style.label(panel, "First stage"), ": ", style.label(name))
+                yield title, stages, _instruments(columns)
 
 
-def _fixed(value: float, digits: int) -> str:
-    return "n/a" if math.isnan(value) else f"{value:.{digits}f}"
+def _instruments(columns: Sequence[Column]) -> list[str]:
+    terms = (term for column in columns for term in column.instruments)
+    names = list(dict.fromkeys(name for term in terms for name in term.columns))
+    if len(names) > _MOST_INSTRUMENTS:
+        raise OptionError(
+            f"A first stage or a reduced form would have {len(names):,} rows. Use panels=['iv', "
+            "'ols']; the first-stage F is shown anyway."
+        )
+    return names
 
 
-def _cells(row: Mapping[str, float], stars: bool) -> list[str]:
-    marks = "".join("*" for level in (0.1, 0.05, 0.01) if stars and row["pvalue"] < level)
-    reach = f"{row['reach']:.2f}" + (" partial" if row["partial"] else "")
-    return [
-        number(row["estimate"]) + marks,
-        f"({number(row['se'])})",
-        reach,
-        _fixed(row["secondary"], 3),
-    ]
+def _weak(footer: Footer, marked: bool) -> str:
+    weak = [i for i, c in enumerate(footer.columns) if c.is_iv and c.results.diagnostics.weak]
+    if not weak:
+        return ""
+    if marked:
+        return f"{WEAK} A weak first stage: F does not reach its critical value."
+    return f"The first stage is weak{footer.where(weak)}."
+
+
+@dataclass
+class _Style:
+    """The user's choices on how things print, and which marks have been printed."""
+
+    labels: Mapping[str, str]
+    escape: bool
+    digits: int | None
+    stars: bool
+    intervals: bool | None
+    _used: set[str] = field(default_factory=set)
+
+    def own(self, text: Any) -> str:
+        """Text that the user wrote for the table."""
+        return str(text) if self.escape else Markup(text)
+
+    def label(self, name: str, default: str = "") -> str:
+        return self.own(self.labels[name]) if name in self.labels else default or name
+
+    def own_row(self, name: str, cells: Sequence[Any], count: int) -> list[str]:
+        if isinstance(cells, str) or not hasattr(cells, "__len__") or len(cells) != count:
+            raise OptionError(f"The row {name!r} needs a list of {count} cells, one for each fit.")
+        return [self.own(name), *map(self._own_cell, cells)]
+
+    def _own_cell(self, value: Any) -> str:
+        if isinstance(value, bool | np.bool_):
+            return "Yes" if value else "No"
+        if isinstance(value, numbers.Integral):
+            # In a phrase, a count is centred, and not aligned at the decimal point.
+            return Phrase(Numeric(f"{value:,}"))
+        if value is None or (isinstance(value, numbers.Real) and math.isnan(value)):
+            return ""
+        if isinstance(value, numbers.Real):
+            return fixed(float(value), 3 if self.digits is None else self.digits)
+        return Numeric(value) if NUMBER.fullmatch(str(value)) else self.own(value)
+
+    def decimals(self, found: Sequence[Estimate]) -> int:
+        """Three, unless the least error then shows no significant digit, or more than four."""
+        if self.digits is not None:
+            return self.digits
+        errors = [each.error for each in found if 0 < each.error < math.inf]
+        sizes = errors or [abs(each.value) for each in found if 0 < abs(each.value) < math.inf]
+        first = -math.floor(math.log10(min(sizes, default=1)))
+        return min(first + 1, _MOST_DIGITS) if first > 3 else min(max(first + 3, 0), 3)
+
+    def estimates(
+        self, columns: Sequence[Column | None], names: Sequence[str]
+    ) -> Iterator[list[str]]:
+        for name in names:
+            found = [column and column.estimates.get(name) for column in columns]
+            decimals = self.decimals([each for each in found if each])
+            cells = [self._cells(each, decimals) if each else ["", "", ""] for each in found]
+            lines = zip([self.label(name), "", ""], *cells, strict=True)
+            yield from (list(line) for line in lines if any(line[1:]))
+
+    def _cells(self, found: Estimate, decimals: int) -> list[str]:
+        """The estimate, its error and its interval."""
+        marks = "".join("*" for level in _STARS if self.stars and found.pvalue < level)
+        if found.partial:
+            marks += _PARTIAL
+            self._used.add("partial")
+        bounds = ""
+        if found.wide if self.intervals is None else self.intervals:
+            bounds = interval(found.lower, found.upper, lambda end: fixed(end, decimals))
+            self._used.add("interval")
+        if found.wide:
+            self._used.add("wide")
+        value, error = fixed(found.value, decimals), fixed(found.error, decimals)
+        return [Numeric(value + marks), Numeric(f"({error})"), bounds]
+
+    def legend(self) -> Iterator[str]:
+        if self.intervals:
+            yield "Beneath the errors are 95% intervals."
+        elif "interval" in self._used:
+            yield "The 95% interval is given where it is much wider than the error suggests."
+        if self.stars:
+            marks = (Phrase(Numeric("*" * i), f" p < {p:g}") for i, p in enumerate(_STARS, 1))
+            source = ", from the interval" if "wide" in self._used else ""
+            yield Phrase(joined(marks), f"{source}.")
+        if "partial" in self._used:
+            yield f"{_PARTIAL} The instruments reach only part of this target."

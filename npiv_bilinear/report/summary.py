@@ -1,133 +1,177 @@
-"""The summary of one fit: its three tables, and which notes go beneath them."""
+"""The summary of one fit: its header, its estimates, and which table and notes go beneath them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from ..estimators.splitting import CrossFit
 from ..inference.errors import Estimates
 from ..inference.intervals import Hull, Interval
-from ..labelled.weak import WeakInstrumentResults as Results
-from ..tolerances import SAME_ERROR, SAME_VALUE
-from . import wording
-from .tables import Summary, Table, number
+from ..labelled.overview import OverviewResults as Results
+from ..labelled.overview import Term
+from . import beside, wording
+from .cells import Numeric, Phrase, Row, counted, fixed, joined, number
+from .tables import Summary, Table
+from .text import WIDTH
 
-_LABELS = {
-    "ols": "OLS",
-    "linear_2sls": "linear 2SLS",
-    "sieve_2sls": "naive sieve 2SLS",
-    "plugin": "plug-in",
-    "doubly_robust": "doubly robust",
-    "debiased": "debiased",
-    "linear_completion": "linear completion",
-}
-_LINEAR_LABELS = _LABELS | {"linear_2sls": "2SLS", "sieve_2sls": "textbook 2SLS"}
+_BENEATH = {"linear_completion": "linear completion", "bias_corrected": "bias-corrected"}
 
 
 def summarise(results: Results, alpha: float) -> Summary:
-    problem, featured = results.run.problem, wording.featured(results)
-    rivals, own = results.rivals(featured), results.estimates
-    partial, reach = results.diagnostics.partial.to_numpy(), results.diagnostics.reach.to_numpy()
-    beneath: dict[int, list[str]] = {target: [] for target in range(len(problem.targets))}
-    for place, target in enumerate(featured):
-        if "linear_completion" in rivals and not results.run.completed and partial[target]:
-            beneath[target].append("linear_completion")
-        corrected = rivals.get("bias_corrected")
-        if corrected and abs(corrected.values[place] - own.values[target]) > own.errors[target] / 2:
-            beneath[target].append("bias_corrected")
-
-    def cells(found: Estimates, intervals: Hull | Interval) -> list[list[str]]:
-        columns = found.values, found.errors, found.wald().ratios(), intervals.pvalues()
-        return [_cells(*row) for row in zip(*columns, *intervals.bounds(alpha), strict=True)]
-
-    rows, shown = [], cells(own, results.inference.intervals)
-    for target, name in enumerate(problem.names):
-        marks = {"[partial]": partial[target], "[biased]": "bias_corrected" in beneath[target]}
-        label = " ".join([name, *(mark for mark, applies in marks.items() if applies)])
-        rows.append([label, *shown[target], f"{reach[target]:.2f}"])
-        for rival in beneath[target]:
-            found = cells(rivals[rival], rivals[rival].wald())[featured.index(target)]
-            rows.append([f"  {_LABELS.get(rival, 'bias-corrected')}", *found, ""])
-    letter = "t" if results.use_t else "z"
-    header = ["", "coef", "std err", letter, f"P>|{letter}|"]
-    header += [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]", "reach"]
-    tables = [
-        Table(list(_facts(results)), align="l"),
-        Table(rows, header),
-        _comparison(results, rivals, featured),
-    ]
-    if not results.instrumented:
-        notes = [*wording.widened(results, alpha), *wording.about_the_data(results)]
-        return Summary("OLS regression results", tables[:2], list(filter(None, notes)))
-    biased = any("bias_corrected" in names for names in beneath.values())
+    tables: list[Table] = []
+    rivals: dict[str, Estimates] = {}
+    evidence: list[str] = []
+    featured = wording.featured(results)
+    if results._is_classical:
+        tables = [beside.regressions(results)]
+        evidence = [wording.weak(results), wording.overidentification(results)]
+        if corrected := results.inference.bias_corrected:
+            rivals = {"bias_corrected": corrected[np.array(featured, dtype=int)]}
+    elif results.instrumented:
+        rivals = results.rivals(featured)
+        tables = [beside.estimators(results, rivals, featured)] if featured else []
+        evidence = [
+            wording.first_stage(results),
+            wording.primary(results),
+            wording.secondary(results),
+            wording.coincidences(results) if featured else "",
+        ]
+    beneath = _beneath(results, rivals, featured)
+    hidden = _hidden(results, featured)
     notes = [
+        *wording.levels(results),
+        wording.not_shown(hidden),
         *wording.widened(results, alpha),
         wording.partial(results),
-        wording.biased(results) if biased else "",
-        wording.first_stage(results),
-        wording.primary(results),
-        wording.secondary(results),
-        wording.coincidences(results),
+        wording.biased(results) if any("bias_corrected" in b for b in beneath.values()) else "",
+        *evidence,
         *wording.about_the_data(results),
     ]
-    kind = "Nonparametric" if results.run.equations.has_sieve else "Linear"
-    return Summary(f"{kind} IV regression results", tables, list(filter(None, notes)))
+    tables = [_header(results), _estimates(results, alpha, beneath, hidden), *tables]
+    return Summary(_title(results), tables, notes)
 
 
-def _cells(value: float, error: float, ratio: float, pvalue: float, *bounds: float) -> list[str]:
-    shown = f"{ratio:.3f}" if abs(ratio) < 1e6 else f"{ratio:.3g}"
-    return [number(value), number(error), shown, f"{pvalue:.3f}", *map(number, bounds)]
+def _title(results: Results) -> str:
+    title, mean = f"{results.method}: {results.run.problem.outcome_name}", results._description.mean
+    if math.isnan(mean):
+        return title
+    shown = Numeric(f"{mean:z.4g}") if abs(mean) < 1e3 else number(mean)
+    return Phrase(title, " (mean ", shown, ")")
 
 
-def _facts(results: Results) -> Iterator[list[str]]:
-    problem, equations = results.run.problem, results.run.equations
-    causes = {"missing": "with missing values", "weightless": "with zero weight"}
-    causes["singleton"] = "alone in an absorbed cell"
-    causes["singleton"] = "alone in an absorbed cell"
-    dropped = " and ".join(f"{n:,} {causes[why]}" for why, n in problem.dropped_rows.items() if n)
-    rows = f"{equations.moments.nobs:,}" + (", weighted" if problem.weighted else "")
-    yield ["Dep. Variable:", problem.outcome_name]
-    yield ["No. Observations:", f"{rows} (dropped {dropped})" if dropped else rows]
-    subterms = problem.design.ordered + problem.design.instruments
-    for i, factor in enumerate(dict.fromkeys(f for p in subterms for f in p.factors if f.sieves)):
-        yield ["" if i else "Sieves:", f"{factor.code}, {factor.width} columns"]
+def _terms(terms: Sequence[Term]) -> str:
+    return joined(
+        (
+            t.name if len(t.columns) == 1 else f"{t.name} ({len(t.columns):,} columns)"
+            for t in terms
+        ),
+        most=6,
+    )
+
+
+def _header(results: Results) -> Table:
+    """The model on the left and the sample on the right, or one below the other if too wide."""
+    problem, description = results.run.problem, results._description
+    model, sample = [], [("Observations:", f"{results.nobs:,}")]
+    if results.instrumented:
+        model.append(("Endogenous:", _terms(description.endogenous)))
+        model.append(("Instruments:", _terms(description.instruments)))
+    if sieves := [term for term in description.controls if term.has_sieve]:
+        model.append(("Sieve controls:", _terms(sieves)))
     if names := ", ".join(problem.absorbed):
-        yield ["Absorbed:", f"{names} ({equations.absorbed:,} effects)"]
-    yield ["Method:", wording.method(results) if results.instrumented else "least squares"]
+        model.append(("Absorbed:", f"{names} ({results.run.equations.absorbed:,} effects)"))
+    if problem.weighted:
+        sample.append(("Weights:", wording.weights(results)))
+    if not results.instrumented:
+        sample.append(("R²:", f"{results._r_squared:.3f}"))
+    model += [*_method(results), ("Errors:", wording.covariance(results))]
+    width = sum(max(len(pair[i]) for pair in side) + 2 for side in (model, sample) for i in (0, 1))
+    if width > WIDTH:
+        return Table([Row(pair) for pair in [*sample, *model]], "l")
+    pairs = itertools.zip_longest(model, sample, fillvalue=("", ""))
+    return Table([Row([*left, *right]) for left, right in pairs], "l")
+
+
+def _method(results: Results) -> Iterator[tuple[str, str]]:
+    if results._is_classical or not results.instrumented:
+        return
+    yield "Method:", wording.method(results)
     if results.run.completed:
-        yield ["Baseline:", "linear completion: linear IV fills in what is out of reach"]
+        yield "Baseline:", "linear IV fills in what is out of reach"
     if (plan := results.crossfit) is not None:
         if isinstance(plan, CrossFit):
             kind = f"{plan.folds} folds"
         else:
             kind = "four-way, rotated" if plan.rotate else "four-way"
-        repeats = f", {plan.repeats} repeats" if plan.repeats > 1 else ""
-        yield ["Sample splitting:", f"{kind}{repeats}, seed {plan.seed}"]
-    yield ["Covariance:", wording.covariance(results)]
+        repeats = f", {counted(plan.repeats, 'repeat')}" if plan.repeats > 1 else ""
+        yield "Splitting:", f"{kind}{repeats}, seed {plan.seed}"
 
 
-def _comparison(results: Results, rivals: dict[str, Estimates], featured: list[int]) -> Table:
-    """The estimators side by side on the first few targets; those that coincide share a row."""
-    problem = results.run.problem
-    shown = slice(wording.MOST_TARGETS)
-    labels = _LABELS if results.run.equations.has_sieve else _LINEAR_LABELS
+def _beneath(
+    results: Results, rivals: Mapping[str, Estimates], featured: Sequence[int]
+) -> dict[int, dict[str, Estimates]]:
+    """For each featured target, the other estimates that get a row beneath its own."""
+    own, partial = results.estimates, results.diagnostics.partial.to_numpy()
+    found: dict[int, dict[str, Estimates]] = {}
+    for place, target in enumerate(featured):
+        rows = found[target] = {}
+        if "linear_completion" in rivals and not results.run.completed and partial[target]:
+            rows["linear_completion"] = rivals["linear_completion"][np.array([place])]
+        corrected = None if results.run.classical else rivals.get("bias_corrected")
+        if corrected and abs(corrected.values[place] - own.values[target]) > own.errors[target] / 2:
+            rows["bias_corrected"] = corrected[np.array([place])]
+    return found
 
-    def coincide(one: Estimates, other: Estimates) -> bool:
-        errors = np.isclose(one.errors, other.errors, SAME_ERROR, 0) | np.isnan(one.errors)
-        return bool(np.all((errors & np.isclose(one.values, other.values, SAME_VALUE, 0))[shown]))
 
-    # The plug-in may have no error, and then joins the last row with its estimate.
-    groups: dict[str, list[str]] = {}
-    for name in sorted(filter(rivals.get, labels), key=lambda name: name == "plugin"):
-        same = (first for first in reversed(groups) if coincide(rivals[name], rivals[first]))
-        groups.setdefault(next(same, name), []).append(name)
-    rows = []
-    for first in filter(groups.get, labels):
-        pairs = zip(rivals[first].values[shown], rivals[first].errors[shown], strict=True)
-        cells = [
-            number(value) + (f" ({number(error)})" if error >= 0 else "") for value, error in pairs
-        ]
-        rows.append([" = ".join(labels[name] for name in labels if name in groups[first]), *cells])
-    return Table(rows, ["", *(problem.names[target] for target in featured[shown])])
+def _hidden(results: Results, featured: Sequence[int]) -> list[Term]:
+    """The sets of dummies among the controls, unless the user asked for one of their targets."""
+    names = results.run.problem.names
+    optional = set(names) - {names[target] for target in featured}
+    sets = (term for term in results._description.controls if term.is_set)
+    return [term for term in sets if optional.issuperset(term.columns)]
+
+
+def _estimates(
+    results: Results,
+    alpha: float,
+    beneath: Mapping[int, Mapping[str, Estimates]],
+    hidden: Sequence[Term],
+) -> Table:
+    """The headline targets first, and the intercept last."""
+    targets, partial = results.run.problem.targets, results.diagnostics.partial.to_numpy()
+    left_out = {column for term in hidden for column in term.columns}
+    order = sorted(
+        (i for i, target in enumerate(targets) if target.name not in left_out),
+        key=lambda i: (not targets[i].headline, targets[i].name == "Intercept"),
+    )
+    has_reach = results.instrumented and not results._is_classical
+    reach = results.diagnostics.reach.to_numpy() if has_reach else ()
+    letter = "t" if results.use_t else "z"
+    header = ["", "coef", "std err", letter, f"P>|{letter}|"]
+    header += [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]", *(["reach"] if has_reach else [])]
+    rows = [Row(header, "head")]
+    own = _numbers(results.estimates, results.inference.intervals, alpha)
+    for i in order:
+        others = beneath.get(i, {})
+        marks = {"[partial]": partial[i], "[biased]": "bias_corrected" in others}
+        label = " ".join([targets[i].name, *(mark for mark, applies in marks.items() if applies)])
+        last = [fixed(reach[i], 2)] if has_reach else []
+        rows.append(Row([label, *_cells(*own[i]), *last], rule=len(rows) == 1))
+        for name, found in others.items():
+            cells = _cells(*_numbers(found, found.wald(), alpha)[0])
+            rows.append(Row([f"  {_BENEATH[name]}", *cells, *("" for _ in last)]))
+    return Table(rows)
+
+
+def _numbers(found: Estimates, intervals: Hull | Interval, alpha: float) -> list[tuple[float, ...]]:
+    columns = found.values, found.errors, found.wald().ratios(), intervals.pvalues()
+    return list(zip(*(c.tolist() for c in (*columns, *intervals.bounds(alpha))), strict=True))
+
+
+def _cells(value: float, error: float, ratio: float, pvalue: float, *bounds: float) -> list[str]:
+    shown = fixed(ratio, 3) if abs(ratio) < 1e6 else number(ratio)
+    return [number(value), number(error), shown, fixed(pvalue, 3), *map(number, bounds)]

@@ -1,146 +1,109 @@
-"""statsmodels' tables, with the user's text kept as text in every format."""
+"""Tables and summaries, with the methods of statsmodels' own."""
 
 from __future__ import annotations
 
-import csv
-import html
-import io
-import math
 import re
-import textwrap
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
 
 from statsmodels.iolib import summary
-from statsmodels.iolib.table import SimpleTable
 
-WIDTH = 88
-_LATEX = str.maketrans(
-    {letter: "\\" + letter for letter in "#$%&_{}"}
-    | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
-    | {"\n": " "}
-)
-_NUMBER = re.compile(r"-?(inf|[\d.,]+(e[-+]\d+)?)( \([^()A-Z]*\))?[*a-z ]*")
+from ..errors import OptionError
+from . import html, latex, text
+from .cells import Markup, Row
 
 
-def number(value: float) -> str:
-    """Four decimals, or three significant digits where those would show too little or too much."""
-    if math.isnan(value):
-        return "nan"
-    if value == 0 or 0.01 <= abs(value) < 1e3:
-        return f"{value:.4f}"
-    return f"{value:.1f}" if 1e3 <= abs(value) < 1e7 else f"{value:#.3g}"
+@dataclass(frozen=True, repr=False)
+class Table:
+    """Rows of strings, aligned to the left, to the right, or at the decimal point."""
 
+    rows: Sequence[Row]
+    align: Literal["l", "r", "."] = "r"
 
-def _latex(text: str) -> str:
-    indent = r"\quad " if text.startswith("  ") else ""
-    return indent + text.strip().translate(_LATEX)
+    @property
+    def data(self) -> list[list[str]]:
+        """Every row's cells, the heads first."""
+        return [[str(cell) for cell in row.cells] for row in self.rows]
 
+    @property
+    def layout(self) -> tuple[Sequence[Row], int, str]:
+        return self.rows, max(len(row.cells) for row in self.rows), self.align
 
-def _html(text: str) -> str:
-    return ("&emsp;" if text.startswith("  ") else "") + html.escape(text.strip())
+    def as_text(self) -> str:
+        return "\n".join(text.ruled([text.lines(*self.layout)]))
 
+    def as_html(self) -> str:
+        return html.page("", [html.table(*self.layout)], [])
 
-def _cell(text: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula."""
-    text = text.strip()
-    return "'" + text if text.startswith(tuple("=+-@")) and not _NUMBER.fullmatch(text) else text
-
-
-def _csv(rows: Sequence[Sequence[str]]) -> str:
-    output = io.StringIO()
-    csv.writer(output, lineterminator="\n").writerows([map(_cell, row) for row in rows])
-    return output.getvalue()
-
-
-class Table(SimpleTable):
-    """A table of strings. The first cell of each row is its label."""
-
-    def __init__(
-        self, rows: Sequence[Sequence[str]], header: Sequence[str] | None = None, align: str = "r"
-    ) -> None:
-        self._text, self._header, self._align = rows, header, align
-        super().__init__(**self._arguments(str))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Table, (self._text, self._header, self._align)
-
-    def _arguments(self, escape: Callable[[str], str]) -> dict[str, Any]:
-        cells = [[escape(cell) for cell in row] for row in self._text]
-        return {
-            "data": [row[1:] for row in cells],
-            "headers": self._header and [escape(cell) for cell in self._header[1:]],
-            "stubs": [row[0] for row in cells],
-            "data_aligns": self._align,
-            "txt_fmt": {"table_dec_below": "", "colsep": "  ", "header_align": self._align},
-        }
-
-    def as_html(self, **options: Any) -> str:
-        return SimpleTable(**self._arguments(_html)).as_html(**options)
-
-    def as_latex_tabular(self, center: bool = True, **options: Any) -> str:
-        rows = [*([self._header] if self._header else []), *self._text]
-        lines = [" & ".join(map(_latex, row)) + r" \\" for row in rows]
-        if self._header:
-            lines.insert(1, r"\midrule")
-        start = rf"\begin{{tabular}}{{l{self._align * (len(rows[0]) - 1)}}}"
-        tabular = "\n".join([start, r"\toprule", *lines, r"\bottomrule", r"\end{tabular}"])
+    def as_latex_tabular(self, center: bool = True) -> str:
+        """The bare ``tabular``, for a float of your own."""
+        tabular = latex.tabular(*self.layout)
         return f"\\begin{{center}}\n{tabular}\n\\end{{center}}" if center else tabular
 
-    def as_csv(self, **options: Any) -> str:
-        return _csv([*([self._header] if self._header else []), *self._text])
+    def as_csv(self) -> str:
+        return text.comma_separated(row.cells for row in self.rows)
+
+    __repr__ = as_text
+    _repr_html_ = as_html
 
 
 class Summary(summary.Summary):
-    """A title, tables and notes, as text, HTML, LaTeX or CSV. The LaTeX needs ``booktabs``."""
+    """A title, tables and notes, as text, HTML, LaTeX or CSV.
 
-    def __init__(self, title: str, tables: Sequence[Table], notes: Sequence[str]) -> None:
+    Attributes
+    ----------
+    tables : list
+        Each has ``data``, ``as_text``, ``as_html``, ``as_latex_tabular`` and ``as_csv``.
+    notes : list of str
+    """
+
+    def __init__(
+        self, title: str, tables: Sequence[Table], notes: Sequence[str], escape: bool = True
+    ) -> None:
         super().__init__()
-        self.title, self.tables, self.notes = title, list(tables), list(notes)
+        self.title, self.tables, self.notes = title, list(tables), list(filter(None, notes))
+        self._escape = escape
 
     def _all_notes(self) -> list[str]:
-        return [*self.notes, *filter(None, [self.extra_txt])]
+        return [*self.notes, *(self.extra_txt or "").splitlines()]
+
+    def _own_tables(self) -> list[Table]:
+        """A user may have added one of statsmodels' tables."""
+        return [table if isinstance(table, Table) else _adopted(table) for table in self.tables]
 
     def as_text(self) -> str:
-        bodies = [[line.rstrip() for line in table.as_text().splitlines()] for table in self.tables]
-        width = max(len(line) for body in bodies for line in body)
-        lines = [self.title] if self.title else []
-        for body in bodies:
-            rules = {"=": "=" * width, "-": "-" * width}
-            lines += [rules.get(line[:1], line) if len(set(line)) == 1 else line for line in body]
-        lines.append("=" * width)
-        for note in self._all_notes():
-            lines += textwrap.wrap(
-                note, max(width, WIDTH), subsequent_indent="  ", break_on_hyphens=False
-            )
-        return "\n".join(lines)
+        lines = text.ruled([text.lines(*table.layout) for table in self._own_tables()])
+        width = max(len(lines[0]), text.WIDTH)
+        lines += [line for note in self._all_notes() for line in text.wrapped(note, width)]
+        return "\n".join([*text.wrapped(self.title, width), *lines] if self.title else lines)
 
     def as_html(self) -> str:
-        parts = [f"<p><b>{_html(self.title)}</b></p>"] if self.title else []
-        parts += [table.as_html() for table in self.tables]
-        return "\n".join(parts + [f"<p>{_html(note)}</p>" for note in self._all_notes()])
+        """HTML with its own style, which can be saved as a page."""
+        tables = [html.table(*table.layout) for table in self._own_tables()]
+        return html.page(self.title, tables, self._all_notes())
 
-    def as_latex(self) -> str:
-        parts = (
-            [rf"\begin{{center}}\textbf{{{_latex(self.title)}}}\end{{center}}"]
-            if self.title
-            else []
-        )
-        parts += [table.as_latex_tabular() for table in self.tables]
-        notes = [rf"\noindent{{\footnotesize {_latex(note)}\par}}" for note in self._all_notes()]
-        return "\n".join(parts + notes)
+    def as_latex(self, caption: str = "", label: str = "") -> str:
+        """LaTeX that needs ``booktabs``, in the largest type at which it fits the line.
+
+        With a `caption` or a `label` it is a ``table`` float.
+        """
+        if re.search(r"[\\{}%#~\n\r]", label):
+            raise OptionError(f"LaTeX cannot refer to the label {label!r}. Try one like 'tab:iv'.")
+        tables = [latex.tabular(*table.layout) for table in self._own_tables()]
+        caption = caption if self._escape else Markup(caption)
+        return latex.page(self.title, tables, self._all_notes(), caption, label)
 
     def as_csv(self) -> str:
-        tables = "".join(table.as_csv() for table in self.tables)
-        return (
-            _csv([[self.title]] if self.title else [])
-            + tables
-            + _csv([[n] for n in self._all_notes()])
-        )
+        rows = [row.cells for table in self._own_tables() for row in table.rows]
+        rows += [[note] for note in self._all_notes()]
+        return text.comma_separated([[self.title], *rows] if self.title else rows)
 
-    def __repr__(self) -> str:
-        return self.as_text()
+    __repr__ = as_text
 
     def _repr_latex_(self) -> None:
         """Notebooks show the HTML; they cannot typeset a tabular."""
+
+
+def _adopted(table: Any) -> Table:
+    return Table([Row([str(cell) for cell in row]) for row in table.data])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -17,8 +17,9 @@ from ..errors import (
 )
 from ..estimators.filters import Cutoff, Shrinkage
 from ..formula.matrix import places
-from ..labelled.weak import WeakInstrumentResults as Results
-from .tables import number
+from ..labelled.overview import OverviewResults as Results
+from ..labelled.overview import Term
+from .cells import Phrase, interval, joined, union
 
 _LEVEL = 0.05
 # An interval this many times as wide as Wald's gets a sentence.
@@ -27,6 +28,7 @@ _MUCH_WIDER = 1.25
 MOST_TARGETS = 3
 # With fewer clusters than these, the summary has a note, and the fit warns.
 _FEW_CLUSTERS, _VERY_FEW_CLUSTERS = 30, 5
+_DISAGREEMENT = "they move people with different effects, or one is invalid"
 
 
 def featured(results: Results) -> list[int]:
@@ -38,8 +40,8 @@ def featured(results: Results) -> list[int]:
     ]
 
 
-def _joined(names: list[str], most: int = 4) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+def pvalue(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
 
 
 def cautions(results: Results) -> Iterator[tuple[str, type[NPIVWarning]]]:
@@ -53,7 +55,7 @@ def cautions(results: Results) -> Iterator[tuple[str, type[NPIVWarning]]]:
     ]
     if marked and not results.run.completed:
         yield (
-            f"The instruments reach only part of {_joined(marked)}, so the estimate is not the "
+            f"The instruments reach only part of {joined(marked)}, so the estimate is not the "
             "structural value. See summary(), sensitivity(), and fit(baseline='linear').",
             PartialReachWarning,
         )
@@ -61,7 +63,7 @@ def cautions(results: Results) -> Iterator[tuple[str, type[NPIVWarning]]]:
         yield _weak(results), WeakInstrumentWarning
     if copied := results.diagnostics.copied_columns:
         yield (
-            f"The instruments predict {_joined(copied)} exactly, so 2SLS treats it as exogenous, "
+            f"The instruments predict {joined(copied)} exactly, so 2SLS treats it as exogenous, "
             "as OLS does. That is right under full compliance. Otherwise, look for an instrument "
             "that copies the regressor.",
             NPIVWarning,
@@ -115,25 +117,35 @@ def _few_clusters(results: Results, least: int) -> str:
     )
 
 
+def _under_misspecification(results: Results) -> str:
+    run = results.run
+    if run.classical:
+        return "Different estimators then estimate different things."
+    if run.covariance.textbook or run.debiased.solvable in ("primary", "both"):
+        return "The errors above assume that one does."
+    return "The errors allow for that."
+
+
 def primary(results: Results) -> str:
-    test, start = (
-        results.diagnostics.primary,
-        "Does one function fit all the instruments (primary equation)?",
-    )
+    test = results.diagnostics.primary
+    start = "Does one function fit all the instruments (primary equation)?"
     if test.reason:
         return f"{start} Not testable: {test.reason}."
     if test.pvalue >= _LEVEL:
         return f"{start} No evidence against: {test}."
-    assumes = results.run.covariance.textbook or results.run.debiased.solvable in (
-        "primary",
-        "both",
-    )
-    effect = "The errors above assume that one does." if assumes else "The errors allow for that."
-    cut = results.run.tuning.rank < results.run.equations.operator.rank
-    causes = "effects differ, or an instrument is invalid"
-    if cut:
+    causes = _DISAGREEMENT
+    if results.run.tuning.rank < results.run.equations.operator.rank:
         causes += ", or a real direction was cut"
-    return f"{start} Evidence against: {test}. Perhaps {causes}. {effect}"
+    return f"{start} Evidence against: {test}. Perhaps {causes}. {_under_misspecification(results)}"
+
+
+def overidentification(results: Results) -> str:
+    if not results.diagnostics.primary.pvalue < _LEVEL:
+        return ""
+    return (
+        f"Hansen's J rejects that one line fits all the instruments. Perhaps {_DISAGREEMENT}. "
+        f"{_under_misspecification(results)}"
+    )
 
 
 def secondary(results: Results) -> str:
@@ -173,20 +185,39 @@ def first_stage(results: Results) -> str:
             )
     if not results.diagnostics.weak:
         return text
-    text += " The instruments are weak, so the interval above may be too short."
-    if results.run.equations.has_one_regressor:
-        (name,) = results.run.problem.column_names(results.run.equations.operator.x_basis.kept)
-        text += f" {_anderson_rubin(name, results.default_anderson_rubin)}"
+    text += f" {_weak_in_summary(results)}"
+    if not results._shows_anderson_rubin:
+        return text
+    (name,) = results.run.problem.column_names(results.run.equations.operator.x_basis.kept)
+    return Phrase(text, " ", _anderson_rubin(name, results.default_anderson_rubin))
+
+
+def _weak_in_summary(results: Results) -> str:
+    if results.diagnostics.unjudged:
+        return "The data cannot show that the instruments are strong."
+    return (
+        f"The instruments are weak (F below {results.diagnostics.critical_f:.1f}), so the "
+        "estimate may be biased."
+    )
+
+
+def weak(results: Results) -> str:
+    """The note beneath a table that has the F and the Anderson-Rubin set."""
+    if not results.diagnostics.weak:
+        return ""
+    text = _weak_in_summary(results)
+    if results._shows_anderson_rubin and not isinstance(results.default_anderson_rubin, str):
+        text += " The Anderson-Rubin set allows for that, but assumes valid instruments."
     return text
 
 
 def _anderson_rubin(name: str, found: Intervals | str) -> str:
     if isinstance(found, str):
         return f"The Anderson-Rubin set is undefined: {found}."
-    shown = " and ".join(f"[{number(low)}, {number(high)}]" for low, high in found) or "empty"
-    return (
-        f"The 95% Anderson-Rubin set for {name} is {shown}. It allows weak instruments, but "
-        "assumes valid instruments."
+    return Phrase(
+        f"The 95% Anderson-Rubin set for {name} is ",
+        union(found),
+        ". It allows weak instruments, but assumes valid instruments.",
     )
 
 
@@ -200,32 +231,78 @@ def method(results: Results) -> str:
         return f"{how}; tests at rank {tuning.rank} of {size}"
     how = "cutoff by rank test" if choice in ("auto", Cutoff()) else "cutoff as given"
     if choice is None or (choice == "auto" and not equations.has_sieve):
-        how = "two-stage least squares"
+        how = "no regularization"
     return f"{how}; rank kept {tuning.rank} of {size}"
 
 
+def weights(results: Results) -> str:
+    return results.run.problem.weights_name or "yes"
+
+
+def error_kind(results: Results) -> str:
+    """How the errors depart from the default of their ``cov_type``; empty if they do not."""
+    covariance, assumed = results.run.covariance, results.run.debiased.solvable
+    if covariance.conventional:
+        parts = ["textbook"]
+    else:
+        parts = [f"{assumed} equation assumed solvable"] if assumed else []
+    # The textbook has the factor for clusters alone, unless the name of the type says otherwise.
+    usual = covariance.corrected == bool(results.estimates.variance.clusters)
+    if not (covariance.leveraged or covariance.textbook or (covariance.conventional and usual)):
+        parts.append("small-sample factor" if covariance.corrected else "no small-sample factor")
+    return ", ".join(parts)
+
+
 def covariance(results: Results) -> str:
-    kind = results.run.covariance.describe(results.estimates.variance)
-    assumed = results.run.debiased.solvable
-    if results.run.covariance.textbook:
-        return f"{kind}, textbook: assumes that both equations have solutions"
-    if assumed == "both":
-        return f"{kind}, assumes that both equations have solutions"
-    if assumed:
-        return f"{kind}, assumes that the {assumed} equation has a solution"
-    return f"{kind}, valid under misspecification"
+    covariance, variance = results.run.covariance, results.estimates.variance
+    kind = covariance.describe(variance)
+    if variance.clusters and all(covariance.names):
+        ways = zip(covariance.names, variance.clusters, strict=True)
+        kind = "clustered by " + " and ".join(f"{name} ({count:,})" for name, count in ways)
+    elif variance.clusters:
+        kind = f"clustered ({' and '.join(f'{count:,}' for count in variance.clusters)} clusters)"
+    return ", ".join(filter(None, [kind, error_kind(results)]))
+
+
+def levels(results: Results) -> Iterator[str]:
+    """Which level of each default effect is the base."""
+    for target in results.run.problem.targets:
+        if target.note:
+            yield f"{target.name} is {target.note}."
+
+
+def not_shown(hidden: Sequence[Term]) -> str:
+    parts = [
+        f"{len(term.columns):,} {'dummies' if all(term.categorical) else 'columns'} of {term.name}"
+        for term in hidden
+    ]
+    return f"{joined(parts, last=' and ')} are not shown; to_frame() has them." if parts else ""
+
+
+def much_wider(results: Results, alpha: float) -> np.ndarray:
+    """Whether each default interval is so wide that the standard error would mislead."""
+    intervals = results.inference.intervals
+    (lower, upper), (low, high) = intervals.bounds(alpha), intervals.wald.bounds(alpha)
+    return upper - lower > _MUCH_WIDER * (high - low)
 
 
 def widened(results: Results, alpha: float) -> Iterator[str]:
     """Why an interval is unbounded, or much wider than Wald's."""
     intervals, names = results.inference.intervals, results.run.problem.names
-    (lower, upper), (low, high) = intervals.bounds(alpha), intervals.wald.bounds(alpha)
-    wide = [i for i in featured(results) if upper[i] - lower[i] > _MUCH_WIDER * (high[i] - low[i])]
-    causes = intervals.causes(alpha) if wide else []
-    for i in wide[:MOST_TARGETS]:
+    is_wide = much_wider(results, alpha)
+    if wide := [i for i in featured(results) if is_wide[i]]:
+        causes, (low, high) = intervals.causes(alpha), intervals.wald.bounds(alpha)
+        for i in wide[:MOST_TARGETS]:
+            start = (
+                f"The interval of {names[i]} allows for {causes[i]}; Wald's, which does not, is "
+            )
+            yield Phrase(start, interval(low[i], high[i]), ".")
+    if len(wide) > MOST_TARGETS or (is_wide.any() and not wide):
+        rest = [name for i, name in enumerate(names) if is_wide[i] and i not in wide[:MOST_TARGETS]]
+        every = joined(dict.fromkeys(np.array(intervals.causes(alpha))[is_wide]), last=" and ")
         yield (
-            f"The interval of {names[i]} allows for {causes[i]}; Wald's, which does not, is "
-            f"[{number(low[i])}, {number(high[i])}]."
+            f"For {joined(rest)}, the interval allows for {every}; conf_int(method='wald') does "
+            "not."
         )
     if results.inference.bend_is_assumed:
         yield (
@@ -238,7 +315,7 @@ def widened(results: Results, alpha: float) -> Iterator[str]:
 
 def _no_error(names: list[str]) -> str:
     return (
-        f"There is no finite error for {_joined(names)}: a single row or cluster decides the "
+        f"There is no finite error for {joined(names)}: a single row or cluster decides the "
         "estimate, so the data cannot show how it varies."
     )
 
@@ -276,32 +353,46 @@ def biased(results: Results) -> str:
 def coincidences(results: Results) -> str:
     """Why rows of the comparison agree."""
     tuning, operator = results.run.tuning, results.run.equations.operator
-    three = "the plug-in, doubly robust and debiased estimates"
+    three = "the plug-in, doubly robust and debiased estimates coincide"
     if results.run.plan:
         return "In the comparison, only this fit's own row uses sample splitting."
     if isinstance(tuning.filter, Shrinkage):
         return ""
     if tuning.rank < operator.rank:
-        return f"Under a cutoff {three} coincide; their errors differ."
-    if operator.z_basis.size == operator.x_basis.size == tuning.rank:
-        return f"Both equations are solved exactly, so {three} coincide with 2SLS."
-    return f"Nothing is regularized, so {three} coincide with 2SLS; their errors differ."
+        return f"Under a cutoff {three}."
+    two_stage = "sieve 2SLS" if results.run.equations.has_sieve else "2SLS"
+    if not operator.identified:
+        return (
+            f"The instruments move only {operator.rank} of the {operator.x_basis.size} directions, "
+            f"and none that they move is cut, so {three} with {two_stage}."
+        )
+    return f"Nothing is regularized, so {three} with {two_stage}."
+
+
+def _dropped_rows(results: Results) -> str:
+    causes = {
+        "missing": "with missing values",
+        "weightless": "with zero weight",
+        "singleton": "alone in an absorbed cell",
+    }
+    dropped = results.run.problem.dropped_rows
+    parts = [f"{count:,} {causes[why]}" for why, count in dropped.items() if count]
+    return f"Of the rows, the fit dropped {joined(parts, last=' and ')}." if parts else ""
 
 
 def about_the_data(results: Results) -> Iterator[str]:
-    equations, subterms = (
-        results.run.equations,
-        results.run.problem.design.ordered + results.run.problem.design.instruments,
-    )
+    yield _dropped_rows(results)
+    equations, design = results.run.equations, results.run.problem.design
+    subterms = design.ordered + design.instruments
     plain = places(
         subterm for subterm in subterms if not any(factor.sieves for factor in subterm.factors)
     )
-    for what, space in (
-        ("columns", equations.operator.regressors),
-        ("instruments", equations.operator.z_basis),
-    ):
+    spaces = {"columns": equations.operator.regressors}
+    if results.instrumented:
+        spaces["instruments"] = equations.operator.z_basis
+    for what, space in spaces.items():
         if names := results.run.problem.column_names(np.intersect1d(space.dropped, plain)):
-            yield f"Collinear {what}, dropped: {_joined(names, 8)}."
+            yield f"Collinear {what}, dropped: {joined(names, 8)}."
     shares = {
         target.name.partition("[")[0]: target.extrapolated for target in results.run.problem.targets
     }

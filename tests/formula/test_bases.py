@@ -56,7 +56,7 @@ def test_automatic_sizes(data):
         ).summary()
     )
     assert all(
-        size in text for size in ("spline(x), 5 col", "spline(z), 8 col", "spline(s), 3 col")
+        size in text for size in ("spline(x) (5 col", "spline(z) (8 col", "spline(s) (3 col")
     )
 
 

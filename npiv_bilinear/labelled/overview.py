@@ -1,0 +1,115 @@
+"""What summaries and tables show beside the estimates."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..formula.matrix import Subterm
+from ..inference.companions import FEW
+from ..problem import Problem
+from .weak import WeakInstrumentResults
+
+
+@dataclass(frozen=True)
+class Term:
+    """A term of the formula, and the names of its columns that are not collinear.
+
+    Attributes
+    ----------
+    categorical : tuple of bool
+        Whether each of its factors is.
+    """
+
+    name: str
+    columns: Sequence[str]
+    categorical: tuple[bool, ...] = ()
+    has_sieve: bool = False
+
+    @property
+    def is_set(self) -> bool:
+        """Whether it has a column for each of several categories, which few readers want to see."""
+        return any(self.categorical) and len(self.columns) >= 3
+
+
+@dataclass(frozen=True)
+class Description:
+    """The terms of a model by role, and the mean and variance of its outcome."""
+
+    controls: Sequence[Term]
+    endogenous: Sequence[Term]
+    instruments: Sequence[Term]
+    mean: float
+    variance: float
+
+
+def _terms(problem: Problem, subterms: Sequence[Subterm], kept: np.ndarray) -> list[Term]:
+    inside, found = set(kept.tolist()), dict[str, Term]()
+    for subterm in subterms:
+        name = ":".join(subterm.term) or subterm.names[0]
+        columns = [n for place, n in enumerate(subterm.names, subterm.start) if place in inside]
+        if problem.design.from_arrays:
+            found |= {column: Term(column, [column]) for column in columns}
+        elif columns:
+            earlier = found[name].columns if name in found else ()
+            kinds = tuple(factor.is_categorical for factor in subterm.factors)
+            has_sieve = any(factor.sieves for factor in subterm.factors)
+            found[name] = Term(name, [*earlier, *columns], kinds, has_sieve)
+    return list(found.values())
+
+
+def _outcome_moments(problem: Problem) -> tuple[float, float]:
+    equations = problem.equations
+    if not equations.has_y:
+        return math.nan, math.nan
+    if problem.absorbed:
+        # The moments are those of the columns net of the effects.
+        y, weights = problem.raw_outcome("absorb"), problem.sample("absorb").weights
+        mean = np.average(y, weights=weights)
+        return float(mean), float(np.average((y - mean) ** 2, weights=weights))
+    moments, constant = equations.moments, equations.moments.column(0)
+    centre = float(moments.inner(constant, equations.y))
+    return centre, float(moments.norm(equations.y - centre * constant) ** 2)
+
+
+def describe(problem: Problem) -> Description:
+    design, operator = problem.design, problem.equations.operator
+    return Description(
+        _terms(problem, design.ordered, operator.controls.kept),
+        _terms(problem, design.endogenous, operator.x_basis.kept),
+        _terms(problem, design.instruments, operator.z_basis.kept),
+        *_outcome_moments(problem),
+    )
+
+
+class OverviewResults(WeakInstrumentResults):
+    """The numbers that reports need. Each is kept, and so outlives `remove_data`."""
+
+    @cached_property
+    def _description(self) -> Description:
+        return describe(self.run.problem)
+
+    @property
+    def _is_classical(self) -> bool:
+        """Whether this is linear IV as the textbooks have it, with nothing regularized or split."""
+        equations = self.run.equations
+        linear = equations.linear_regressors and not equations.has_sieve
+        return linear and self.method != "Debiased IV"
+
+    @property
+    def _shows_anderson_rubin(self) -> bool:
+        """The set costs much and says little where instruments are many and strong."""
+        equations = self.run.equations
+        few = self._is_classical and equations.operator.z_basis.size <= FEW
+        return equations.has_one_regressor and (few or self.diagnostics.weak)
+
+    @property
+    def _r_squared(self) -> float:
+        """The centred R² of a regression. Absorbed effects count as regressors."""
+        equations, variance = self.run.equations, self._description.variance
+        residual = float(equations.moments.norm(equations.y - self.run.fit.function))
+        return 1 - residual**2 / variance if variance > 0 else math.nan

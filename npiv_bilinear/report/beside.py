@@ -1,0 +1,147 @@
+"""The summary's last table: what the estimate stands beside."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from ..inference.companions import FEW, Named
+from ..inference.errors import Estimates
+from ..labelled.overview import OverviewResults as Results
+from ..tolerances import SAME_ERROR, SAME_VALUE
+from . import wording
+from .cells import Numeric, Row, fixed, number, union
+from .tables import Table
+
+_ESTIMATORS = {
+    "ols": "OLS",
+    "linear_2sls": "linear 2SLS",
+    "sieve_2sls": "naive sieve 2SLS",
+    "plugin": "plug-in",
+    "doubly_robust": "doubly robust",
+    "debiased": "debiased",
+    "linear_completion": "linear completion",
+    "bias_corrected": "bias-corrected",
+    "liml": "LIML",
+    "fuller": "Fuller",
+    "gmm": "GMM",
+    "ujive": "UJIVE",
+}
+_LINEAR_ESTIMATORS = _ESTIMATORS | {"linear_2sls": "2SLS", "sieve_2sls": "textbook 2SLS"}
+_NOT_IN_SUMMARY = {"bias_corrected"}
+
+
+def estimator_labels(has_sieve: bool) -> Mapping[str, str]:
+    """What readers call each row of the comparison."""
+    return _ESTIMATORS if has_sieve else _LINEAR_ESTIMATORS
+
+
+def coinciding(rows: Mapping[str, np.ndarray]) -> list[list[str]]:
+    """The names, in groups that agree. Each has a row of estimates and a row of errors."""
+    groups: list[list[str]] = []
+    tolerance = np.array([[SAME_VALUE], [SAME_ERROR]])
+    for name, own in rows.items():
+        for group in groups:
+            other = rows[group[0]]
+            with np.errstate(invalid="ignore"):
+                close = np.abs(own - other) <= tolerance * np.minimum(np.abs(own), np.abs(other))
+            if np.all(close | (own == other)):
+                group.append(name)
+                break
+        else:
+            groups.append([name])
+    return groups
+
+
+def _with_error(value: float, error: float) -> Numeric:
+    return Numeric(number(value) + ("" if math.isnan(error) else f" ({number(error)})"))
+
+
+def estimators(results: Results, rivals: Mapping[str, Estimates], featured: Sequence[int]) -> Table:
+    """The estimators on the first few targets; those that coincide share a row."""
+    shown, labels = slice(wording.MOST_TARGETS), estimator_labels(results.run.equations.has_sieve)
+    found = {
+        name: np.array([rivals[name].values[shown], rivals[name].errors[shown]])
+        for name in labels
+        if name in rivals and name not in _NOT_IN_SUMMARY
+    }
+    rows = [Row(["", *(results.run.problem.names[target] for target in featured[shown])], "head")]
+    for group in coinciding(found):
+        cells = [_with_error(*pair) for pair in found[group[0]].T]
+        rows.append(Row([" = ".join(labels[name] for name in group), *cells], rule=len(rows) == 1))
+    return Table(rows)
+
+
+def regressions(results: Results) -> Table:
+    """OLS, the first stage and the reduced form, and the tests that a linear IV paper reports."""
+    lines = [*_regressions(results), *_strength(results), *_tests(results)]
+    return Table([Row(line) for line in lines], "l")
+
+
+def _rows(found: Named) -> list[tuple[str, Numeric]]:
+    rows = zip(found.names, found.estimates.values, found.estimates.errors, strict=True)
+    return [(name, _with_error(value, error)) for name, value, error in rows][:FEW]
+
+
+def _regressions(results: Results) -> Iterator[list[str]]:
+    found, strength = results.companions, results.diagnostics.eager_strength
+    alone = len(found.ols.names) == 1
+    operator = results.run.equations.operator
+    if operator.z_basis.size > operator.x_basis.size and not results.run.covariance.textbook:
+        own = results.estimates.errors[wording.featured(results)]
+        for (name, cell), error, ours in zip(
+            _rows(found.textbook), found.textbook.estimates.errors, own, strict=False
+        ):
+            if not math.isclose(error, ours, rel_tol=SAME_ERROR):
+                label = f"Textbook {results.method}" + ("" if alone else f", {name}")
+                yield [label, cell, "assumes that the instruments agree"]
+    for name, cell in _rows(found.ols):
+        yield ["OLS" if alone else f"OLS, {name}", cell, ""]
+    stages = strength.columns if strength and found.first_stages else ()
+    for (column, stage), own_strength in zip(found.first_stages.items(), stages, strict=False):
+        start = "First stage, " if len(stages) == 1 else f"First stage, {column} on "
+        remarks = [f"partial R² {own_strength.partial_r2:.3g}"]
+        for name, cell in _rows(stage):
+            yield [start + name, cell, remarks.pop() if remarks else ""]
+    for reduced in found.reduced_forms.values():
+        yield from ([f"Reduced form, {name}", cell, ""] for name, cell in _rows(reduced))
+
+
+def _strength(results: Results) -> Iterator[list[str]]:
+    diagnostics = results.diagnostics
+    strength, critical = diagnostics.eager_strength, f"critical value {diagnostics.critical_f:.1f}"
+    if strength is None:
+        yield ["Cragg-Donald F", fixed(diagnostics.least_f, 1), critical]
+    elif len(strength.columns) == 1:
+        if not results.companions.first_stages:
+            yield ["First-stage partial R²", Numeric(f"{strength.columns[0].partial_r2:.3g}"), ""]
+        if math.isnan(diagnostics.least_f):
+            yield [
+                "Effective F",
+                "undefined",
+                diagnostics.unjudged or strength.conditional[0].reason,
+            ]
+        else:
+            yield ["Effective F", fixed(diagnostics.least_f, 1), critical]
+    else:
+        for name, test in zip(diagnostics.endogenous_columns, strength.conditional, strict=True):
+            found = (
+                ["undefined", test.reason] if test.reason else [fixed(test.statistic, 1), critical]
+            )
+            yield [f"Sanderson-Windmeijer F, {name}", *found]
+
+
+def _tests(results: Results) -> Iterator[list[str]]:
+    if results._shows_anderson_rubin:
+        found, label = results.default_anderson_rubin, "Anderson-Rubin 95%"
+        (column,) = results.diagnostics.endogenous_columns
+        label += "" if results.headline == [column] else f", {column}"
+        yield [label, "undefined", found] if isinstance(found, str) else [label, union(found), ""]
+    test = results.diagnostics.primary
+    if test.df and test.reason:
+        yield ["Hansen's J", "undefined", test.reason]
+    elif test.df:
+        remark = f"{test.distribution}, {wording.pvalue(test.pvalue)}"
+        yield ["Hansen's J", fixed(test.statistic, 2), remark]
