@@ -22,6 +22,7 @@ from .formula.transforms import poly, rbf
 from .functionals import AverageDerivative, Coefficient, Contrast, Functional, Mean, Shift
 from .model import NPIV
 from .proximal import proximal
+from .report.paper_plots import plot_fits
 from .report.side_by_side import summary_table
 from .results import NPIVResults
 
@@ -53,6 +54,7 @@ __all__ = [
     "UnavailableError",
     "WeakInstrumentWarning",
     "datasets",
+    "plot_fits",
     "poly",
     "proximal",
     "rbf",

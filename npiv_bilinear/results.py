@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from .errors import check_alpha, warn
 from .labelled.curves import CurveResults
-from .labelled.weak import WeakInstrumentResults
-from .report import curve_plots, plots, wording
+from .labelled.overview import OverviewResults
+from .report import curve_plots, paper_plots, plots, wording
 from .report.summary import summarise
 from .report.tables import Summary
 
 
-class NPIVResults(CurveResults, WeakInstrumentResults):
+class NPIVResults(CurveResults, OverviewResults):
     """The results of `NPIV.fit`.
 
     They can be pickled and copied, for the same version of the package. `to_frame` is the
@@ -26,7 +26,11 @@ class NPIVResults(CurveResults, WeakInstrumentResults):
     """
 
     def summary(self, alpha: float = 0.05) -> Summary:
-        """The estimates, the diagnostics in words, and the comparison with other estimators."""
+        """The estimates with their default intervals, and the evidence on the instruments.
+
+        A linear fit stands beside OLS, the first stage and the reduced form. A sieve fit stands
+        beside the plug-in estimators, with the paper's diagnostics in words.
+        """
         check_alpha(alpha)
         return summarise(self, alpha)
 
@@ -40,6 +44,9 @@ class NPIVResults(CurveResults, WeakInstrumentResults):
     def _prepare_summary(self) -> None:
         self.summary()
 
+    plot_first_stage = paper_plots.plot_first_stage
+    plot_reduced_form = paper_plots.plot_reduced_form
+    plot_leave_one_out = paper_plots.plot_leave_one_out
     plot_curve = curve_plots.plot_curve
     plot_compare = plots.plot_compare
     plot_singular_values = plots.plot_singular_values

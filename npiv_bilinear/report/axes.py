@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..labelled.results import Results
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
 
 MAIN, SECOND, GREY = "#0072B2", "#D55E00", "#666666"
 
@@ -27,8 +29,12 @@ def label_axes(ax: Axes, xlabel: str, ylabel: str, title: str = "") -> Axes:
     for setter, text in ((ax.set_xlabel, xlabel), (ax.set_ylabel, ylabel), (ax.set_title, title)):
         setter(text, parse_math=False)
     if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False, fontsize="small")
+        ax.legend(fontsize="small", edgecolor="none", framealpha=0.85)
     return ax
+
+
+def label_ticks(axis: Axis, labels: Sequence[str]) -> None:
+    axis.set_ticks(range(len(labels)), labels, parse_math=False)
 
 
 def default_variable(results: Results, name: str | None, instrument: bool = False) -> str:

@@ -6,33 +6,49 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import OptionError, suggestion
-from ..formula.columns import Labels
+from ..errors import OptionError, check_count, suggestion
+from ..formula.labels import Labels
+from ..inference.binned import Bins, Residual, primary_residual, secondary_residual
 from ..inference.comparison import own_row
-from ..labelled.functions import NuisanceFunctions
+from ..inference.intervals import critical
 from ..labelled.results import Results
-from .axes import GREY, MAIN, SECOND, axes_or_new, default_variable, label_axes
+from . import intervals
+from .axes import GREY, MAIN, SECOND, axes_or_new, default_variable, label_axes, label_ticks
+from .beside import coinciding, estimator_labels
+from .cells import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_INTERVAL = ["estimate", "lower", "upper"]
+_SHADE: dict[str, Any] = {"color": MAIN, "alpha": 0.2, "linewidth": 0}
+_CHANCE: dict[str, Any] = _SHADE | {"color": GREY}
 
 
 def plot_compare(
     results: Results, target: str | None = None, *, alpha: float = 0.05, ax: Axes | None = None
 ) -> Axes:
-    """The estimators side by side, with their intervals."""
-    place = results.place_of(target)
-    target = results.params.index[place]
-    table, ax = results.compare(alpha).loc[target], axes_or_new(ax)
-    own = own_row(results.run)
-    for height, (name, row) in enumerate(table.iterrows()):
-        colour = MAIN if name == own else GREY
-        ax.plot([row["lower"], row["upper"]], [height, height], color=colour)
-        ax.plot(row["estimate"], height, "o", color=colour)
-    ax.set_yticks(range(len(table)), [name.replace("_", " ") for name in table.index])
-    ax.set_ylim(len(table) - 0.5, -0.5)
+    """The estimators side by side. Those that coincide share a line.
+
+    This fit's line has the default interval, and the others have Wald's.
+    """
+    target, own = results.params.index[results.place_of(target)], own_row(results.run)
+    table, names = (
+        results.compare(alpha).loc[target],
+        estimator_labels(results.run.equations.has_sieve),
+    )
+    # A plug-in with no error only repeats an estimate.
+    table = table[table["se"].notna() | (table.index != "plugin")]
+    groups = coinciding(
+        {name: row[["estimate", "se"]].to_numpy()[:, None] for name, row in table.iterrows()}
+    )
+    shown = table.loc[[own if own in group else group[0] for group in groups]]
+    labels = ["\n= ".join(names[name] for name in group) for group in groups]
+    colours = [MAIN if own in group else GREY for group in groups]
+    ax, width = axes_or_new(ax), table.loc[own, "upper"] - table.loc[own, "lower"]
+    intervals.forest(ax, labels, shown[_INTERVAL].to_numpy(), colours, width)
     mark = " (partial)" if results.diagnostics.partial[target] else ""
-    return label_axes(ax, f"{target}{mark}, with {1 - alpha:.0%} intervals", "")
+    return label_axes(ax, f"{target}{mark}, with {percent(alpha)} intervals", "")
 
 
 def plot_singular_values(results: Results, *, ax: Axes | None = None) -> Axes:
@@ -54,54 +70,95 @@ def plot_singular_values(results: Results, *, ax: Axes | None = None) -> Axes:
 def plot_path(
     results: Results, target: str | None = None, *, alpha: float = 0.05, ax: Axes | None = None
 ) -> Axes:
-    """The estimate along the regularization path, with this fit's place on it."""
+    """The estimate along the regularization path, with Wald's intervals, and this fit's own."""
     target = results.params.index[results.place_of(target)]
     path, ax = results.regularization_path(target, alpha), axes_or_new(ax)
-    if path.index.name == "rank":
-        half = path["upper"] - path["estimate"]
-        ax.errorbar(path.index, path["estimate"], half, fmt="o", color=MAIN, capsize=3)
-        ax.set_xticks(path.index[:: len(path) // 15 + 1])
-    else:
-        ax.fill_between(
-            path.index, path["lower"], path["upper"], color=MAIN, alpha=0.2, linewidth=0
-        )
-        ax.plot(path.index, path["estimate"], color=MAIN)
-        ax.set_xscale("log")
-    ax.axvline(path.attrs["own"], color=SECOND, linestyle="--", label="this fit", zorder=0)
-    return label_axes(
-        ax,
-        "rank kept" if path.index.name == "rank" else "penalty",
-        f"{target}, with {1 - alpha:.0%} intervals",
+    table, own = (
+        path[_INTERVAL].to_numpy(),
+        results.to_frame(alpha).loc[[target], _INTERVAL].to_numpy(),
     )
+    limits = intervals.useful_range(np.vstack([table, own]), own[0, 2] - own[0, 1])
+    place, label = path.attrs["own"], f"{percent(alpha)} Wald interval"
+    if path.index.name == "rank":
+        ax.plot(path.index, path["estimate"], "o", color=MAIN, label=f"estimate, with {label}")
+        intervals.draw(ax, path.index, table, [MAIN] * len(table), limits, upright=True)
+        ax.set(
+            xticks=path.index[:: len(path) // 15 + 1],
+            xlim=(path.index[0] - 0.5, path.index[-1] + 0.5),
+        )
+        place += 0.15
+    else:
+        ax.plot(path.index, path["estimate"], color=MAIN, label="estimate")
+        ax.fill_between(path.index, *np.clip(table[:, 1:].T, *limits), label=label, **_SHADE)
+        ax.set_xscale("log")
+    intervals.draw(ax, [place], own, [SECOND], limits, upright=True)
+    ax.plot([], [], "o-", color=SECOND, label="this fit, with its default interval")
+    return label_axes(ax, "rank kept" if path.index.name == "rank" else "penalty", target)
 
 
-def _plot_residual(results: Results, values: Any, name: str, label: str, ax: Axes | None) -> Axes:
+def _plot_residual(
+    results: Results,
+    residual: Residual,
+    name: str,
+    label: str,
+    bins: int,
+    alpha: float,
+    ax: Axes | None,
+) -> Axes:
+    check_count("bins", bins, 2)
     sample = results.run.problem.sample("A plot of a residual function")
     if name not in sample.data or results.run.problem.formula is None:
         raise OptionError(f"The formula has no variable {name!r}. {suggestion(name, sample.data)}")
-    x, ax = sample.data[name], axes_or_new(ax)
-    x = x.levels[x.codes].astype(str) if isinstance(x, Labels) else x
-    step = sample.nobs // 5000 + 1
+    values, ax = sample.data[name], axes_or_new(ax)
+    if isinstance(values, Labels):
+        texts = values.levels.astype(str)
+        order = np.arange(len(texts)) if values.declared else texts.argsort()
+        found = Bins.of(np.argsort(order)[values.codes].astype(float), sample.weights, len(texts))
+        x = np.arange(len(found.masses), dtype=float)
+        label_ticks(ax.xaxis, list(texts[order][values.counts()[order] > 0]))
+    else:
+        found = Bins.of(np.asarray(values, dtype=float), sample.weights, bins)
+        x = found.means(values)
+        if found.exact and np.all(x == np.round(x)):
+            ax.set_xticks(x[:: len(x) // 12 + 1])
+    means, errors = residual.in_bins(results.run, found)
+    reach, band = critical(np.inf, alpha) * errors, f"chance alone ({percent(alpha)}, pointwise)"
     ax.plot(
-        np.asarray(x)[::step],
-        np.asarray(values(sample.rows().iloc[::step])),
-        ".",
+        x,
+        means,
+        "o" if found.exact else "o-",
         color=MAIN,
-        markersize=3,
+        markersize=4,
+        label="mean of the rows there",
     )
     ax.axhline(0, color=GREY, linewidth=0.5)
+    if not (means.any() or errors.any()):
+        ax.set(ylim=(-1, 1), yticks=[0])
+        return label_axes(ax, name, label, f"Zero at every {name}, by construction")
+    if found.exact:
+        width = np.diff(x).min(initial=np.ptp(x) or 1) / 2
+        ax.bar(x, 2 * reach, width, -reach, label=band, **_CHANCE)
+        ax.use_sticky_edges = False
+    else:
+        ax.fill_between(x, -reach, reach, label=band, **_CHANCE)
     return label_axes(ax, name, label)
 
 
 def plot_primary_residual(
-    results: Results, variable: str | None = None, *, ax: Axes | None = None
+    results: Results,
+    variable: str | None = None,
+    *,
+    bins: int = 25,
+    alpha: float = 0.05,
+    ax: Axes | None = None,
 ) -> Axes:
-    """r⊥ on the sample's rows, against an instrument: what no h explains."""
-    results.run.problem.require_levels("plot_primary_residual")
-    values = _nuisances(results).primary_residual
-    return _plot_residual(
-        results, values, default_variable(results, variable, True), "primary residual", ax
-    )
+    """What the instruments say about y that no h explains, in bins of an instrument.
+
+    This is r⊥ at the rank kept. The band shows how far chance would move each mean from zero if
+    the primary equation had a solution.
+    """
+    name, residual = default_variable(results, variable, True), primary_residual(results.run)
+    return _plot_residual(results, residual, name, "primary residual", bins, alpha, ax)
 
 
 def plot_secondary_residual(
@@ -109,17 +166,19 @@ def plot_secondary_residual(
     variable: str | None = None,
     target: str | None = None,
     *,
+    bins: int = 25,
+    alpha: float = 0.05,
     ax: Axes | None = None,
 ) -> Axes:
-    """a⊥ on the sample's rows, against a regressor: what is out of a target's reach."""
-    results.run.problem.require_levels("plot_secondary_residual")
-    target, values = (
-        results.params.index[results.place_of(target)],
-        _nuisances(results).secondary_residual,
-    )
-    label = f"secondary residual of {target}"
+    """The part of a target that is out of the instruments' reach, in bins of a regressor.
+
+    This is a⊥ at the rank kept. The band shows how far chance would move each mean from zero if
+    the secondary equation had a solution.
+    """
+    place, name = results.place_of(target), default_variable(results, variable)
+    label = f"secondary residual of {results.params.index[place]}"
     return _plot_residual(
-        results, lambda rows: values(rows)[target], default_variable(results, variable), label, ax
+        results, secondary_residual(results.run, place), name, label, bins, alpha, ax
     )
 
 
@@ -132,41 +191,25 @@ def plot_sensitivity(
     ax: Axes | None = None,
 ) -> Axes:
     """The interval for the structural value as the bound grows, with the breakdown value."""
-    place = results.place_of(target)
-    target = results.params.index[place]
+    target = results.params.index[results.place_of(target)]
     start, unreached = (
         results.sensitivity(0, alpha).loc[target],
-        results.sensitivity(1)["max_bias"].iloc[place],
+        results.sensitivity(1).loc[target, "max_bias"],
     )
-    visible = 0 < start["breakdown"] < np.inf
+    width, visible = start["upper"] - start["lower"], 0 < start["breakdown"] < np.inf
     if bound is None:
-        doubling = (start["upper"] - start["lower"]) / unreached if unreached > 0 else 1.0
+        doubling = width / unreached if unreached > 0 and np.isfinite(width) else 1.0
         bound = 1.5 * start["breakdown"] if visible else doubling
     end, ax = results.sensitivity(bound, alpha).loc[target], axes_or_new(ax)
-    lower, upper = ([start[side], end[side]] for side in ("lower", "upper"))
-    ax.fill_between(
-        [0, bound],
-        lower,
-        upper,
-        color=MAIN,
-        alpha=0.2,
-        linewidth=0,
-        label=f"{1 - alpha:.0%} interval",
-    )
-    ax.plot([0, bound], [start["estimate"]] * 2, color=MAIN, label="estimate")
+    ends = np.array([start[_INTERVAL], end[_INTERVAL]])
+    limits = intervals.useful_range(ends[1:])
+    ax.plot([0, bound], ends[:, 0], color=MAIN, label="estimate")
+    label = f"{percent(alpha)} Wald interval, " + ("unbounded" if width == np.inf else "widened")
+    ax.fill_between([0, bound], *np.clip(ends[:, 1:].T, *limits), label=label, **_SHADE)
     ax.axhline(0, color=GREY, linewidth=0.5)
     if visible and start["breakdown"] <= bound:
-        ax.axvline(
-            start["breakdown"],
-            color=SECOND,
-            linestyle="--",
-            label=f"breakdown, {start['breakdown']:.3g}",
-        )
-    return label_axes(ax, "root mean square of the unseen part of h", target)
-
-
-def _nuisances(results: Results) -> NuisanceFunctions:
-    """Those of the whole sample, also under sample splitting."""
-    return NuisanceFunctions(
-        results.run.problem, results.run.of_the_paper("This plot")[1].nuisances
-    )
+        label = f"breakdown, {start['breakdown']:.3g}"
+        ax.axvline(start["breakdown"], color=SECOND, linestyle="--", label=label)
+    ax.set_ylim(*limits)
+    title = "" if unreached > 0 else "The model has no bend that is out of reach"
+    return label_axes(ax, "root mean square of the unseen part of h", target, title)

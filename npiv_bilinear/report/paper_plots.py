@@ -1,0 +1,174 @@
+"""The figures of a linear IV paper."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..errors import OptionError, check_count, listing, suggestion
+from ..inference.binned import partial_regression
+from ..labelled.overview import OverviewResults as Results
+from . import intervals
+from .axes import GREY, MAIN, SECOND, axes_or_new, label_axes
+from .cells import interval, number, percent
+from .columns import Column, named_columns
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def _plot_binned(regression: Results, instrument: str | None, bins: int, ax: Axes | None) -> Axes:
+    check_count("bins", bins, 2)
+    known, description = regression.headline, regression._description
+    if instrument is not None and instrument not in known:
+        raise OptionError(f"There is no instrument {instrument!r}. {suggestion(instrument, known)}")
+    name = instrument or known[0]
+    x, y, shares = partial_regression(regression.run, regression.place_of(name), bins)
+    slope, error, ax = regression.params[name], regression.bse[name], axes_or_new(ax)
+    ax.scatter(x, y, 30 * np.sqrt(shares * len(shares)), color=MAIN, zorder=3)
+    ends = x[[0, -1]]
+    ax.plot(ends, slope * ends, color=SECOND, label=f"slope {number(slope)} ({number(error)})")
+    controlled = regression.run.problem.absorbed or len(description.controls) > 1
+    others = [*(["controls"] if controlled else []), *(["other instruments"] if known[1:] else [])]
+    centred = ", centred" if description.controls else ""
+    net = f", net of {' and '.join(others)}" if others else centred
+    outcome = regression.run.problem.outcome_name
+    return label_axes(ax, name + net, outcome + (", net of the same" if others else centred))
+
+
+def plot_first_stage(
+    results: Results,
+    name: str | None = None,
+    instrument: str | None = None,
+    *,
+    bins: int = 20,
+    ax: Axes | None = None,
+) -> Axes:
+    """An endogenous column against an instrument, in bins, with the slope of `first_stage`.
+
+    Both are net of the controls, the absorbed effects and any other instruments. The bins hold
+    about equal weight, and never split a tie. `instrument` is by default the first.
+    """
+    return _plot_binned(results.first_stage(name), instrument, bins, ax)
+
+
+def plot_reduced_form(
+    results: Results, instrument: str | None = None, *, bins: int = 20, ax: Axes | None = None
+) -> Axes:
+    """The outcome against an instrument, as in `plot_first_stage`."""
+    return _plot_binned(results.reduced_form(), instrument, bins, ax)
+
+
+def plot_leave_one_out(
+    results: Any,
+    target: str | None = None,
+    *,
+    by: Any = None,
+    extremes: int = 2,
+    alpha: float = 0.05,
+    ax: Axes | None = None,
+) -> Axes:
+    """The estimates of `leave_one_out`, sorted, against the whole sample's and its interval.
+
+    That many `extremes` are named at each end. The interval is cut to the axis where it would
+    hide the differences between them.
+    """
+    check_count("extremes", extremes, 0)
+    target = results.params.index[results.place_of(target)]
+    every, own = results.leave_one_out(by=by)[target], results.to_frame(alpha).loc[target]
+    found, ax = every.dropna().sort_values(), axes_or_new(ax)
+    values, order = found.to_numpy(), np.arange(1, len(found) + 1)
+    unit = " and ".join(str(name) for name in every.index.names if name is not None) or "unit"
+    size = 5 if len(found) <= 100 else 2
+    ax.plot(order, values, "o", color=MAIN, markersize=size, rasterized=len(found) > 5000)
+    ax.axhline(own["estimate"], color=SECOND, label="whole sample")
+    low, high = values.min(initial=own["estimate"]), values.max(initial=own["estimate"])
+    room = high - low or abs(high) or 1
+    lower, upper = max(own["lower"], low - 2 * room), min(own["upper"], high + 2 * room)
+    label = f"its {percent(alpha)} interval, {interval(own['lower'], own['upper'])}"
+    if lower == own["lower"] or upper == own["upper"]:
+        low, high = min(low, lower), max(high, upper)
+    limits = low - 0.1 * (high - low or room), high + 0.1 * (high - low or room)
+    ends = np.clip([own["lower"], own["upper"]], *limits)
+    ax.axhspan(*ends, color=SECOND, alpha=0.1, linewidth=0, label=label)
+    ax.set_ylim(*limits)
+    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    _name_extremes(ax, list(found.index), values, extremes)
+    missing = f" ({len(every) - len(found):,} with no estimate)" if every.hasnans else ""
+    return label_axes(ax, f"{unit} left out, in order of the estimate{missing}", target)
+
+
+def _name_extremes(ax: Axes, names: Sequence[Any], values: np.ndarray, count: int) -> None:
+    """The names stand in a stack beside each end, so that close points do not overprint."""
+    count, (low, high) = min(count, len(values) // 2), ax.get_ylim()
+    gap = 0.05 * (high - low)
+    for side, places in ((-1, range(count)[::-1]), (1, range(len(values) - count, len(values)))):
+        height = values[places[0]] if places else 0
+        for place in places:
+            height = side * max(side * values[place], side * height + gap)
+            name = names[place]
+            ax.annotate(
+                ", ".join(map(str, name)) if isinstance(name, tuple) else str(name),
+                (place + 1, values[place]),
+                (0.5 + 0.33 * side, height),
+                textcoords=ax.get_yaxis_transform(),
+                ha="right" if side > 0 else "left",
+                va="center",
+                fontsize="small",
+                parse_math=False,
+                arrowprops={"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkB": 3},
+            )
+
+
+def plot_fits(
+    results: Any,
+    target: str | Sequence[str] | None = None,
+    *,
+    names: Sequence[str] | None = None,
+    alpha: float = 0.05,
+    ax: Axes | None = None,
+) -> Axes:
+    """One target across several fits, each with its default interval.
+
+    Parameters
+    ----------
+    results : list or dict of results
+        As for `summary_table`. The keys of a dict, or `names`, label the lines.
+    target : str or list of str, optional
+        Give a list if the fits call it by different names; each shows the first that it has. By
+        default each shows its first headline target.
+    """
+    heads, columns = named_columns(results, names, alpha)
+    labels = heads or [f"({i}) {column.method}" for i, column in enumerate(columns, 1)]
+    default = [column.headline[0] for column in columns if column.headline]
+    wanted = default if target is None else [target] if isinstance(target, str) else list(target)
+    chosen = [
+        _first_of(
+            column.headline[:1] if target is None and column.headline else wanted, column, label
+        )
+        for column, label in zip(columns, labels, strict=True)
+    ]
+    found = [column.estimates[name] for column, name in zip(columns, chosen, strict=True)]
+    labels = [
+        label + (" (partial)" if own.partial else "")
+        for label, own in zip(labels, found, strict=True)
+    ]
+    table, ax = np.array([[own.value, own.lower, own.upper] for own in found]), axes_or_new(ax)
+    # OLS is often far more precise than IV, and must not push the IV intervals off the axis.
+    widths = (table[:, 2] - table[:, 1])[[column.is_iv for column in columns]]
+    typical = np.median(widths) if len(widths) else np.nan
+    intervals.forest(ax, labels, table, [MAIN] * len(found), typical)
+    shown = " or ".join(dict.fromkeys(chosen))
+    return label_axes(ax, f"{shown}, with {percent(alpha)} intervals", "")
+
+
+def _first_of(names: Sequence[str], column: Column, label: str) -> str:
+    for name in names:
+        if name in column.estimates:
+            return name
+    raise OptionError(
+        f"The fit {label!r} has no target {' or '.join(map(repr, names)) or 'by default'}. It has "
+        f"{listing(column.estimates)}; name one in target=."
+    )

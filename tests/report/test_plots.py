@@ -1,0 +1,136 @@
+"""Each plot draws the numbers that it claims to."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from conftest import draw
+from literal import LINEAR, SIEVE, fit
+from matplotlib import pyplot
+from numpy.testing import assert_allclose
+
+import npiv_bilinear as nb
+from npiv_bilinear.inference.binned import Bins, primary_residual, secondary_residual
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    pyplot.close("all")
+
+
+def ticks(ax):
+    return [label.get_text() for label in ax.get_yticklabels()]
+
+
+def dots(ax):
+    return [line.get_xdata()[0] for line in ax.lines if line.get_marker() == "o"]
+
+
+def test_plots_draw_the_fits_numbers():
+    cut = nb.datasets.simulate("neither").fit()
+    path = [cut.model.fit(regularization=nb.Cutoff(k)).params.iloc[0] for k in range(1, 7)]
+    for method, expected in (
+        (cut.plot_singular_values, cut.diagnostics.singular_values[:1]),
+        (cut.plot_path, path),
+        (cut.plot_sensitivity, [cut.params.iloc[0]] * 2),
+    ):
+        ax = pyplot.subplots()[1]
+        assert method(ax=ax) is ax
+        assert_allclose(np.asarray(ax.lines[0].get_ydata(), dtype=float), expected)
+    widest = cut.regularization_path().eval("upper - lower").max()
+    assert np.ptp(cut.plot_path().get_ylim()) < widest / 2
+
+
+@pytest.mark.parametrize(("plot", "outcome"), [("first_stage", "x"), ("reduced_form", "y")])
+def test_the_bins_are_those_of_the_residuals(data, plot, outcome):
+    res = fit("y ~ w + [x ~ z + q]", data, absorb="g", weights="weight")
+    ax = getattr(res, f"plot_{plot}")(instrument="q", bins=8)
+
+    def regression(formula):
+        return smf.wls(f"{formula} + w + z + g", data, weights=data.weight).fit()
+
+    net = pd.DataFrame({name: regression(f"{name} ~ 1").resid for name in ("q", outcome)})
+    weight = data.weight[net.sort_values("q").index]
+    bins = (8 * (weight.cumsum() - weight / 2) / weight.sum()).astype(int)
+    means = net.mul(weight, axis=0).groupby(bins).sum().div(weight.groupby(bins).sum(), axis=0)
+    assert_allclose(ax.collections[0].get_offsets(), means, atol=1e-7)
+    x, y = ax.lines[0].get_data()
+    assert_allclose(np.diff(y) / np.diff(x), regression(f"{outcome} ~ q").params["q"], 1e-6)
+
+
+def test_a_binary_instrument_has_two_bins(data):
+    points = fit("y ~ [x ~ a]", data).plot_reduced_form().collections[0].get_offsets()
+    assert_allclose(points[:, 1], data.groupby("a").y.mean() - data.y.mean())
+
+
+def test_fits_have_their_default_intervals(data):
+    fits = {
+        "OLS": smf.ols("y ~ x", data).fit(),
+        "IV": fit(LINEAR, data),
+        "noise": fit("y ~ [x ~ s]", data),
+        "sieve": fit(SIEVE, data),
+    }
+    ax = nb.plot_fits(fits)
+    assert_allclose(
+        dots(ax), [res.params.get("x", res.params.get("slope(x)")) for res in fits.values()]
+    )
+    assert_allclose(ax.lines[3].get_xdata(), fits["IV"].conf_int().loc["x"])
+    assert [text.get_text() for text in ax.texts] == ["unbounded"]
+    assert np.isfinite(ax.get_xlim()).all()
+    with pytest.raises(nb.OptionError, match="'sieve' has no target 'x'"):
+        nb.plot_fits(fits, "x")
+
+
+def test_the_comparison_merges_what_coincides(data):
+    res = fit("y ~ w + [x ~ z]", data, cov_type="HC0")
+    ax = res.plot_compare()
+    assert ticks(ax)[0] == "OLS" and {"2SLS", "debiased"} <= set(ticks(ax)[1].split("\n= "))
+    table = res.compare().loc["x"].dropna()
+    assert len(dots(ax)) == len(table[["estimate", "se"]].round(7).drop_duplicates()) < 5
+
+
+def test_residual_plots_are_means_of_the_nuisances(data):
+    formula = "y ~ w + s + [spline(x, df=4) ~ spline(z, df=5) + g]"
+    res = fit(formula, data, regularization=nb.Cutoff(2), weights="weight")
+    for ax, values, by in (
+        (res.plot_primary_residual("g"), res.nuisances.primary_residual(data), data.g),
+        (
+            res.plot_secondary_residual("s"),
+            res.nuisances.secondary_residual(data)["slope(x)"],
+            data.s,
+        ),
+    ):
+        means = (values * data.weight).groupby(by).sum() / data.weight.groupby(by).sum()
+        assert_allclose(ax.lines[0].get_ydata(), means)
+
+
+def test_rounding_is_not_drawn(data):
+    mean = fit(SIEVE, data, targets=[nb.Mean()], regularization=nb.Cutoff(1))
+    for ax in (
+        fit("y ~ w + [x ~ z]", data).plot_primary_residual(),
+        fit("y ~ a + [x ~ z + q]", data).plot_primary_residual("a"),
+        fit(LINEAR, data).plot_secondary_residual(),
+        mean.plot_secondary_residual(),
+    ):
+        assert not np.any(ax.lines[0].get_ydata()) and "by construction" in ax.get_title()
+
+
+def test_chance_leaves_the_residuals_bands_one_time_in_twenty():
+    """The slope's representer is linear in a normal x, so both equations hold at rank one."""
+    outside = []
+    for seed in range(150):
+        data = draw(600, seed).eval("y = 0.5 * x + w + (1 + a) * (x - 0.8 * z - 0.3 * q)")
+        formula = "y ~ w + [spline(x, df=3) ~ z + q + s + a]"
+        linear = fit("y ~ w + [x ~ z + q + s + a]", data).run
+        sieve = fit(
+            formula, data, regularization=nb.Cutoff(1), targets=[nb.AverageDerivative("x")]
+        ).run
+        for run, residual, x in (
+            (linear, primary_residual(linear), data.s),
+            (sieve, secondary_residual(sieve, 0), data.x),
+        ):
+            means, errors = residual.in_bins(run, Bins.of(x.to_numpy(float), None, 10))
+            outside.append(np.mean(np.abs(means) > 1.96 * errors))
+    for rate in np.reshape(outside, (-1, 2)).mean(axis=0):
+        assert 0.02 < rate < 0.09
