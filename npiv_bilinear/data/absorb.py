@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from .. import tolerances
 from ..blocks import Array
 from ..errors import DataError
-from ..formula import tolerances
 from ..formula.sample import Sample
 from ..formula.terms import Design
 from . import demeaning

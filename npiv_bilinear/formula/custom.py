@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .. import tolerances
 from ..blocks import Array
 from ..errors import DataError, NPIVError, OptionError
-from . import tolerances
 from .matrix import Subterm
 from .new_rows import basis_on
 

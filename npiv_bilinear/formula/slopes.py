@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from .. import tolerances
 from ..blocks import Array
 from ..errors import DataError
-from . import rules, tolerances
+from . import rules
 from .evaluation import Evaluator, called, evaluating, numbers_of, reads_other_rows, truth
 from .expressions import Call, Node, Transform
 from .factors import Factor

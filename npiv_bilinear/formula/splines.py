@@ -10,9 +10,9 @@ from patsy import stateful_transform
 from scipy.interpolate import BSpline, CubicSpline
 from scipy.sparse import csr_array
 
+from .. import tolerances
 from ..blocks import Array, Mask
 from ..errors import DataError, FormulaError, check_count
-from . import tolerances
 from .limits import check_columns
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from .. import tolerances
 from ..errors import IdentificationError
-from . import tolerances
 from .evaluation import evaluating, reads_other_rows
 from .expressions import Call, Node
 from .factors import Factor

@@ -9,9 +9,9 @@ import patsy
 from patsy import mgcv_cubic_splines, stateful_transform
 from scipy.spatial.distance import cdist, pdist
 
+from .. import tolerances
 from ..blocks import Array
 from ..errors import DataError, FormulaError, check_count
-from . import tolerances
 from .limits import check_columns
 from .splines import Basis, BasisSpline, NaturalSpline, check_size, vector
 

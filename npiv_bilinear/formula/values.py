@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .. import tolerances
 from ..blocks import Indices, Mask
 from ..errors import DataError
-from . import tolerances
 from .columns import NO_ROWS, missing_rows, widened
 
 
@@ -112,7 +112,7 @@ class Value:
         if self.kind in "biuf" and other.kind in "biuf":
             one, two = self.floats(), other.floats()
             near_zero = tolerances.SAME_NEAR_ZERO * np.abs(two[np.isfinite(two)]).max(initial=0)
-            return bool(np.allclose(one, two, tolerances.SAME_VALUE, near_zero, equal_nan=True))
+            return bool(np.allclose(one, two, tolerances.SAME_TERM, near_zero, equal_nan=True))
         one, two = (np.ravel(np.asarray(value.values, dtype=object)) for value in (self, other))
         present = ~pd.isna(one)
         return np.array_equal(present, ~pd.isna(two)) and np.array_equal(one[present], two[present])
