@@ -160,6 +160,7 @@ class Grouping:
 
     codes: Indices
     ids: Indices
+    labels: Any = None  # What the user calls each cluster, for a sample in memory.
 
 
 class Part(Protocol):

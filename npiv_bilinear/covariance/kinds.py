@@ -176,6 +176,10 @@ class Covariance:
         """The cluster of each row, for leaving one out at a time; None if each row is its own."""
         return None
 
+    def named_clusters(self) -> list[tuple[str, Grouping]]:
+        """Each way of clustering a sample in memory, with its name."""
+        return []
+
     def draw_folds(self, folds: int, rng: np.random.Generator) -> Indices:
         """The fold of each row, such that different folds are independent."""
         return rng.permutation(_even_folds(self.rows.nobs, folds, "rows"))
@@ -257,6 +261,9 @@ class Clustered(Covariance):
         if len(groupings) > 1:
             raise _no_partition(purpose, "two-way clusters")
         return groupings[0].codes
+
+    def named_clusters(self) -> list[tuple[str, Grouping]]:
+        return list(zip(self.names, self._groupings, strict=False))
 
     @property
     def _groupings(self) -> Sequence[Grouping]:

@@ -160,10 +160,9 @@ class Debiased:
         an equation assumed solvable it is (19), from the score alone.
         """
         fit, operator = self.learn([Stage(equations, targets)] * 3), equations.operator
-        residual_terms = {None: 2, "both": 0}.get(self.solvable, 1)
         if self.filter.shrinks:
             # The score undoes part of the shrinkage, so h is not the function behind its mean.
-            shares = self.filter.debiased(operator.correlations, residual_terms)[0]
+            shares = self.shares(operator.correlations)
             dual = operator.adjoint.solve(RightHandSide(targets.means), shares)
             fit = replace(fit, function=operator.solve(equations.outcome, shares), dual=dual)
         if self.solvable:
@@ -173,6 +172,11 @@ class Debiased:
             fit, self.filter, eta.primary_residual, eta.secondary_riesz - eta.primary
         )
         return replace(fit, plugged=fit.function, terms=terms)
+
+    def shares(self, correlations: Array) -> Array:
+        """F(σ), the share of each direction that is in the estimate."""
+        residual_terms = {None: 2, "both": 0}.get(self.solvable, 1)
+        return self.filter.debiased(correlations, residual_terms)[0]
 
     def refiltered(self, spectral: Filter) -> Debiased:
         return replace(self, filter=spectral)

@@ -69,10 +69,10 @@ class Sample:
 
     def clusters(self, groups: Any) -> list[Grouping]:
         """One grouping, or two and their intersection."""
-        codes = [self.labels(way, "groups")[0] for way in ways(groups)]
-        if len(codes) == 2:
-            codes.append(crossed(codes))
-        return [Grouping(way, np.arange(way.max() + 1)) for way in codes]
+        found = [self.labels(way, "groups") for way in ways(groups)]
+        if len(found) == 2:
+            found.append((crossed([codes for codes, _ in found]), None))
+        return [Grouping(codes, np.arange(codes.max() + 1), labels) for codes, labels in found]
 
     def times(self, value: Any = None) -> Indices | None:
         """Each row's whole-number position in time, from 0, with gaps kept and equal dates equal.
