@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from .errors import check_alpha, warn
+from .labelled.checks import CheckResults
 from .labelled.curves import CurveResults
 from .labelled.overview import OverviewResults
 from .report import curve_plots, paper_plots, plots, wording
@@ -10,7 +11,7 @@ from .report.summary import summarise
 from .report.tables import Summary
 
 
-class NPIVResults(CurveResults, OverviewResults):
+class NPIVResults(CheckResults, CurveResults, OverviewResults):
     """The results of `NPIV.fit`.
 
     They can be pickled and copied, for the same version of the package. `to_frame` is the
