@@ -1,7 +1,7 @@
 """Data-generating processes whose targets are known.
 
 Each takes the number of rows, a generator and the size of its violation, and gives the columns
-and the target's true value. z is an instrument, x a regressor, and v the noise in x that also
+and the target's true values. z is an instrument, x a regressor, and v the noise in x that also
 enters y.
 """
 
@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -19,7 +19,15 @@ from scipy import signal, special
 from ..blocks import Array
 from ..functionals import AverageDerivative, Contrast, LinearFunctional, Mean, Shift
 
-Draw = tuple[dict[str, Any], float]
+
+class Truths(NamedTuple):
+    """The paper's Ψ, and the target's value for the causal response that made the outcome."""
+
+    estimand: float
+    structural: float
+
+
+Draw = tuple[dict[str, Any], Truths]
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,8 @@ class Design:
         Whether the instruments reach the target, leave part of it below the noise, or are many.
     violates : bool
         Whether the design has a violation of its own, which the dial then scales.
+    curve : callable, optional
+        The structural function of x, at the default violation.
     """
 
     description: str
@@ -46,12 +56,21 @@ class Design:
     curve: Callable[[Array], Array] | None = None
 
 
+def _both(value: float) -> Truths:
+    """The truths of a design whose instruments identify the structural value."""
+    return Truths(value, value)
+
+
 def _wave(x: Array) -> Array:
     return np.sin(x) + x * x / 4
 
 
 def _cosines(x: Array, sizes: tuple[float, ...] = (1, 1 / 2, 1 / 4)) -> Array:
     return np.cos(np.pi * np.outer(x, [1, 2, 3])) @ sizes
+
+
+def _wiggle(x: Array) -> Array:
+    return np.sin(1.5 * x)
 
 
 def _logarithm(x: Array) -> Array:
@@ -67,7 +86,7 @@ def _normal_density(x: Array, mean: float = 0, sd: float = 1) -> Array:
 
 
 # E[wave(x + 1/2) − wave(x)] for a standard normal x.
-_WAVE_SHIFT = float(np.sin(0.5) / np.sqrt(np.e) + 1 / 16)
+_WAVE_SHIFT = _both(np.sin(0.5) / np.sqrt(np.e) + 1 / 16)
 
 
 @cache
@@ -88,14 +107,15 @@ def _several_lates(n: int, rng: Generator, size: float) -> Draw:
     x = (resistance < np.take([0.2, 0.3, 0.5, 0.6], z)).astype(float)
     effect = np.take([0, 12, -12, 12, 0], np.searchsorted([0.2, 0.3, 0.5, 0.6], resistance))
     y = size * effect * x + resistance + rng.normal(0, 0.5, n)
-    return {"y": y, "x": x, "z": z}, -2.4 * size
+    # The effects average to zero, but 2SLS gives the middle group 0.6 of the weight.
+    return {"y": y, "x": x, "z": z}, Truths(-2.4 * size, 0)
 
 
 def _direct_effects(n: int, rng: Generator, size: float) -> Draw:
     z, (v, e) = rng.standard_normal((3, n)), rng.standard_normal((2, n))
     x = z.sum(axis=0) / 5 + v
     y = x + (size * (z[0] - z[1]) + v + e) / 2
-    return {"y": y, "x": x, "z1": z[0], "z2": z[1], "z3": z[2]}, 1.0
+    return {"y": y, "x": x, "z1": z[0], "z2": z[1], "z3": z[2]}, _both(1)
 
 
 def _gaussian(n: int, rng: Generator, size: float, correlation: float = 0.7) -> Draw:
@@ -107,14 +127,15 @@ def _gaussian(n: int, rng: Generator, size: float, correlation: float = 0.7) -> 
 def _skewed(n: int, rng: Generator, size: float) -> Draw:
     z, v, e, w = rng.standard_normal((4, n))
     x = np.exp(0.4 * _mix(z, v, 0.7))
-    return {"y": _logarithm(x) + 3 * w + 0.6 * (v + e), "x": x, "z": z, "w": w}, 2 * np.exp(0.08)
+    y = _logarithm(x) + 3 * w + 0.6 * (v + e)
+    return {"y": y, "x": x, "z": z, "w": w}, _both(2 * np.exp(0.08))
 
 
 def _mildly_ill_posed(n: int, rng: Generator, size: float) -> Draw:
     z, v = rng.random(n), rng.laplace(size=n)
     x = np.arccos(np.cos(np.pi * (z + 0.12 * v))) / np.pi  # reflected into [0, 1]
     y = _cosines(x) + 0.4 * (v + rng.standard_normal(n))
-    return {"y": y, "x": x, "z": z, "weight": _cosines(x, (1, 1, 1 / 2))}, 13 / 16
+    return {"y": y, "x": x, "z": z, "weight": _cosines(x, (1, 1, 1 / 2))}, _both(13 / 16)
 
 
 def _no_primary(n: int, rng: Generator, size: float) -> Draw:
@@ -128,7 +149,9 @@ def _no_secondary(n: int, rng: Generator, size: float) -> Draw:
     z, (v, e) = rng.integers(2, size=n), rng.standard_normal((2, n))
     x = np.where(z, 0.6 + v, 0.6 * (v - 1))
     slope, gap = _two_classes(0.6, 0.6, 1)
-    return {"y": size * _wave(x) + 0.4 * (v + e), "x": x, "z": z}, size * slope * gap
+    mean_slope = np.cos(0.6) * (np.exp(-0.5) + np.exp(-0.18)) / 2
+    y = size * _wave(x) + 0.4 * (v + e)
+    return {"y": y, "x": x, "z": z}, Truths(size * slope * gap, size * mean_slope)
 
 
 def _neither(n: int, rng: Generator, size: float, cluster: int = 1) -> Draw:
@@ -140,28 +163,29 @@ def _neither(n: int, rng: Generator, size: float, cluster: int = 1) -> Draw:
     columns["y"] = _wave(latent + v) + leak * w + 0.4 * (v + e)
     # The leak is correlated with the best instrument, p(z), and so moves the least-squares h.
     slope, gap = _two_classes(1, 1, 1)
-    return columns, slope * (gap + 4 * leak * slope)
+    return columns, Truths(slope * (gap + 4 * leak * slope), np.cos(1) * np.exp(-0.5))
 
 
 def _proximal(n: int, rng: Generator, size: float, noise: float = 0.7) -> Draw:
     u, errors = rng.standard_normal(n), rng.standard_normal((3, n))
     a = (rng.random(n) < special.expit(u)).astype(float)
     y = a + a * u / 2 + u + 0.4 * u**2 + errors[0] / 2
-    return {"y": y, "a": a, "z": u + 0.3 * a + noise * errors[1], "w": u + noise * errors[2]}, 1.0
+    z, w = u + 0.3 * a + noise * errors[1], u + noise * errors[2]
+    return {"y": y, "a": a, "z": z, "w": w}, _both(1)
 
 
 def _weak_treatment(n: int, rng: Generator, size: float) -> Draw:
     q, (z, v, u, e) = rng.integers(2, size=n), rng.standard_normal((4, n))
     x = 0.85 * z + 0.53 * v
     t = (0.2 * q + 0.3 * x + u > 0.1).astype(float)
-    return {"y": _wave(x) + t + 0.4 * (v + u) + e / 2, "x": x, "z": z, "t": t, "q": q}, 1.0
+    return {"y": _wave(x) + t + 0.4 * (v + u) + e / 2, "x": x, "z": z, "t": t, "q": q}, _both(1)
 
 
 def _schooling(n: int, rng: Generator, size: float) -> Draw:
     z, v, e = rng.standard_normal((3, n))
     thresholds = [-1.8, -1.5, -1.25, -1, 0.1, 0.3, 0.55, 0.7, 1.3, 1.55]
     x = 8 + np.digitize(0.4 * z + 0.92 * v, thresholds)
-    return {"y": x / 10 + 0.15 * v + 0.35 * e, "x": x, "z": z}, 0.1
+    return {"y": x / 10 + 0.15 * v + 0.35 * e, "x": x, "z": z}, _both(0.1)
 
 
 def _out_of_reach(n: int, rng: Generator, size: float) -> Draw:
@@ -169,8 +193,8 @@ def _out_of_reach(n: int, rng: Generator, size: float) -> Draw:
     x = _mix(z, v, 0.45)
     nodes, masses = special.roots_legendre(32)
     truth = masses @ (1.5 * np.cos(1.5 * nodes) * _normal_density(nodes))
-    columns = {"y": size * np.sin(1.5 * x) + 0.6 * (v + e), "x": x, "z": z}
-    return columns | {"middle": (np.abs(x) < 1).astype(float)}, size * truth
+    columns = {"y": size * _wiggle(x) + 0.6 * (v + e), "x": x, "z": z}
+    return columns | {"middle": (np.abs(x) < 1).astype(float)}, _both(size * truth)
 
 
 def _heteroskedastic(n: int, rng: Generator, size: float) -> Draw:
@@ -226,13 +250,14 @@ def _missing_outcome(n: int, rng: Generator, size: float) -> Draw:
     z, v = rng.standard_normal((2, n))
     y = 1 + _mix(z, v, 0.7)
     d = (rng.random(n) < special.expit(0.3 + 0.8 * y)).astype(float)
-    return {"one": np.ones(n), "d": d, "seen": d * y, "z": z}, 1.0
+    return {"one": np.ones(n), "d": d, "seen": d * y, "z": z}, _both(1)
 
 
 def _many_instruments(n: int, rng: Generator, size: float) -> Draw:
     z, (v, e) = rng.standard_normal((40, n)), rng.standard_normal((2, n))
     x = np.sqrt(200 / n / 40) * z.sum(axis=0) + v
-    return {"y": x + _mix(v, e, 0.8), "x": x} | {f"z{i}": column for i, column in enumerate(z)}, 1.0
+    instruments = {f"z{i}": column for i, column in enumerate(z)}
+    return {"y": x + _mix(v, e, 0.8), "x": x} | instruments, _both(1)
 
 
 def _many_knots(
@@ -241,7 +266,8 @@ def _many_knots(
     z, v, e = rng.standard_normal((3, n))
     x = np.sqrt(200 / n) * z + v
     truth = np.sin(0.5) * np.exp(-0.5 - 100 / n) + 1 / 16 if curved else 1.0
-    return {"y": (_wave(x) if curved else x) + _mix(v, e, correlation), "x": x, "z": z}, truth
+    y = (_wave(x) if curved else x) + _mix(v, e, correlation)
+    return {"y": y, "x": x, "z": z}, _both(truth)
 
 
 def _sieves(regressor: int, instrument: int, controls: str = "") -> str:
@@ -305,6 +331,7 @@ DESIGNS: dict[str, Design] = {
         "y ~ [spline(x, df=8) ~ z]",
         _SLOPE,
         violates=True,
+        curve=_wave,
     ),
     "neither": Design(
         "x and z share only a binary class, and z moves y directly.",
@@ -312,6 +339,7 @@ DESIGNS: dict[str, Design] = {
         _sieves(6, 6),
         _SLOPE,
         violates=True,
+        curve=_wave,
     ),
     "neither_clustered": Design(
         "The same in clusters of 10.",
@@ -319,6 +347,7 @@ DESIGNS: dict[str, Design] = {
         _sieves(6, 6),
         _SLOPE,
         violates=True,
+        curve=_wave,
         fit_options={"cov_type": "cluster", "cov_kwds": {"groups": "group"}},
     ),
     "proximal": Design(
@@ -382,6 +411,7 @@ DESIGNS: dict[str, Design] = {
         AverageDerivative("x", weight="middle"),
         "weak",
         violates=True,
+        curve=_wiggle,
     ),
     "many_instruments": Design(
         "Linear, with 40 instruments, concentration 200 and error correlation 0.8.",
@@ -410,5 +440,6 @@ DESIGNS: dict[str, Design] = {
         _sieves(5, 40),
         _SHIFT,
         "many",
+        curve=_wave,
     ),
 }

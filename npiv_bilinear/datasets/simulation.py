@@ -17,22 +17,31 @@ from .designs import DESIGNS, Design
 
 @dataclass(frozen=True, repr=False)
 class Simulation:
-    """A simulated sample, with the model to fit and the true value of its target.
+    """A simulated sample, with the model to fit and the two true values of its target.
 
     Attributes
     ----------
     data : DataFrame
     formula : str
-    truth : float
-        Ψ where an equation has no solution, and otherwise the structural value.
+    estimand : float
+        What the estimate converges to, as the sample and the bases grow: the paper's Ψ.
+    structural : float
+        The causal answer: the target of the function that made the outcome, averaged over people
+        where effects differ. It equals `estimand` when the instruments identify it.
     design : Design
         Its ``description``, ``target``, and the structural ``curve`` where there is one.
     """
 
     data: pd.DataFrame
     formula: str
-    truth: float
+    estimand: float
+    structural: float
     design: Design
+
+    @property
+    def truth(self) -> float:
+        """The `estimand`."""
+        return self.estimand
 
     @property
     def fit_options(self) -> Mapping[str, Any]:
@@ -50,7 +59,10 @@ class Simulation:
         return self.model().fit(**{**self.fit_options, **options})
 
     def __repr__(self) -> str:
-        return f"<Simulation of {self.formula}; {len(self.data):,} rows; truth {self.truth:.4g}>"
+        return (
+            f"<Simulation of {self.formula}; {len(self.data):,} rows; "
+            f"estimand {self.estimand:.4g}, structural value {self.structural:.4g}>"
+        )
 
 
 def simulate(name: str, n: int = 2000, seed: Any = 0, violation: float | None = None) -> Simulation:
@@ -64,15 +76,23 @@ def simulate(name: str, n: int = 2000, seed: Any = 0, violation: float | None = 
     violation : float, optional
         For a design with a violation of its own, its size; 1 by default. Any other design gains
         an instrument ``invalid``, unrelated to x, with this direct effect on the outcome; none by
-        default. That breaks the primary equation and leaves the target as it is.
+        default. That breaks the primary equation and leaves both truths as they are.
+
+    Examples
+    --------
+    A coverage experiment:
+
+    >>> samples = [simulate("direct_effects", n=500, seed=seed) for seed in range(200)]
+    >>> lower, upper = np.array([sample.fit().conf_int().iloc[0] for sample in samples]).T
+    >>> coverage = np.mean((lower <= samples[0].estimand) & (samples[0].estimand <= upper))
     """
     check_choice("name", name, list(DESIGNS))
     check_count("n", n, 1)
     design, rng = DESIGNS[name], np.random.default_rng(seed)
-    columns, truth = design.draw(n, rng, 1.0 if violation is None else violation)
+    columns, (estimand, structural) = design.draw(n, rng, 1.0 if violation is None else violation)
     formula = design.formula
     if violation and not design.violates:
         outcome, columns["invalid"] = formula.partition(" ")[0], rng.standard_normal(n)
         columns[outcome] = columns[outcome] + violation * columns["invalid"]
         formula = f"{formula[:-1]} + invalid]"
-    return Simulation(pd.DataFrame(columns), formula, float(truth), design)
+    return Simulation(pd.DataFrame(columns), formula, float(estimand), float(structural), design)
