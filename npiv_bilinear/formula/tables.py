@@ -151,11 +151,13 @@ class Table:
 
 class PandasTable(Table):
     def __init__(self, frame: pd.DataFrame, has_index: bool = True) -> None:
-        super().__init__(frame.columns, frame.index, has_index)
-        self._frame = frame.copy(deep=False)  # pandas copies what the user edits later.
+        super().__init__(frame.columns.tolist(), frame.index, has_index)
+        # The user's later edits do not reach this frame. pandas 2 copies it now; with
+        # copy-on-write, as in pandas 3, a column is copied only when it is edited.
+        self._frame = frame.set_axis(pd.RangeIndex(frame.shape[1]), axis=1)
 
     def _fetch(self, place: int) -> pd.Series:
-        return self._frame.iloc[:, place]
+        return self._frame[place]
 
 
 class PolarsTable(Table):

@@ -47,6 +47,9 @@ def test_interacted_effects_and_clusters(data):
 STEPS = np.array([3, 0, 1, 2, 2, 7, 8, 9, 10, 4, 11, 12, 14, 13, 19, 20])
 
 
+ENDS = pd.offsets.MonthEnd(), pd.offsets.BMonthEnd(), pd.offsets.QuarterEnd()
+
+
 def sample(data, **options):
     return nb.NPIV.from_formula(LINEAR, data, **options)._specification.sample
 
@@ -56,7 +59,7 @@ def sample(data, **options):
     [
         *(
             pd.date_range("2019-12-01", periods=21, freq=frequency)
-            for frequency in ("D", "B", "W", "2W", "MS", "ME", "BME", "BMS", "QS", "QE", "YS", "h")
+            for frequency in ("D", "B", "W", "2W", "MS", "BMS", "QS", "YS", "h", *ENDS)
         ),
         pd.date_range("2019-01-01", periods=21, freq="MS") + pd.Timedelta(days=14),
         pd.date_range("2021-03-20", periods=21, tz="Europe/Paris"),
