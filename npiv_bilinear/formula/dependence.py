@@ -32,6 +32,8 @@ def kind_of(node: Call, evaluator: Evaluator) -> Kind:
         return Kind.LAG if whole.by_row else Kind.LEARNT
     if node.rule.reads is Reads.OWN_ROW:
         return Kind.ROW_WISE
+    if any(value.is_reordered for value in arguments):
+        return Kind.LAG
 
     def same_on(rows: Indices) -> bool:
         with suppress(ValueError, TypeError):

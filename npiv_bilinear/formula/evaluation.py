@@ -211,7 +211,8 @@ def _exact(node: Call, arguments: Sequence[Value], index: pd.Index) -> Value:
         found = called(node, arguments, index)
     except FormulaError:
         return with_integers_as(Value.floats)
-    if found.kind not in "if":
+    # One row-wise step that gives floats has had no integer to wrap.
+    if found.kind not in ("i" if node.rule.reads is Reads.OWN_ROW else "if"):
         return found
     try:
         rounded = with_integers_as(Value.floats)

@@ -31,12 +31,16 @@ class Value:
         The rows that lack it, which are dropped.
     undefined : mask
         The rows where arithmetic made NaN of inputs that are present, which is refused.
+    places : ndarray
+        Where each row stood in a Series that came in an order of its own, as from ``sort_index``.
+        `values` are in the frame's order, and the next step of the term sees that of the Series.
     """
 
     values: Any
     form: Form = Form.WHOLE
     missing: Mask = NO_ROWS
     undefined: Mask = NO_ROWS
+    places: Any = NO_ROWS
 
     @classmethod
     def of_column(cls, column: Any, name: str) -> Value:
@@ -50,6 +54,7 @@ class Value:
             found = np.array(found, dtype=object)
         if getattr(found, "shape", ())[:1] != (len(index),):
             return cls(found)
+        places = NO_ROWS
         if isinstance(found, pd.Series | pd.DataFrame) and not _in_order(found.index, index):
             if found.index.names != index.names or not found.index.isin(index).all():
                 return cls(found)
@@ -58,14 +63,19 @@ class Value:
                     f"{code} reorders rows whose labels repeat, so they cannot be matched. Use "
                     "reset_index() on the data."
                 )
-            found = found.reindex(index)
+            places, found = found.index.get_indexer(index), found.reindex(index)
         if isinstance(found, pd.Series):
-            return cls(widened(found, code), Form.SERIES)
-        return cls(widened(found, code) if isinstance(found, np.ndarray) else found, Form.ARRAY)
+            return cls(widened(found, code), Form.SERIES, places=places)
+        values = widened(found, code) if isinstance(found, np.ndarray) else found
+        return cls(values, Form.ARRAY, places=places)
 
     @property
     def by_row(self) -> bool:
         return self.form is not Form.WHOLE
+
+    @property
+    def is_reordered(self) -> bool:
+        return self.places.ndim > 0
 
     @property
     def kind(self) -> str:
@@ -81,36 +91,39 @@ class Value:
     def shown(self, index: pd.Index, name: str) -> Any:
         """A copy for the user's code."""
         if self.form is Form.SERIES:
-            return pd.Series(self.values, index, self.values.dtype, name, copy=True)
-        if isinstance(self.values, pd.DataFrame) and self.by_row:
-            return self.values.set_axis(index)
-        return self.values.copy() if self.by_row else self.values
+            labelled = pd.Series(self.values, index, self.values.dtype, name, copy=True)
+        elif isinstance(self.values, pd.DataFrame) and self.by_row:
+            labelled = self.values.set_axis(index)
+        else:
+            return self.values.copy() if self.by_row else self.values
+        return labelled.iloc[np.argsort(self.places)] if self.is_reordered else labelled
 
     def take(self, rows: slice | Indices) -> Value:
         if not self.by_row:
             return self
         values = self.values.iloc if isinstance(self.values, pd.DataFrame) else self.values
-        return Value(values[rows], self.form, part(self.missing, rows), part(self.undefined, rows))
+        marks = (part(own, rows) for own in (self.missing, self.undefined, self.places))
+        return Value(values[rows], self.form, *marks)
 
     def spread(self, present: Mask) -> Value:
         """A value that was computed on the rows `present`, as one that is missing on the others."""
         if not self.by_row:
             return self
-        places = np.where(present, np.cumsum(present) - 1, -1)
+        rows = np.where(present, np.cumsum(present) - 1, -1)
         values = np.asarray(self.values) if np.ndim(self.values) == 2 else self.values
         if np.ndim(values) == 1 and self.kind in "bi":
             values = pd.array(values)  # Nullable, so that integers stay integers.
-        values = pd.api.extensions.take(values, places, allow_fill=True)
-        missing, undefined = part(self.missing, places), part(self.undefined, places)
-        return replace(
-            self, values=values, missing=missing | ~present, undefined=undefined & present
-        )
+        values = pd.api.extensions.take(values, rows, allow_fill=True)
+        missing, undefined = part(self.missing, rows) | ~present, part(self.undefined, rows)
+        return Value(values, self.form, missing, undefined & present, part(self.places, rows))
 
     def agrees_with(self, other: Value) -> bool:
         if self.form is not other.form or np.shape(self.values) != np.shape(other.values):
             return False
         if self.kind in "biuf" and other.kind in "biuf":
             one, two = self.floats(), other.floats()
+            if np.array_equal(one, two):
+                return True
             near_zero = tolerances.SAME_NEAR_ZERO * np.abs(two[np.isfinite(two)]).max(initial=0)
             return bool(np.allclose(one, two, tolerances.SAME_TERM, near_zero, equal_nan=True))
         one, two = (np.ravel(np.asarray(value.values, dtype=object)) for value in (self, other))

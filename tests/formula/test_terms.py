@@ -165,6 +165,10 @@ def sorted_lag(w, unit, period):
         "pd.factorize(g)[0]",
         "I(w / w.values.std())",
         "I(w.index % 5)",
+        "w.sort_index().groupby(unit).shift(1)",
+        "np.exp(v.sort_index()).diff()",
+        "w.sort_values().cumsum()",
+        "w[::-1].abs().cumsum()",
     ],
 )
 def test_idioms_of_pandas(panel, term):
