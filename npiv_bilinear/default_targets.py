@@ -82,7 +82,7 @@ def default_functionals(
         )
         if not functionals and not is_tied:
             found |= {name: Coefficient(name) for name in subterm.names}
-    return found or {name: Coefficient(name) for s in design.ordered for name in s.names}
+    return found
 
 
 def _speaks_for(functional: LinearFunctional, subterm: Subterm) -> bool:
@@ -91,7 +91,9 @@ def _speaks_for(functional: LinearFunctional, subterm: Subterm) -> bool:
 
 def _summaries(name: str, design: Design, sample: Sample) -> list[LinearFunctional]:
     """The column's effect or slope; or, where it has neither, those in its sieves' arguments."""
-    levels = _two_levels(sample.data[name])
+    levels = _few_levels(sample.data[name])
+    if len(levels) == 1:
+        return []
     own = _Effect({name: levels[1]}, {name: levels[0]}) if levels else AverageDerivative(name)
     if _exists(own, design, sample):
         return [own]
@@ -101,13 +103,13 @@ def _summaries(name: str, design: Design, sample: Sample) -> list[LinearFunction
     return [slope for slope in slopes if _exists(slope, design, sample)]
 
 
-def _two_levels(values: Any) -> list[Any]:
-    """The lower and the higher value, if there are just two."""
+def _few_levels(values: Any) -> list[Any]:
+    """The values in their order, if there are at most two."""
     if isinstance(values, Labels):
         levels = (values.present() if values.declared else in_order(values.present())).tolist()
-        return levels if len(levels) == 2 else []
+        return levels if len(levels) <= 2 else []
     low, high = values.min().item(), values.max().item()
-    return [low, high] if low < high and np.all((values == low) | (values == high)) else []
+    return sorted({low, high}) if np.all((values == low) | (values == high)) else []
 
 
 def _exists(functional: LinearFunctional, design: Design, sample: Sample) -> bool:

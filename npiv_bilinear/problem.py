@@ -14,7 +14,7 @@ from .data.effects import Effects, rank_of
 from .data.memory import MemorySource
 from .data.partitions import PartitionSource
 from .data.repeats import RepeatedSource
-from .errors import DataError, IdentificationError, UnavailableError, listing
+from .errors import DataError, IdentificationError, NPIVWarning, UnavailableError, listing, warn
 from .formula.matrix import Subterm, places, stack
 from .formula.new_rows import on_new_rows
 from .formula.sample import Sample
@@ -142,7 +142,7 @@ def prepare(
 ) -> Problem:
     """Take the moments, and check that the model and its targets are determined by the data.
 
-    Default targets leave out the coefficients of collinear columns.
+    Default targets that they do not determine are left out.
     """
     (moments,) = gather(source, design.matrix.width)
     stored = design.precision * np.linalg.norm(moments.root, axis=0)
@@ -155,15 +155,7 @@ def prepare(
     equations = Equations.of(moments, outcome, design.model, design.linear, design.residual, rank)
     _check_determined(design, equations)
     if by_default:
-        dropped, endogenous = (
-            set(equations.operator.regressors.dropped),
-            set(design.model.endogenous),
-        )
-        moving = [t for t in targets if t.column not in dropped]
-        targets = [
-            replace(t, headline=t.column in endogenous or _moves_endogenous(t, design))
-            for t in moving
-        ]
+        targets = _determined_defaults(targets, design, equations)
     vectors = _target_vectors(targets, design, equations, sieve_was_chosen)
     return Problem(
         design,
@@ -178,8 +170,35 @@ def prepare(
     )
 
 
-def _moves_endogenous(target: Target, design: Design) -> bool:
-    return any(subterm.reads(target.variables) for subterm in design.endogenous)
+def _determined_defaults(
+    targets: Sequence[Target], design: Design, equations: Equations
+) -> list[Target]:
+    """If none that is left is about an endogenous term, the coefficients of those stand in."""
+    dropped = set(equations.operator.regressors.dropped)
+    is_lost = equations.undetermined(equations.moments.functionals)
+    endogenous, kept = set(design.model.endogenous), []
+    for target in targets:
+        moves = any(subterm.reads(target.variables) for subterm in design.endogenous)
+        if target.column is None and is_lost[target.place]:
+            if moves:
+                message = f"{target.name} is left out. {_undetermined(target, design, equations)}"
+                warn(message, NPIVWarning)
+        elif target.column not in dropped:
+            kept.append(replace(target, headline=moves or target.column in endogenous))
+    if any(target.headline for target in kept):
+        return kept
+    names = design.matrix.names
+    return kept + [Target(names[i], column=int(i)) for i in sorted(endogenous - dropped)]
+
+
+def _undetermined(target: Target, design: Design, equations: Equations) -> str:
+    dropped = [design.matrix.names[column] for column in equations.operator.regressors.dropped]
+    return (
+        f"The data cannot determine {target.name}: it needs a combination of values that never "
+        "occurs, such as an empty cell, or it separates collinear columns (see "
+        f"{listing(dropped)}). Merge categories, simplify the terms, or restrict the target with "
+        "where=."
+    )
 
 
 def _check_determined(design: Design, equations: Equations) -> None:
@@ -241,15 +260,7 @@ def _target_vectors(
         if share < 1 - SINGULAR and not (moments.varies[target.place] or sieve_was_chosen):
             raise same_for_all(target.name, target.by, target.variables, design)
         if lost and target.column is None:
-            dropped = [
-                design.matrix.names[column] for column in equations.operator.regressors.dropped
-            ]
-            raise IdentificationError(
-                f"The data cannot determine {target.name}: it needs a combination of values that "
-                f"never occurs, such as an empty cell, or it separates collinear columns (see "
-                f"{listing(dropped)}). Merge categories, simplify the terms, or restrict the "
-                "target with where=."
-            )
+            raise IdentificationError(_undetermined(target, design, equations))
     return vectors
 
 

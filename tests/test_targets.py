@@ -269,3 +269,30 @@ def test_proximal_forms():
         nb.proximal(data.assign(a=data.a + 1), **roles)
     with pytest.raises(nb.OptionError, match="two roles"):
         nb.proximal(data, covariates="w", **roles)
+
+
+@pytest.mark.parametrize(
+    ("formula", "absorb", "same"),
+    [
+        ("y ~ spline(size) + w + [x ~ z]", "firm", "y ~ w + [x ~ z]"),
+        ("y ~ spline(w) + spline(twin) + [x ~ z]", None, "y ~ spline(w) + [x ~ z]"),
+        (
+            "y ~ large * spline(w) + [x ~ z]",
+            "firm",
+            "y ~ spline(w) + spline(w):I(firm > 30) + [x ~ z]",
+        ),
+    ],
+)
+def test_a_default_target_that_the_data_leave_open_is_left_out(data, formula, absorb, same):
+    data = data.assign(size=np.sqrt(data.firm), large=1 * (data.firm > 30), twin=data.w)
+    res = fit(formula, data, absorb=absorb)
+    assert not {"slope(size)", "slope(twin)", "effect(large)"} & set(res.params.index)
+    assert_same(res, fit(same, data, absorb=absorb), 1e-6, names=["x"])
+
+
+def test_coefficients_stand_in_for_an_endogenous_slope_that_is_left_open(data):
+    with pytest.warns(nb.NPIVWarning, match=r"slope\(x\) is left out"):
+        res = fit("y ~ [poly(x, 2) + twin ~ poly(z, 2)]", data.assign(twin=data.x))
+    names = ["poly(x, 2)[0]", "poly(x, 2)[1]"]
+    expected = fit("y ~ [poly(x, 2) ~ poly(z, 2)]", data, targets=list(map(nb.Coefficient, names)))
+    assert_allclose(res.params[names], expected.params)
