@@ -35,7 +35,7 @@ def implied_weights(run: Estimation, name: str, target: str | None, grid: Any) -
         columns = {"weight": _above(x, g, points), "density": _density(x, mass, points)}
     else:
         points, starts = whole[1:], whole[:-1]
-        shares = np.bincount(np.searchsorted(whole, x), mass)
+        shares = np.bincount(np.searchsorted(whole, x), mass).astype(float)
         # The rows at a value are shared between the steps on its two sides.
         shares[1:-1] /= 2
         density = (shares[1:] + shares[:-1]) / np.diff(whole)
