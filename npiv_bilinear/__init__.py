@@ -19,7 +19,15 @@ from .estimators.filters import Cutoff, Tikhonov
 from .estimators.splitting import CrossFit, FourWaySplit
 from .formula.splines import spline
 from .formula.transforms import poly, rbf
-from .functionals import AverageDerivative, Coefficient, Contrast, Functional, Mean, Shift
+from .functionals import (
+    AverageDerivative,
+    Coefficient,
+    Contrast,
+    Functional,
+    Mean,
+    NonlinearFunctional,
+    Shift,
+)
 from .model import NPIV
 from .proximal import proximal
 from .report.paper_plots import plot_fits
@@ -46,6 +54,7 @@ __all__ = [
     "NPIVError",
     "NPIVResults",
     "NPIVWarning",
+    "NonlinearFunctional",
     "OptionError",
     "PartialReachWarning",
     "ShapeWarning",

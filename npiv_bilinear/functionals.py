@@ -1,11 +1,11 @@
-"""The targets: linear functionals m(W; h), and how each acts on the basis."""
+"""The targets: functionals m(W; h), and how each acts on the basis."""
 
 from __future__ import annotations
 
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from .errors import DataError, IdentificationError, OptionError, suggestion
 from .formula.custom import functional_rows
 from .formula.expressions import Node
+from .formula.linearised import Expansion, tangent_rows
 from .formula.matrix import Subterm, places
 from .formula.operations import (
     Derivative,
@@ -26,6 +27,7 @@ from .formula.operations import (
 from .formula.sample import Sample
 from .formula.slopes import Slopes
 from .formula.steps import check_continuous, no_derivative
+from .formula.terms import Design
 
 
 def subterms_reading(subterms: Sequence[Subterm], names: Sequence[str]) -> list[Subterm]:
@@ -296,7 +298,8 @@ class Functional(LinearFunctional):
 
     def __post_init__(self) -> None:
         if not callable(self.m):
-            raise TypeError(f"Functional takes a function m(data, h), not {type(self.m).__name__}.")
+            kind, given = type(self).__name__, type(self.m).__name__
+            raise TypeError(f"{kind} takes a function m(data, h), not {given}.")
 
     @property
     def label(self) -> str:
@@ -304,6 +307,31 @@ class Functional(LinearFunctional):
 
     def _operation(self, subterms: Sequence[Subterm], sample: Sample) -> Operation:
         return Precomputed(places(subterms), functional_rows(self.m, subterms, sample.rows()))
+
+
+@dataclass(frozen=True, eq=False)
+class NonlinearFunctional(Functional):
+    """The mean of a smooth function of h, such as ``np.exp(h(data))``.
+
+    Each fit replaces it by its tangent at that fit's estimate of h. The tangent is a target like
+    any other, with the delta method's error and the default interval.
+
+    Parameters
+    ----------
+    m : callable
+        As for `Functional`, but it may be any smooth function of the values of `h`.
+    """
+
+    _around: Expansion | None = field(default=None, repr=False, kw_only=True)
+
+    def tangent(self, design: Design, sample: Sample) -> Operation:
+        """The tangent, with its constant in the place of y, where no h has a coefficient."""
+        subterms = design.regressor_side
+        if self._around is None:
+            # The estimate of h does not depend on the targets, so until there is one any will do.
+            return Level(subterms)
+        rows = tangent_rows(self.m, subterms, sample.rows(), self._around)
+        return Precomputed(np.append(places(subterms), [design.outcome]), rows)
 
 
 def _settings(values: Mapping[str, Any]) -> str:

@@ -16,7 +16,7 @@ from .curves.selection import select
 from .curves.shape import SHAPES
 from .curves.sieves import regression
 from .errors import OptionError, UnavailableError, check_choice
-from .estimation import ESTIMATORS, estimate, estimate_classical
+from .estimation import ESTIMATORS, Estimation, estimate, estimate_classical
 from .estimators.filters import Regularization
 from .estimators.splitting import Plan
 from .functionals import LinearFunctional
@@ -208,23 +208,33 @@ class NPIV:
             Use Student's t. By default, where errors allow for leverage, and where textbook errors
             have the small-sample factor.
         """
-        covariance = choose_covariance(self._problem, cov_type, cov_kwds, use_t)
         check_choice("estimator", estimator, ESTIMATORS)
-        if estimator == "debiased":
-            run = estimate(
-                self._problem, covariance, regularization, baseline, crossfit, assume_solvable
-            )
-        elif regularization in ("auto", None) and baseline is None and crossfit is None:
-            run = estimate_classical(self._problem, covariance, estimator, assume_solvable)
-        else:
+
+        def run_on(problem: Problem) -> Estimation:
+            covariance = choose_covariance(problem, cov_type, cov_kwds, use_t)
+            if estimator == "debiased":
+                return estimate(
+                    problem, covariance, regularization, baseline, crossfit, assume_solvable
+                )
+            if regularization in ("auto", None) and baseline is None and crossfit is None:
+                return estimate_classical(problem, covariance, estimator, assume_solvable)
             raise OptionError(
                 f"estimator={estimator!r} takes no regularization, baseline or crossfit, which "
                 "belong to the default estimator. Leave them out."
             )
-        return NPIVResults._of(self, run)
+
+        run = run_on(self._problem)
+        if self._specification is None or not self._specification.nonlinear:
+            return NPIVResults._of(self, run)
+        tangent = self._of(self._specification.linearised(run.problem, run.fit.function))
+        return NPIVResults._of(tangent, run_on(tangent._problem))
 
     def matrices(self) -> Matrices:
         """y, X, Z and each target's vector, labelled, from which a fit can be redone by hand."""
+        if self._specification is not None and not self._specification.all_linear:
+            raise UnavailableError(
+                "A nonlinear target has a vector only at an estimate. Use fit().model.matrices()."
+            )
         return matrices(self._problem)
 
     def select_sieve(

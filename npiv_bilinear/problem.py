@@ -248,7 +248,8 @@ def _target_vectors(
             fixed[target.column, i] = 1
     _extend_coefficients(fixed, design, equations)
     by_row = {i: target.place for i, target in enumerate(targets) if target.place >= 0}
-    vectors = TargetVectors(fixed, by_row).on(moments)
+    vectors = TargetVectors(fixed, by_row, constant=equations.y if equations.has_y else 0.0)
+    vectors = vectors.on(moments)
     if empty := [
         t.name for t, share in zip(targets, vectors.subgroup_shares, strict=True) if share == 0
     ]:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from .blocks import Array
 from .data.absorb import absorb
 from .data.memory import BlockBuilder, MemorySource
 from .data.partitions import Partitions, PartitionSource, is_partitioned, unsupported
@@ -16,12 +17,13 @@ from .formula.compiler import Compiler
 from .formula.factors import Factor
 from .formula.frequencies import TOO_MANY_COPIES
 from .formula.groupings import name_of
+from .formula.linearised import Expansion
 from .formula.parsing import Formula, parse, parse_residuals
 from .formula.reader import Reader
 from .formula.sample import Sample
 from .formula.tables import as_table
 from .formula.terms import Terms, build
-from .functionals import Coefficient, Functional, LinearFunctional, Mean
+from .functionals import Coefficient, Functional, LinearFunctional, Mean, NonlinearFunctional
 from .problem import AnySource, Problem, prepare
 from .targets import bind, check_functional, named
 
@@ -83,6 +85,28 @@ class Specification:
         )
         dropped = (self.partitions or sample).dropped
         return replace(problem, formula=formula.text, dropped_rows=dropped, absorbed=self.absorb)
+
+    @property
+    def nonlinear(self) -> bool:
+        """Whether some target has to be linearised at an estimate."""
+        return any(isinstance(t, NonlinearFunctional) for t in (self.targets or {}).values())
+
+    @property
+    def all_linear(self) -> bool:
+        """Whether every target is linear, or has been linearised."""
+        targets = (self.targets or {}).values()
+        return all(t._around for t in targets if isinstance(t, NonlinearFunctional))
+
+    def linearised(self, problem: Problem, function: Array) -> Specification:
+        """The same model, with each nonlinear target's tangent at a `function` of `problem`."""
+        used = function.nonzero()[0]
+        coefficients = dict(zip(problem.column_names(used), function[used], strict=True))
+        around = Expansion(coefficients, float(problem.raw_outcome("a target").std()) or 1.0)
+        targets = {
+            name: replace(t, _around=around) if isinstance(t, NonlinearFunctional) else t
+            for name, t in (self.targets or {}).items()
+        }
+        return replace(self, targets=targets)
 
     def beside(self, *others: Terms) -> Problem:
         """The problem with the columns of other models too, which become its `layouts`."""
@@ -182,6 +206,11 @@ def _checked_functionals(
             raise FormulaError(f"The formula has no outcome before its ~: {formula.text!r}.")
         return list(targets.values())
     check_functional("outcome", outcome)
+    if any(isinstance(f, NonlinearFunctional) for f in [*targets.values(), outcome]):
+        raise OptionError(
+            "A NonlinearFunctional is a target for a model with an outcome y. With outcome=, "
+            "both it and the targets must be linear."
+        )
     if isinstance(outcome, Coefficient) or outcome.where is not None or outcome.by or absorbed:
         raise OptionError(
             "An outcome functional cannot be a Coefficient, take where= or by=, or go with "

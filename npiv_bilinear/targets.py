@@ -17,7 +17,7 @@ from .formula.factors import Factor
 from .formula.labels import Labels
 from .formula.sample import Sample
 from .formula.terms import Design
-from .functionals import AverageDerivative, Coefficient, LinearFunctional
+from .functionals import AverageDerivative, Coefficient, LinearFunctional, NonlinearFunctional
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,10 @@ def bind(
         if functional.where is not None or functional.by is not None:
             raise same_for_all(name, functional.by, [functional.name], design)
         return [coefficient(name, functional.name, design)]
-    operation = functional.operation(design.regressor_side, sample)
+    if isinstance(functional, NonlinearFunctional):
+        operation = functional.tangent(design, sample)
+    else:
+        operation = functional.operation(design.regressor_side, sample)
     masks = () if functional.where is None else (name,)
     subgroups = {name: Subgroup(masks)}
     if functional.groups is not None:

@@ -43,6 +43,15 @@ JUMP_IN_CELL = 1e-4
 LINEARITY = 1e-6
 # The relative rounding error in a value of h, which a functional with small steps magnifies.
 BASIS_ROUNDING = 1e-14
+# The step in h for the tangent of a nonlinear functional, in standard deviations of y. It is long
+# enough to survive the rounding of a functional that takes differences itself.
+TANGENT_STEP = 1e-4
+# A combination of columns that stays this small, beside their own sizes, is zero but for rounding.
+STILL_DIRECTION = 1e-10
+# Over this longer step some rows cross any threshold in h, and Simpson's rule is still near exact.
+JUMP_STEP = 0.02
+# If the rule then misses this share of the change, the functional jumps. Kinks cost it far less.
+JUMP = 0.1
 
 # Absorbed effects
 

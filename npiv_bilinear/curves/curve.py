@@ -177,7 +177,7 @@ def curve(
         main = bands.unseen_parts(run, own, points, reference)
     further = [] if wald else bands.first_stage_parts(run, points)
     first, second = run.covariance.run(Pending.all([main, Pending.all(further)]))
-    parts, offsets = [*first, *second], np.where(hidden, np.nan, points.offsets)
+    parts = [*first, *second]
 
     found, pointwise = parts[0].estimates, bands.hull([part.pointwise(alpha) for part in parts])
     columns: dict[str, Any] = {}
@@ -191,9 +191,8 @@ def curve(
             columns |= dict.fromkeys(names, np.nan)
             continue
         band = bands.hull([part.uniform(alpha, some) for part in parts])
-        values, *ends = np.vstack([found.values[some], pointwise[:, some], band]) + offsets[some]
-        errors = np.where(hidden, np.nan, found.errors)[some]
-        columns |= dict(zip(names, [values, errors, *ends], strict=True))
+        values = np.vstack([found.values[some], found.errors[some], pointwise[:, some], band])
+        columns |= dict(zip(names, np.where(hidden[some], np.nan, values), strict=True))
     columns |= {"reach": reached, "partial": reached < LEAST_REACH}
     table = pd.DataFrame(columns, pd.Index(grid, name=name))
     table.attrs["bend_is_assumed"] = allowed and _bend_is_assumed(run)

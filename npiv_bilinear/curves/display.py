@@ -46,8 +46,7 @@ def rival_curves(problem: Problem, question: Question, grid: Array) -> dict[str,
         rivals["OLS"] = least_squares(equations)
     points = question.profile(problem, grid, slopes_in(problem, question.name))
     return {
-        label: (points.means.T @ function + points.offsets).reshape(-1, len(grid))
-        for label, function in rivals.items()
+        label: points.values(function).reshape(-1, len(grid)) for label, function in rivals.items()
     }
 
 
@@ -64,5 +63,5 @@ def adjusted_rows(run: Estimation, question: Question, grid: Array) -> tuple[Arr
     rows = np.flatnonzero(inside)
     rows = rows[spread_rows(len(rows), _MOST_ROWS)]
     points = question.profile(problem, grid)
-    fitted = np.interp(x[rows], grid, points.means.T @ function + points.offsets)
+    fitted = np.interp(x[rows], grid, points.values(function))
     return x[rows], fitted + residuals[rows]

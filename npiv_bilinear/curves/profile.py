@@ -123,7 +123,7 @@ class Profile:
     """The mean of h with the variable set to each point, and the variables in `at` to their values.
 
     With `against`, it is less the same mean under those values. Under absorbed effects a level is
-    the mean of y, plus the change in h from the observed values; `offsets` holds that mean of y.
+    the mean of y, plus the change in h from the observed values.
     """
 
     def __init__(
@@ -187,9 +187,9 @@ class Profile:
             means[places(self._moved)] -= np.outer(self._observed_means[:-1], self.axis.levels)
         return means
 
-    @property
-    def offsets(self) -> Array:
-        return self.axis.levels * (self._observed_means[-1] if self.from_outcome else 0)
+    def values(self, function: Array) -> Array:
+        mean_outcome = self._observed_means[-1] if self.from_outcome else 0
+        return self.means.T @ function + mean_outcome * self.axis.levels
 
     def add_deviations(self, scores: Array, block: Block, function: Array) -> None:
         shared = block.values(function * self._still) - function @ self._column_means

@@ -118,7 +118,7 @@ def _estimate(run: Estimation, shape: Shape, question: Question, grid: Array) ->
     ]
     function = restricted(run.fit.function, operator, np.vstack(constraints))
     points = question.profile(problem, grid, slopes)
-    return (points.means.T @ function + points.offsets).reshape(-1, len(grid))
+    return points.values(function).reshape(-1, len(grid))
 
 
 def with_shape(

@@ -91,7 +91,7 @@ class RegressionBaseline:
             rest,
             estimator=self,
             equations=equations,
-            estimates=targets.means.T @ function,
+            estimates=targets.values(function),
             function=function,
             dual=rest.dual + dual,
             plugged=function,

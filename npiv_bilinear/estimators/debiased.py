@@ -139,7 +139,7 @@ class Debiased:
         score = nuisances.score(equations.outcome)
         operator = equations.operator
         kept = self.filter.shares(operator.correlations) > 1 / 2
-        plug_in = targets.means.T @ nuisances.primary
+        plug_in = targets.values(nuisances.primary)
         return DebiasedFit(
             estimator=self,
             equations=equations,

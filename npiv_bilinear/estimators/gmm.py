@@ -80,7 +80,7 @@ class Gmm:
             estimator=self,
             equations=equations,
             targets=targets,
-            estimates=targets.means.T @ function,
+            estimates=targets.values(function),
             function=function,
             dual=dual,
             instruments=operator.z_basis.functions[:, : operator.x_basis.size],

@@ -72,7 +72,7 @@ class Liml:
             estimator=self,
             equations=equations,
             targets=targets,
-            estimates=targets.means.T @ function,
+            estimates=targets.values(function),
             function=function,
             dual=dual,
             instruments=operator.z_basis.functions[:, : len(sigma)],

@@ -210,7 +210,7 @@ class Splitting:
             raise IdentificationError("A subgroup has no row in the scored part. Use rotate=True.")
         for held, fit in fits.items():
             local = targets.on(moments[held])
-            mean = local.means.T @ fit.plugged * local.subgroup_shares / overall.subgroup_shares
+            mean = local.values(fit.plugged) * local.subgroup_shares / overall.subgroup_shares
             mean += sum(term.mean(moments[held]) for term in fit.terms)
             estimates += mean * moments[held].weight / scored.weight
         return Split(labels, fits, overall, estimates, scored.weight / equations.moments.weight)

@@ -74,7 +74,7 @@ class Ujive:
             estimator=self,
             equations=equations,
             targets=targets,
-            estimates=targets.means.T @ function,
+            estimates=targets.values(function),
             function=function,
             # p is no function of Z. The dual of 2SLS stands in, to say which units carry weight.
             dual=operator.adjoint.solve(side, np.ones(count)),

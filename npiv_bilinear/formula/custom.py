@@ -16,30 +16,38 @@ from .matrix import Subterm
 from .new_rows import basis_on
 
 
+def evaluated(m: Callable[..., Any], frame: pd.DataFrame, h: Callable[[Any], Array]) -> Array:
+    """m(frame, h), as one number for each row."""
+    name = getattr(m, "__name__", "m")
+    try:
+        found = m(frame.copy(), h)
+        if isinstance(found, pd.Series) and not found.index.equals(frame.index):
+            found = found if isinstance(found.index, pd.RangeIndex) else found.reindex(frame.index)
+        values = np.asarray(found, dtype=np.float64)
+    except NPIVError:
+        raise
+    except Exception as error:
+        raise OptionError(f"The functional {name}(data, h) failed: {error!r}.") from error
+    if values.shape != (len(frame),):
+        raise OptionError(
+            f"The functional {name} must give one value for each of the {len(frame):,} rows, "
+            f"not shape {values.shape}. Do not average: the package does."
+        )
+    return values
+
+
+def mixes_rows(name: str) -> OptionError:
+    return OptionError(
+        f"The functional {name} mixes values of h from different rows, which would hide their "
+        "sampling error. Give each row's own value, and do not average."
+    )
+
+
 def functional_rows(
     m: Callable[..., Any], subterms: Sequence[Subterm], frame: pd.DataFrame
 ) -> Array:
     """m(W; b) on the rows of `frame`, with a row of the array for each column b of `subterms`."""
     name = getattr(m, "__name__", "m")
-
-    def run(h: Callable[[Any], Array]) -> Array:
-        try:
-            found = m(frame.copy(), h)
-            if isinstance(found, pd.Series) and not found.index.equals(frame.index):
-                found = (
-                    found if isinstance(found.index, pd.RangeIndex) else found.reindex(frame.index)
-                )
-            values = np.asarray(found, dtype=np.float64)
-        except NPIVError:
-            raise
-        except Exception as error:
-            raise OptionError(f"The functional {name}(data, h) failed: {error!r}.") from error
-        if values.shape != (len(frame),):
-            raise OptionError(
-                f"The functional {name} must give one value for each of the {len(frame):,} rows, "
-                f"not shape {values.shape}. Do not average: the package does."
-            )
-        return values
 
     # A linear m asks for the same frames whatever h is, so their bases are built once.
     bases: list[Array] = []
@@ -50,11 +58,11 @@ def functional_rows(
             record.append(basis_on(subterms, rows))
             return coefficients @ record[-1]
 
-        return run(h)
+        return evaluated(m, frame, h)
 
     def replay(answer: Callable[[Array], Array]) -> Array:
         calls = iter(bases)
-        return run(lambda _: answer(next(calls)).copy())
+        return evaluated(m, frame, lambda _: answer(next(calls)).copy())
 
     with np.errstate(all="ignore"):
         fresh(np.zeros(width), bases)
@@ -72,8 +80,8 @@ def functional_rows(
             if not bases or np.any(~(gap <= allowed) & np.isfinite(rows).all(axis=0)):
                 raise OptionError(
                     f"The functional {name} is not linear in h: it may only add values of h(...), "
-                    "each times something that does not involve h. Estimate the linear parts as "
-                    "separate targets."
+                    "each times something that does not involve h. For a smooth function of h, "
+                    "use nb.NonlinearFunctional."
                 )
         if not np.isfinite(rows).all():
             raise DataError(
@@ -83,8 +91,5 @@ def functional_rows(
         if all(basis.shape[1] == len(frame) for basis in bases):
             moved = replay(lambda _: (np.arange(len(frame)) == len(frame) // 2) * rng.normal())
             if np.count_nonzero(moved) > 1:
-                raise OptionError(
-                    f"The functional {name} mixes values of h from different rows, which would "
-                    "hide their sampling error. Give each row's own value, and do not average."
-                )
+                raise mixes_rows(name)
     return rows

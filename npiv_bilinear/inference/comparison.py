@@ -96,7 +96,7 @@ def _plug_in(
 ) -> Pending[Estimates]:
     """The regularized h in m, with an error that takes h as known. It is NaN if m is constant."""
     function, equations = fit.nuisances.primary, fit.equations
-    values = targets.means.T @ function
+    values = targets.values(function)
     normal = np.full(len(targets), np.inf)
     if not targets.places:
         return Pending.ready(Estimates(values, Variance(np.nan * normal), normal))

@@ -20,6 +20,9 @@ class Functionals(Protocol):
     def means(self) -> Array:
         """Eₙ[m(W; b)] for the model's columns b, with one target in each column."""
 
+    def values(self, function: Array) -> Array:
+        """Eₙ[m(W; function)], with any part of m that does not involve h."""
+
     def add_deviations(self, scores: Array, block: Block, function: Array) -> None:
         """Add m(W; function) on each row, less its mean, to `scores`."""
 
@@ -36,11 +39,14 @@ class TargetVectors:
         For each target that differs from row to row, its place among a block's functionals.
     shares : mapping
         For the same targets, the share of the subgroup.
+    constant : ndarray or float
+        The function at which they give their part that does not involve h, as a tangent has one.
     """
 
     means: Array
     places: Mapping[int, int] = field(default_factory=dict)
     shares: Mapping[int, float] = field(default_factory=dict)
+    constant: Array | float = 0.0
 
     def __len__(self) -> int:
         return self.means.shape[1]
@@ -49,7 +55,7 @@ class TargetVectors:
         kept = {new: old for new, old in enumerate(which) if old in self.places}
         places = {new: self.places[old] for new, old in kept.items()}
         shares = {new: self.shares[old] for new, old in kept.items()}
-        return TargetVectors(self.means[:, which], places, shares)
+        return TargetVectors(self.means[:, which], places, shares, self.constant)
 
     @property
     def subgroup_shares(self) -> Array:
@@ -62,17 +68,20 @@ class TargetVectors:
         for target, place in self.places.items():
             shares[target] = moments.shares[place]
             means[:, target] = moments.functionals[:, place] / (shares[target] or 1)
-        return TargetVectors(means, self.places, shares)
+        return TargetVectors(means, self.places, shares, self.constant)
+
+    def values(self, function: Array) -> Array:
+        return self.means.T @ (function + self.constant)
 
     def add_deviations(self, scores: Array, block: Block, function: Array) -> None:
-        self.add_values(scores, block, function, self.means.T @ function)
+        self.add_values(scores, block, function, self.values(function))
 
     def add_values(self, scores: Array, block: Block, function: Array, centre: Array) -> None:
         """Add m(W; function) − centre, scaled up from each subgroup, to `scores`."""
-        offset = self.means.T @ function - centre
+        offset = self.values(function) - centre
         for target, place in self.places.items():
             rows, share = block.functionals[place], self.shares[target]
-            scores[target] += rows.apply(function / share)
+            scores[target] += rows.apply((function + self.constant) / share)
             scores[target] -= centre[target] / share * (1 if rows.mask is None else rows.mask)
             offset[target] = 0
         if offset.any():
@@ -89,6 +98,9 @@ class Combinations:
     @cached_property
     def means(self) -> Array:
         return self.targets.means @ self.matrix.T
+
+    def values(self, function: Array) -> Array:
+        return self.matrix @ self.targets.values(function)
 
     def add_deviations(self, scores: Array, block: Block, function: Array) -> None:
         each = np.zeros((self.matrix.shape[1], block.size))
