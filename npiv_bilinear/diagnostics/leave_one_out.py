@@ -118,7 +118,7 @@ def leave_one_out(run: Estimation, units: Indices, targets: TargetVectors) -> Ar
         )
         errors = short.errors[..., -1] - np.einsum("urj,uj->ur", short.errors[..., :-1], beta)
         h = controlled + scale * (beta @ x.T - np.einsum("urj,ur->uj", own, errors) @ controls.T)
-        found = _applied(targets, h, part, batch.rows, masses)
+        found = _applied(targets, h + targets.constant, part, batch.rows, masses)
         if short.null.any():
             # A target that is not zero on a function which only the unit holds is undetermined.
             mix = short.null @ np.cos(np.arange(short.null.shape[2]))

@@ -135,3 +135,11 @@ def test_it_needs_the_level_of_h_and_an_outcome(data):
         fit(LINEAR, data, targets=[target], absorb="firm")
     with pytest.raises(nb.OptionError, match="must be linear"):
         nb.NPIV.from_formula(LINEAR, data, outcome=target)
+
+
+def test_leaving_out_a_cluster_is_near_a_refit(data):
+    targets = [nb.NonlinearFunctional(level)]
+    res = fit(LINEAR, data, targets=targets, cov_type="cluster", cov_kwds={"groups": "firm"})
+    firm = data.firm.min()
+    moved = fit(LINEAR, data[data.firm != firm], targets=targets).params - res.params
+    assert_allclose(res.leave_one_out().iloc[0, 0] - res.params, moved, rtol=0.05)
