@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .blocks import Array
+from .blocks import Array, by_rows
 from .data.effects import Effects, rank_of
 from .data.memory import MemorySource
 from .data.partitions import PartitionSource
@@ -97,7 +97,14 @@ class Problem:
 
     def raw_outcome(self, purpose: str) -> Array:
         """y as the formula gives it, before any effects are taken out."""
-        column = self.design.outcome
+        assert self.design.outcome is not None
+        return self.raw_column(self.design.outcome, purpose)
+
+    def raw_column(self, column: int, purpose: str) -> Array:
+        """A column of the model as the user gave it."""
+        if self.design.from_arrays:
+            function = self.equations.moments.column(column)
+            return by_rows(self.rows(), lambda block: block.values(function))
         (subterm,) = (part for part in self.design.matrix.subterms if column in part.places)
         return stack([subterm], self.held_rows(purpose).data)[subterm.places == column][0]
 

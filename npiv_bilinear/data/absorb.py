@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from .. import tolerances
-from ..blocks import Array
+from ..blocks import Array, Indices
 from ..errors import DataError
 from ..formula.sample import Sample
 from ..formula.terms import Design
@@ -31,20 +31,26 @@ def absorb(design: Design, sample: Sample, names: Sequence[str]) -> tuple[Array,
     means = columns.mean(axis=1)
     columns -= means[:, None]
     spread = np.sqrt(np.einsum("ij,ij->i", columns, columns) / sample.nobs)
-    weights = sample.total_weights
+    columns[1:] = net_of_effects(names, codes, columns[1:], sample.total_weights)
+    noise = tolerances.LEFT_BY_EFFECTS * spread + tolerances.LEFT_BY_MEAN * np.abs(means)
+    return columns, Effects(names, codes, noise + design.precision * np.hypot(means, spread))
+
+
+def net_of_effects(
+    names: Sequence[str], codes: Sequence[Indices], columns: Array, weights: Array | None
+) -> Array:
+    """The residuals of each row of `columns` on the effects."""
     weights = None if weights is None else weights / weights.mean()
     solve = demeaning.demeaned if os.getpid() == _IMPORTED_BY else _in_a_new_process
     found, converged = solve(
-        np.array(codes, dtype=np.uint32).T, columns[1:].T, weights, tolerances.DEMEANING
+        np.array(codes, dtype=np.uint32).T, columns.T, weights, tolerances.DEMEANING
     )
     if not converged:
         raise DataError(
             f"The effects of {', '.join(names)} could not be taken out to full accuracy. Enter the "
             "one with the fewest levels as a C(...) control."
         )
-    columns[1:] = found.T
-    noise = tolerances.LEFT_BY_EFFECTS * spread + tolerances.LEFT_BY_MEAN * np.abs(means)
-    return columns, Effects(names, codes, noise + design.precision * np.hypot(means, spread))
+    return found.T
 
 
 def _in_a_new_process(*arguments: Any) -> tuple[Array, bool]:
