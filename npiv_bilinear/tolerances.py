@@ -104,3 +104,5 @@ FULL_LEVERAGE = 1e-9
 SAME_VALUE = 1e-8
 # Errors come from sums of squares, which keep fewer digits.
 SAME_ERROR = 1e-6
+# A central difference over this share of a standard error keeps about eight digits of the slope.
+DIFFERENCE_STEP = 1e-4

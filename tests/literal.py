@@ -3,6 +3,7 @@
 import numpy as np
 import patsy
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import npiv_bilinear as nb
 from npiv_bilinear import poly  # noqa: F401 (formulas name it)
@@ -27,6 +28,12 @@ def assert_same(one, other, rtol=1e-8, names=None):
             left, right = left[names], right[names]
         assert np.isfinite(left).all()
         assert_allclose(left, right, rtol=rtol, atol=1e-13 * np.abs(right).max())
+
+
+def assert_rate(outcomes, rate):
+    """The count is within the central 99.9% of its binomial distribution."""
+    low, high = stats.binom.interval(0.999, len(outcomes), rate)
+    assert low <= np.sum(outcomes) <= high
 
 
 def matrix(terms, data):

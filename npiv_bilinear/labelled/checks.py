@@ -1,19 +1,29 @@
-"""What a referee asks of a fit: which units carry it, and whose effect it is."""
+"""What a referee asks of a fit: which units carry it, whose effect it is, and what follows."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..blocks import Indices
+from ..blocks import Array, Indices
+from ..diagnostics.compliers import GROUPS, Population
 from ..diagnostics.leave_one_out import leave_one_out
-from ..errors import OptionError
+from ..errors import DataError, OptionError, check_alpha, check_choice, listing
+from ..formula.columns import as_numbers, finished, widened
 from ..formula.groupings import name_of
+from ..formula.labels import Labels
+from ..formula.sample import Sample
+from ..inference import delta
+from ..inference.combinations import combine
 from .results import Results
+
+_COLUMNS = ["estimate", "se", "lower", "upper"]
+# Each category takes a pass over the rows, and nobody reads a longer table.
+_MOST_CATEGORIES = 100
 
 
 class CheckResults(Results):
@@ -63,3 +73,120 @@ class CheckResults(Results):
             units = np.argsort(order)[units]
         crossed = isinstance(labels, pd.MultiIndex)
         return units, labels.set_names(name.split(":") if crossed else name or None)
+
+    def compliers(self, columns: Any = (), alpha: float = 0.05) -> pd.DataFrame:
+        """The shares of compliers, always-takers and never-takers, and their means of `columns`.
+
+        The treatment and the one instrument must be binary. Values of the controls are weighted
+        as in 2SLS, by the variance of the instrument there. So the share of compliers is the first
+        stage, and their means describe those whose effect the coefficient is.
+
+        Parameters
+        ----------
+        columns : str, Series, or a list or DataFrame of them
+            Traits that the instrument does not affect; they need not be in the model. A category
+            gets a share for each level, and missing values are left out column by column.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``se``, ``lower`` and ``upper``, indexed by ``"share"`` or the column, and
+            by the group. A group with no members has NaN for its means.
+        """
+        check_alpha(alpha)
+        sample = self._problem.sample("compliers")
+        population = Population.of(self._problem, self.run.covariance)
+        tables = {"share": population.shares(alpha)}
+        for name, values in _traits(sample, columns):
+            if name in tables:
+                raise OptionError(f"Two rows of the table would be called {name!r}. Rename one.")
+            tables[name] = population.means(values, alpha)
+        index = [(name, group) for name, table in tables.items() for group in GROUPS[: len(table)]]
+        labels = pd.MultiIndex.from_tuples(index, names=["variable", "group"])
+        return pd.DataFrame(np.vstack(list(tables.values())), labels, _COLUMNS)
+
+    def delta_method(
+        self, f: Callable[[pd.Series], Any], alpha: float = 0.05, method: str = "default"
+    ) -> pd.DataFrame:
+        """A smooth function of `params` with its error and interval, like Stata's ``nlcom``.
+
+        Parameters
+        ----------
+        f : callable
+            It takes `params`, and returns a number, or several in a dict, Series or list.
+        method : {"default", "wald"}
+            ``"wald"`` is the estimate ± t·``se``. The default holds that one, allows for all that
+            `conf_int` does, and follows the curve of `f`: a ratio whose denominator may be zero
+            gets the whole line. With the textbook errors the two are the same.
+
+        Returns
+        -------
+        DataFrame
+            ``estimate``, ``se``, ``lower`` and ``upper``, with a row for each value of `f`.
+        """
+        check_alpha(alpha)
+        check_choice("method", method, ["default", "wald"])
+        if not callable(f):
+            raise TypeError("f must be a function of params, as in lambda p: p['a'] / p['b'].")
+        names, found = self.params.index, self.estimates
+
+        def function(values: Array) -> Array:
+            answer = f(pd.Series(values, names, copy=True))
+            return np.ravel(answer) if isinstance(answer, float) else _outputs(answer).to_numpy()
+
+        with np.errstate(all="ignore"):
+            labels = _outputs(f(self.params)).index
+            values, matrix = function(found.values), delta.jacobian(function, found)
+        if (lost := ~np.isfinite(np.column_stack([values, matrix])).all(axis=1)).any():
+            raise OptionError(
+                f"f, or its derivative, is not finite at params (see {listing(labels[lost])})."
+            )
+        if (flat := ~matrix.any(axis=1)).any():
+            raise OptionError(
+                f"f does not move with params (see {listing(labels[flat])}), so it has no error. "
+                "Compute it from its argument, and without rounding."
+            )
+        hull = combine(self.run, self.inference, matrix)
+        lower, upper = (hull.wald if method == "wald" else hull).bounds(alpha)
+        shift = values - hull.wald.centre
+        bounds = lower + shift, upper + shift
+        if method == "default" and not self.run.covariance.conventional:
+            with np.errstate(all="ignore"):
+                bounds = delta.bent(function, found, matrix, bounds)
+        return pd.DataFrame(np.column_stack([values, hull.wald.errors, *bounds]), labels, _COLUMNS)
+
+
+def _outputs(answer: Any) -> pd.Series:
+    """What the user's function returned, with a label for each number."""
+    if isinstance(answer, Mapping | pd.Series) or np.ndim(answer) == 1:
+        return pd.Series(answer, dtype=float)
+    if answer is None or np.ndim(answer):
+        raise OptionError("f must return a number, or several in a dict, Series or list.")
+    return pd.Series([answer], ["f"], dtype=float)
+
+
+def _traits(sample: Sample, columns: Any) -> Iterator[tuple[str, Array]]:
+    """Each column on the sample's rows, or a dummy for each of its levels; NaN where missing."""
+    if isinstance(columns, pd.DataFrame):
+        columns = [column for _, column in columns.items()]
+    single = isinstance(columns, str | pd.Series | np.ndarray)
+    for place, column in enumerate([columns] if single else columns):
+        name = name_of(column) or f"column {place}"
+        series = sample.table.aligned(column, "columns")
+        values = finished(widened(series.array[sample.positions], name), name)
+        if not isinstance(values, Labels):
+            numbers = as_numbers(values, name)
+            if np.isinf(numbers).any():
+                raise DataError(f"{name!r} holds infinite values. Replace them, or make them NaN.")
+            yield name, numbers
+            continue
+        if len(levels := np.flatnonzero(values.counts())) > _MOST_CATEGORIES:
+            raise DataError(
+                f"{name!r} has {len(levels):,} categories, and compliers takes at most "
+                f"{_MOST_CATEGORIES}. Merge them, or convert it to numbers."
+            )
+        for level in (
+            levels if values.declared else sorted(levels, key=lambda i: str(values.levels[i]))
+        ):
+            dummy = np.where(values.codes < 0, np.nan, values.codes == level)
+            yield f"{name}[{values.levels[level]}]", dummy

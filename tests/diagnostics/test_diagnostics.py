@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from literal import LINEAR, SIEVE, fit, matrix, two_stage
+from literal import LINEAR, SIEVE, assert_rate, fit, matrix, two_stage
 from numpy.testing import assert_allclose
 from pytest import approx
-from scipy import linalg, stats
+from scipy import linalg
 
 import npiv_bilinear as nb
 
@@ -210,12 +210,6 @@ def test_a_strong_spline_does_not_crowd_out_a_weak_treatment():
     assert sample.fit(regularization=nb.Cutoff()).diagnostics.reach.iloc[0] < 0.2
     assert sample.fit().diagnostics.reach.iloc[0] > 0.9
     assert sample.fit(regularization=nb.Tikhonov()).diagnostics.reach.iloc[0] > 0.9
-
-
-def assert_rate(outcomes, rate):
-    """The count is within the central 99.9% of its binomial distribution."""
-    low, high = stats.binom.interval(0.999, len(outcomes), rate)
-    assert low <= np.sum(outcomes) <= high
 
 
 def test_size_and_power_of_the_solvability_tests():
