@@ -16,7 +16,7 @@ from .formula.columns import as_numbers, finished, float_type, widened
 from .formula.limits import check_columns
 from .formula.matrix import ModelMatrix, Subterm, places
 from .formula.operations import Precomputed
-from .formula.precision import rounding_of
+from .formula.precision import Precision, rounding_of
 from .formula.reader import Reader
 from .formula.tables import PandasTable, as_series, as_table
 from .formula.terms import Design
@@ -111,6 +111,7 @@ def _design(inputs: Mapping[str, _Matrix]) -> Design:
     matrix.close(sparse=False)
     controls, endogenous, instruments, outcome = roles.values()
     layout = Roles(places(controls), places(endogenous), places(instruments))
+    errors = np.concatenate([[0.0], *(own.precision for own in inputs.values())])
     return Design(
         matrix,
         model=layout,
@@ -122,7 +123,7 @@ def _design(inputs: Mapping[str, _Matrix]) -> Design:
         regressor_side=controls + endogenous,
         instrument_side=controls + instruments,
         from_arrays=True,
-        precision=np.concatenate([[0.0], *(own.precision for own in inputs.values())]),
+        precision=Precision(errors, shared=np.zeros(len(errors), dtype=bool)),
     )
 
 

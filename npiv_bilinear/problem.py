@@ -152,9 +152,11 @@ def prepare(
     Default targets that they do not determine are left out.
     """
     (moments,) = gather(source, design.matrix.width)
-    stored = design.precision * np.linalg.norm(moments.root, axis=0)
-    moments = replace(moments, noise=moments.noise + stored if effects is None else effects.noise)
-    rank = 0 if effects is None else rank_of(effects.codes)
+    sizes, rank = np.linalg.norm(moments.root, axis=0), 0
+    if effects is not None:
+        moments = replace(moments, noise=effects.noise)
+        sizes, rank = effects.sizes, rank_of(effects.codes)
+    moments = design.precision.added_to(moments, sizes, design.model)
     if design.outcome is None:
         outcome = RightHandSide(moments.outcome)
     else:

@@ -33,7 +33,7 @@ def absorb(design: Design, sample: Sample, names: Sequence[str]) -> tuple[Array,
     spread = np.sqrt(np.einsum("ij,ij->i", columns, columns) / sample.nobs)
     columns[1:] = net_of_effects(names, codes, columns[1:], sample.total_weights)
     noise = tolerances.LEFT_BY_EFFECTS * spread + tolerances.LEFT_BY_MEAN * np.abs(means)
-    return columns, Effects(names, codes, noise + design.precision * np.hypot(means, spread))
+    return columns, Effects(names, codes, noise, np.hypot(means, spread))
 
 
 def net_of_effects(

@@ -23,11 +23,14 @@ class Effects:
         For each effect, the cell of each row, counted from 0 with no gaps.
     noise : ndarray
         The error that the demeaning left in each column.
+    sizes : ndarray
+        The root mean square of each column before it.
     """
 
     names: Sequence[str]
     codes: Sequence[Indices]
     noise: Array
+    sizes: Array
 
 
 def rank_of(codes: Sequence[Indices]) -> int:

@@ -74,7 +74,7 @@ class Labels:
 
 def text_of(label: Any) -> str:
     """A label as text, the same for 7, 7.0 and "7"."""
-    if isinstance(label, bytes):
+    if isinstance(label, bytes) and b"\0" not in label:  # A binary id is no text.
         return label.decode(errors="backslashreplace")
     return str(int(label)) if isinstance(label, float) and label.is_integer() else str(label)
 

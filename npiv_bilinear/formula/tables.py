@@ -105,14 +105,15 @@ class Table:
 
     def crossed(self, name: str) -> list[str]:
         """The columns behind a grouping such as ``"state"`` or ``"state:year"``."""
-        parts = [part.strip() for part in re.split(r"[:^#*]+", name)]
-        if name in self or len(parts) == 1:
+        if name in self:
             return [name]
-        if re.search(r"[\^#*]", name):
-            if not all(part in self for part in parts):
-                return [name]
-            raise DataError(f"To interact columns, write {':'.join(parts)!r}, not {name!r}.")
-        return parts
+        parts = [part.strip() for part in re.split(r"[:^#*+]+", name)]
+        if re.search(r"[\^#*+]", name) and all(part in self for part in parts):
+            raise DataError(
+                f"{name!r} is no column. To interact columns, write {':'.join(parts)!r}; to take "
+                f"each by itself, pass the list {parts}."
+            )
+        return [part.strip() for part in name.split(":")]
 
     def aligned(self, value: Any, what: str) -> pd.Series:
         """A column name, a Series or an array, as a Series in the order of the rows."""
@@ -216,6 +217,8 @@ def as_series(values: Any, what: str) -> pd.Series:
         return _from_polars(values)
     if _library(values) == "pyarrow":
         return _from_arrow(values)
+    if isinstance(values, pd.MultiIndex):
+        return pd.Series(values.to_flat_index())
     shape = np.shape(values)
     if len(shape) != 1 and shape[1:] != (1,):
         raise DataError(f"{what} must be one column as long as the data. Got shape {shape}.")

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..blocks import Array, Roles
+from ..blocks import Roles
 from ..errors import FormulaError, NPIVError
 from .compiler import Compiler
 from .expressions import Call, Column, Constant, Kind, Node, Transform
@@ -16,7 +16,7 @@ from .factors import Factor, written
 from .limits import check_columns
 from .matrix import ModelMatrix, Subterm, places
 from .parsing import Formula, Term, codes_in
-from .precision import stored_precision
+from .precision import Precision
 from .rows import Rows
 from .splines import NaturalSpline, automatic_size
 
@@ -170,8 +170,6 @@ class Design:
         The column that holds a variable itself, for the variables of sieves.
     layouts : list of Roles
         Those of further models over the same controls.
-    precision : ndarray or float
-        The relative error that storage in single precision left in each column of the matrix.
     """
 
     matrix: ModelMatrix
@@ -187,7 +185,7 @@ class Design:
     variables: dict[str, int] = field(default_factory=dict)
     layouts: list[Roles] = field(default_factory=list)
     from_arrays: bool = False
-    precision: Array | float = 0.0
+    precision: Precision = field(kw_only=True)
 
 
 def build(
@@ -239,7 +237,7 @@ def build(
         residual,
         {name: subterm.start for name, subterm in variables.items()},
         layouts[first_other:],
-        precision=stored_precision(matrix, data),
+        precision=Precision.of(matrix, data),
     )
 
 

@@ -238,3 +238,17 @@ def test_predict_holds_no_array_of_rows_by_levels():
     tracemalloc.stop()
     assert peak < 40_000 * 500 * 8 / 3
     assert_allclose(predicted, res.fittedvalues, atol=1e-9)
+
+
+@pytest.mark.parametrize("absorb", [["firm", "year"], None])
+def test_an_age_in_single_precision_beside_its_square_and_both_effects(data, absorb):
+    data["age"] = (data.year - 1950 + np.sqrt(data.firm)) / 7 + 60
+    formula = f"y ~ {'' if absorb else 'C(firm) + C(year) +'} age + I(age**2) + [x ~ z]"
+    res = fit(formula, data.astype({"age": "float32"}), absorb=absorb, cov_type="HC1")
+    assert "age" not in res.params
+    assert_same(res, fit(formula, data, absorb=absorb, cov_type="HC1"), 1e-3, names=["x"])
+
+
+def test_binary_ids_stay_apart(data):
+    binary = data.assign(firm=[int(firm).to_bytes(16) for firm in data.firm])
+    assert_same(fit(LINEAR, binary, absorb="firm"), fit(LINEAR, data, absorb="firm"))
