@@ -148,6 +148,8 @@ def estimate(
     check_choice("baseline", baseline, [None, "linear"])
     check_choice("assume_solvable", assume_solvable, [None, "primary", "secondary", "both"])
     equations = problem.equations
+    if regularization not in ("auto", None) or baseline or crossfit:
+        equations.require_columns("A fit with regularization, a baseline or crossfit")
     if crossfit is None and equations.residual_roles is not None:
         raise OptionError(
             "A richer class for the residuals needs sample splitting, since on the whole "

@@ -19,8 +19,9 @@ from .formula.matrix import Subterm, places, stack
 from .formula.new_rows import on_new_rows
 from .formula.sample import Sample
 from .formula.terms import Design
-from .linalg.equations import Equations
-from .linalg.moments import gather
+from .linalg.equations import Equations, Unlisted
+from .linalg.judges import Judges
+from .linalg.moments import Moments, gather
 from .linalg.spaces import RightHandSide, whiten
 from .linalg.vectors import TargetVectors
 from .targets import Target, same_for_all
@@ -62,12 +63,13 @@ class Problem:
     weighted: bool = False
     weights_name: str = ""
     effects: Effects | None = None
+    judges: Judges | None = None
     with_coarse: Callable[[], Problem] | None = None
     sieve_was_chosen: bool = False
     frequencies_name: str | None = None
 
     def without_rows(self) -> Problem:
-        return replace(self, source=None, effects=None, with_coarse=None)
+        return replace(self, source=None, effects=None, judges=None, with_coarse=None)
 
     @property
     def names(self) -> list[str]:
@@ -138,6 +140,15 @@ class Problem:
         return on_new_rows(self.design, subterms, frame, predicted)
 
 
+def moments_of(design: Design, source: AnySource, effects: Effects | None) -> Moments:
+    """With the noise that storage, or the demeaning, left in each column."""
+    (moments,) = gather(source, design.matrix.width)
+    sizes = np.linalg.norm(moments.root, axis=0)
+    if effects is not None:
+        moments, sizes = replace(moments, noise=effects.noise), effects.sizes
+    return design.precision.added_to(moments, sizes, design.model)
+
+
 def prepare(
     design: Design,
     source: AnySource,
@@ -145,23 +156,24 @@ def prepare(
     by_default: bool,
     effects: Effects | None = None,
     sieve_was_chosen: bool = False,
+    judges: Judges | None = None,
     **facts: Any,
 ) -> Problem:
     """Take the moments, and check that the model and its targets are determined by the data.
 
     Default targets that they do not determine are left out.
     """
-    (moments,) = gather(source, design.matrix.width)
-    sizes, rank = np.linalg.norm(moments.root, axis=0), 0
-    if effects is not None:
-        moments = replace(moments, noise=effects.noise)
-        sizes, rank = effects.sizes, rank_of(effects.codes)
-    moments = design.precision.added_to(moments, sizes, design.model)
+    moments = moments_of(design, source, effects)
+    rank = 0 if effects is None else rank_of(effects.codes)
     if design.outcome is None:
         outcome = RightHandSide(moments.outcome)
     else:
         outcome = RightHandSide(function=moments.column(design.outcome))
     equations = Equations.of(moments, outcome, design.model, design.linear, design.residual, rank)
+    if judges:
+        equations = replace(
+            equations, unlisted=Unlisted(design.instruments[-1].term[0], judges.count)
+        )
     _check_determined(design, equations)
     if by_default:
         targets = _determined_defaults(targets, design, equations)
@@ -174,6 +186,7 @@ def prepare(
         vectors,
         weighted=source.weighted,
         effects=effects,
+        judges=judges,
         sieve_was_chosen=sieve_was_chosen,
         **facts,
     )
@@ -212,8 +225,9 @@ def _undetermined(target: Target, design: Design, equations: Equations) -> str:
 
 def _check_determined(design: Design, equations: Equations) -> None:
     operator, layout = equations.operator, design.model
-    if equations.free_rows <= max(operator.z_basis.size, operator.x_basis.size):
-        widest = len(layout.controls) + max(len(layout.endogenous), len(layout.instruments))
+    if equations.free_rows <= max(equations.instrument_count, operator.x_basis.size):
+        sides = len(layout.endogenous), len(layout.instruments), equations.instrument_count
+        widest = len(layout.controls) + max(sides)
         raise IdentificationError(
             f"The model has {widest + equations.absorbed:,} columns for "
             f"{equations.moments.nobs:,} rows, and needs more rows than columns. Use fewer terms."

@@ -59,6 +59,7 @@ def _outcome(problem: Problem, purpose: str) -> int:
 
 def _on_instruments(problem: Problem, outcome: int) -> Problem:
     """The targets are all the coefficients, and the instruments' are the headline."""
+    problem.equations.require_columns("A regression on the instruments")
     instruments, operator = problem.design.instruments, problem.equations.operator
     found = _regression(problem, outcome, instruments, operator.z_basis)
     kept, headline = set(operator.instruments.kept), set(operator.z_basis.kept)
@@ -105,5 +106,6 @@ def _regression(problem: Problem, outcome: int, own: Sequence[Subterm], basis: S
         equations=equations,
         outcome_name=name,
         formula=problem.formula and formula,
+        judges=None,
         with_coarse=None,
     )

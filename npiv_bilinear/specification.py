@@ -8,6 +8,7 @@ from typing import Any
 
 from .blocks import Array
 from .data.absorb import absorb
+from .data.judges import project_on_judges
 from .data.memory import BlockBuilder, MemorySource
 from .data.partitions import Partitions, PartitionSource, is_partitioned, unsupported
 from .data.repeats import RepeatedSource
@@ -17,6 +18,7 @@ from .formula.compiler import Compiler
 from .formula.factors import Factor
 from .formula.frequencies import TOO_MANY_COPIES
 from .formula.groupings import name_of
+from .formula.judges import set_judges_apart
 from .formula.linearised import Expansion
 from .formula.parsing import Formula, parse, parse_residuals
 from .formula.reader import Reader
@@ -24,7 +26,7 @@ from .formula.sample import Sample
 from .formula.tables import as_table
 from .formula.terms import Terms, build
 from .functionals import Coefficient, Functional, LinearFunctional, Mean, NonlinearFunctional
-from .problem import AnySource, Problem, prepare
+from .problem import AnySource, Problem, moments_of, prepare
 from .targets import bind, check_functional, named
 
 
@@ -65,6 +67,13 @@ class Specification:
 
         source: AnySource
         columns, effects = absorb(design, sample, self.absorb) if self.absorb else (None, None)
+        judges = None
+        if cells := list(self.terms.judges.values()):
+            columns = design.matrix.evaluate(sample.data)[0] if columns is None else columns
+            before = moments_of(design, MemorySource(builder, sample, columns), effects)
+            judges, effects = project_on_judges(
+                design, cells, columns, sample.weights, before, effects
+            )
         if self.partitions is not None:
             source = PartitionSource(builder, self.partitions)
         elif sample.counts is not None:
@@ -79,6 +88,7 @@ class Specification:
             self.targets is None,
             effects,
             self.sieve_was_chosen,
+            judges,
             outcome_name=name,
             weights_name=self.weights_name,
             frequencies_name=self.frequencies_name,
@@ -177,6 +187,8 @@ def specify(
     if custom and sample.counts is not None:
         raise OptionError(f"nb.Functional is not available {TOO_MANY_COPIES}")
     terms.check_roles()
+    if partitions is None and sample.counts is None and outcome is None:
+        terms = set_judges_apart(terms, sample.data)
     terms.learn(sample.data, (partitions or sample).nobs)
     for factor in groups.values():
         factor.learn(sample.data, 0)

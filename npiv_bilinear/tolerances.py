@@ -79,6 +79,8 @@ LEAST_PIVOT = 1e-20
 REORTHOGONALISE = 1e-4
 # Sums over raw dummies may stand in for functions whose terms cancel by at most this factor.
 MOST_CANCELLATION = 300
+# A critical value moves in its fourth digit when the largest eigenvalue is off by this share.
+LARGEST_EIGENVALUE = 1e-2
 
 # Zeros and ties
 

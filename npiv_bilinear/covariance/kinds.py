@@ -172,6 +172,10 @@ class Covariance:
         """For each row, the weighted sum of `score` over the rows of its own unit."""
         return Squares(score).values
 
+    def groupings(self, purpose: str) -> Sequence[Grouping]:
+        """The ways of clustering the rows, as in `Totals`."""
+        return []
+
     def partition(self, purpose: str) -> Indices | None:
         """The cluster of each row, for leaving one out at a time; None if each row is its own."""
         return None
@@ -250,33 +254,32 @@ class Clustered(Covariance):
 
         return Pending.of(Squares(score, shape)).then(finish)
 
+    def groupings(self, purpose: str) -> Sequence[Grouping]:
+        return self.clusters.of(in_memory(self.rows, f"{purpose} under clusters"))
+
     def neighbours(self, score: Score, purpose: str) -> Score:
-        groupings = self.clusters.of(in_memory(self.rows, f"{purpose} under clusters"))
+        groupings = self.groupings(purpose)
         values = by_rows(self.rows, Squares(score).values)
         sums = [[np.bincount(way.codes, own)[way.codes] for own in values] for way in groupings]
         return Stored(Totals(np.array(sums)).combined())
 
     def partition(self, purpose: str) -> Indices:
-        groupings = self.clusters.of(in_memory(self.rows, f"{purpose} under clusters"))
+        groupings = self.groupings(purpose)
         if len(groupings) > 1:
             raise _no_partition(purpose, "two-way clusters")
         return groupings[0].codes
 
     def named_clusters(self) -> list[tuple[str, Grouping]]:
-        return list(zip(self.names, self._groupings, strict=False))
-
-    @property
-    def _groupings(self) -> Sequence[Grouping]:
-        return self.clusters.of(in_memory(self.rows, "crossfit"))
+        return list(zip(self.names, self.groupings("leave_one_out"), strict=False))
 
     def draw_folds(self, folds: int, rng: np.random.Generator) -> Indices:
-        units = _linked(self._groupings)
+        units = _linked(self.groupings("crossfit"))
         return rng.permutation(_even_folds(int(units.max()) + 1, folds, "separate clusters"))[units]
 
     def respects(self, labels: Indices) -> bool:
         return all(
             np.unique([way.codes, labels], axis=1).shape[1] == len(way.ids)
-            for way in self._groupings
+            for way in self.groupings("crossfit")
         )
 
 

@@ -56,6 +56,7 @@ def _clustered(problem: Problem, groups: Any, use_correction: bool | None = None
 def _serial(
     problem: Problem, maxlags: int, time: Any = None, use_correction: bool | None = None
 ) -> Covariance:
+    problem.equations.require_columns("cov_type='HAC'")
     dates = _dates(problem.sample("cov_type='HAC'"), time)
     check_count("maxlags", maxlags, 0)
     if max(maxlags, 1) > (span := int(dates.max())):

@@ -13,7 +13,7 @@ from ..blocks import Array
 from ..covariance.kinds import Covariance
 from ..estimators.classical import least_squares
 from ..linalg.equations import Equations
-from .hypothesis import EXACT_FIT, SINGULAR_MOMENTS, HypothesisTest, quadratic_form
+from .hypothesis import EXACT_FIT, SINGULAR_MOMENTS, UNLISTED, HypothesisTest, quadratic_form
 from .slopes import Regression
 
 Intervals = list[tuple[float, float]]
@@ -70,6 +70,8 @@ def anderson_rubin(equations: Equations, covariance: Covariance) -> AndersonRubi
 
     The answer is a reason in words where the test is undefined.
     """
+    if equations.unlisted:
+        return UNLISTED
     operator, moments = equations.operator, equations.moments
     ordinary, column = least_squares(equations), operator.x_basis.kept[0]
     if moments.vanishes(residual := equations.y - ordinary):

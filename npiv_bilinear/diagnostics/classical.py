@@ -15,7 +15,7 @@ def sargan(equations: Equations) -> HypothesisTest:
     """n·R² of the two-stage residual on the instruments."""
     operator, moments = equations.operator, equations.moments
     residual = equations.y - two_stage(operator, equations.outcome)
-    if not (df := operator.z_basis.size - operator.rank):
+    if not (df := equations.instrument_count - operator.rank):
         return HypothesisTest.undefined(0, NONE_LEFT_OVER)
     if moments.vanishes(residual):
         return HypothesisTest.undefined(df, EXACT_FIT)

@@ -55,9 +55,23 @@ def effective_f(slopes: Array, covariance: Array, units: float = math.inf) -> Ef
     critical = _critical(values, bound)
     # With two instruments the Nagar bias can be zero where the true bias is far from it.
     required = _critical(values, 1) if count == 2 else critical
-    if units < math.inf:
-        required = max(required, special.fdtri(1 / (values @ values), units, 1 - _NOISE_LEVEL))
-    return EffectiveF(slopes @ slopes / trace, critical, required)
+    return EffectiveF(slopes @ slopes / trace, critical, max(required, _of_noise(values, units)))
+
+
+def with_largest_share(statistic: float, largest: float, units: float = math.inf) -> EffectiveF:
+    """For very many instruments, where only the largest eigenvalue's share of the trace is known.
+
+    The others are taken to be as large, which raises the critical value by a few parts in 1,000.
+    """
+    whole, rest = divmod(1, largest)
+    values = np.append(np.full(int(whole), largest), rest)
+    critical = _critical(values, 1)
+    return EffectiveF(statistic, critical, max(critical, _of_noise(values, units)))
+
+
+def _of_noise(values: Array, units: float) -> float:
+    """What pure noise seldom reaches, if its covariance comes from as many `units`."""
+    return special.fdtri(1 / (values @ values), units, 1 - _NOISE_LEVEL) if units < math.inf else 0
 
 
 def homoskedastic_critical(df: int) -> float:

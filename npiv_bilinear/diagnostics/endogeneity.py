@@ -26,6 +26,7 @@ def endogeneity(equations: Equations, covariance: Covariance) -> Pending[Hypothe
     Both use the covariance of the larger set of moments at the least-squares residual, as ivreg2
     does, so the difference is never negative. Under homoskedasticity it is Durbin's statistic.
     """
+    equations.require_columns("endogeneity")
     operator, moments = equations.operator, equations.moments
     sigma, instruments = operator.correlations, operator.z_basis.functions
     usable = np.flatnonzero((sigma > 0) & (sigma < 1 - SINGULAR))

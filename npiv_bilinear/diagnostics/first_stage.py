@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -84,6 +86,28 @@ def _variance(regression: Regression, covariance: Covariance) -> Pending[tuple[V
     return both.then(lambda found: (found[0], found[1][1]))
 
 
+def wald_test(
+    statistic: Callable[[], float],
+    count: int,
+    df: int,
+    free: int,
+    covariance: Covariance,
+    variance: Variance,
+    support: Support,
+) -> HypothesisTest:
+    """The Wald `statistic` of `count` slopes as an F, in a regression with `free` rows to spare."""
+    if covariance.leveraged and support.fault:
+        return HypothesisTest.undefined(df, support.fault)
+    if (clusters := min(variance.clusters, default=math.inf)) < count + 2:
+        reason = f"{clusters} clusters are too few for {count} instrument(s)"
+        return HypothesisTest.undefined(df, reason)
+    if np.isnan(wald := statistic()):
+        return HypothesisTest.undefined(df, SINGULAR_MOMENTS)
+    if covariance.leveraged:
+        return HypothesisTest.hotelling(wald, df, support.df)
+    return HypothesisTest.f(wald / df, df, min(free, variance.df(free)))
+
+
 def first_stage(
     equations: Equations, covariance: Covariance, function: Array, df: int, skip: int = 0
 ) -> Pending[FirstStage]:
@@ -99,21 +123,9 @@ def first_stage(
 
     def finish(found: tuple[Variance, Support]) -> FirstStage:
         (variance, support), count = found, len(slopes)
-        clusters = min(variance.clusters, default=math.inf)
         # Given x:a, what is left of x is exactly zero where a is 1, and so are its moments there.
-        wald = quadratic_form(slopes, variance.matrix[-count:, -count:], skip_zeros=True)
-        if covariance.leveraged and support.fault:
-            test = HypothesisTest.undefined(df, support.fault)
-        elif clusters < count + 2:
-            reason = f"{clusters} clusters are too few for {count} instrument(s)"
-            test = HypothesisTest.undefined(df, reason)
-        elif np.isnan(wald):
-            test = HypothesisTest.undefined(df, SINGULAR_MOMENTS)
-        elif covariance.leveraged:
-            test = HypothesisTest.hotelling(wald, df, support.df)
-        else:
-            free = regression.df_resid
-            test = HypothesisTest.f(wald / df, df, min(free, variance.df(free)))
+        wald = partial(quadratic_form, slopes, variance.matrix[-count:, -count:], skip_zeros=True)
+        test = wald_test(wald, count, df, regression.df_resid, covariance, variance, support)
         if support.fault or stage.x_basis.size > 1:
             return FirstStage(explained, test, fault=support.fault or test.reason)
         units = support.units if covariance.leveraged else math.inf
@@ -128,6 +140,7 @@ def first_stage_table(
     equations: Equations, covariance: Covariance, column: int
 ) -> Pending[tuple[Array, Variance]]:
     """The coefficients of the instruments in one column's first stage, and their variances."""
+    equations.require_columns("first_stage_table")
     stage, moments = equations.first_stage, equations.moments
     z_basis, function = stage.z_basis, net_columns(equations)[:, column]
     fitted = z_basis.project(RightHandSide(function=function))

@@ -17,6 +17,7 @@ from ..tolerances import SAME_VALUE, SINGULAR
 # Why a test may be undefined.
 SINGULAR_MOMENTS = "the covariance of its moments is singular"
 EXACT_FIT = "the model fits the outcome exactly"
+UNLISTED = "the instruments have too many levels"
 NONE_LEFT_OVER = "no instrument is left over to test with"
 
 

@@ -16,19 +16,18 @@ from .slopes import Regression
 
 def spare_instruments(equations: Equations) -> int:
     """K − d + 1: the instruments that are left for one endogenous column, given the others."""
-    stage = equations.first_stage
-    return stage.z_basis.size - stage.x_basis.size + 1
+    return equations.instrument_count - equations.first_stage.x_basis.size + 1
 
 
 def stock_yogo_form(test: HypothesisTest, equations: Equations) -> HypothesisTest:
     """A test of rank d − 1 divided by all K instruments, as Stock and Yogo tabulate it."""
-    return replace(test, statistic=test.statistic * test.df / equations.first_stage.z_basis.size)
+    return replace(test, statistic=test.statistic * test.df / equations.instrument_count)
 
 
 def cragg_donald(equations: Equations) -> HypothesisTest:
     """The F of the weakest direction, under homoskedasticity."""
     stage, df = equations.first_stage, spare_instruments(equations)
-    weakest, free = stage.correlations[-1] ** 2, equations.free_rows - stage.z_basis.size
+    weakest, free = stage.correlations[-1] ** 2, equations.free_rows - equations.instrument_count
     if df < 1 or weakest > 1 - SINGULAR:
         return HypothesisTest.undefined(df, EXACT if df > 0 else TOO_FEW)
     return HypothesisTest.f(free * weakest / (1 - weakest) / df, df, free)
@@ -36,6 +35,7 @@ def cragg_donald(equations: Equations) -> HypothesisTest:
 
 def underidentification(equations: Equations, covariance: Covariance) -> Pending[HypothesisTest]:
     """Kleibergen and Paap's rk LM statistic, which under homoskedasticity is Anderson's."""
+    equations.require_columns("underidentification")
     stage = equations.first_stage
     if (df := spare_instruments(equations)) < 1:
         return Pending.ready(HypothesisTest.undefined(df, TOO_FEW))

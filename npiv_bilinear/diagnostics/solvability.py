@@ -14,7 +14,7 @@ from ..estimators.fit import added, outcome_terms
 from ..linalg.equations import Equations
 from ..linalg.spaces import RightHandSide
 from ..linalg.vectors import TargetVectors
-from .hypothesis import EXACT_FIT, NONE_LEFT_OVER, HypothesisTest
+from .hypothesis import EXACT_FIT, NONE_LEFT_OVER, UNLISTED, HypothesisTest
 
 
 def primary_test(
@@ -22,6 +22,8 @@ def primary_test(
 ) -> Pending[HypothesisTest]:
     """Is r⊥ = 0? Hansen's J in the linear case."""
     operator, outcome = equations.operator, equations.outcome
+    if equations.unlisted:
+        return Pending.ready(HypothesisTest.undefined(equations.instrument_count - rank, UNLISTED))
     beyond = operator.z_basis.functions[:, rank:]
     if not beyond.shape[1]:
         return Pending.ready(HypothesisTest.undefined(0, NONE_LEFT_OVER, 0.0))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -48,11 +49,15 @@ class Strength:
     verdict: Verdict
 
 
-def strength(equations: Equations, covariance: Covariance) -> Pending[Strength]:
+def strength(
+    equations: Equations,
+    covariance: Covariance,
+    regress: Callable[..., Pending[FirstStage]] = first_stage,
+) -> Pending[Strength]:
     """The verdict rests on the effective F, or with several columns on the least conditional F."""
     stage, columns = equations.first_stage, net_columns(equations)
-    count, instruments = stage.x_basis.size, stage.z_basis.size
-    own = [first_stage(equations, covariance, column, instruments) for column in columns.T]
+    count, instruments = stage.x_basis.size, equations.instrument_count
+    own = [regress(equations, covariance, column, instruments) for column in columns.T]
     if count == 1:
         return own[0].then(_of_one_column)
     fitted = stage.z_basis.coordinates(RightHandSide(function=columns))
@@ -63,8 +68,8 @@ def strength(equations: Equations, covariance: Covariance) -> Pending[Strength]:
         mix = np.insert(
             -np.linalg.lstsq(np.delete(fitted, j, 1), fitted[:, j], rcond=None)[0], j, 1
         )
-        given.append(first_stage(equations, covariance, columns @ (mix / scale), df))
-    weakest = first_stage(equations, covariance, stage.x_basis.functions[:, -1], df, count - 1)
+        given.append(regress(equations, covariance, columns @ (mix / scale), df))
+    weakest = regress(equations, covariance, stage.x_basis.functions[:, -1], df, count - 1)
 
     def finish(found: list[FirstStage]) -> Strength:
         each = found[count:-1]

@@ -45,6 +45,7 @@ class Gmm:
     @classmethod
     def of(cls, problem: Problem, covariance: Covariance) -> Gmm:
         equations = problem.equations
+        equations.require_columns("GMM")
         operator, moments = equations.operator, equations.moments
         residual = equations.y - two_stage(operator, equations.outcome)
         score = Products(moments, operator.instruments.functions, residual[:, None])

@@ -45,7 +45,7 @@ class FirstStages(Protocol):
 
 def first_stages(problem: Problem, clusters: Indices | None) -> FirstStages:
     """For independent rows, or for the cluster of each row."""
-    if clusters is None and problem.effects is None:
+    if clusters is None and problem.effects is None and problem.judges is None:
         return _ByBlock.of(problem.equations, problem.rows())
     return _InMemory.of(problem, clusters)
 
@@ -127,7 +127,7 @@ def _ratio(on_controls: Array, on_instruments: Array) -> tuple[Mask, Array]:
 
 @dataclass(frozen=True)
 class _InMemory:
-    """Absorbed effects or clusters, which tie the rows to each other."""
+    """Absorbed effects, judges or clusters, which tie the rows to each other."""
 
     columns: list[Stored]
 
@@ -143,7 +143,10 @@ class _InMemory:
             return (by_rows(rows, lambda block: block.values(functions)) * root).T
 
         effects = [] if problem.effects is None else problem.effects.codes
-        z = Span.of(effects, scaled(operator.instruments.functions), root)
+        if problem.judges:
+            z = problem.judges.instruments
+        else:
+            z = Span.of(effects, scaled(operator.instruments.functions), root)
         used = z.leverage < 1 - FULL_LEVERAGE
         w = Span.of(effects, scaled(operator.controls.functions) * used[:, None], root * used)
         variables = w.residuals(scaled(_variables(problem.equations)) * used[:, None])

@@ -44,7 +44,7 @@ class Liml:
         )
         sigma, x = operator.correlations, operator.x_basis.functions
         least, lowest = _least_ratio(equations)
-        kappa = 1 / (1 - least) - self.fuller / (equations.free_rows - operator.z_basis.size)
+        kappa = 1 / (1 - least) - self.fuller / (equations.free_rows - equations.instrument_count)
         ratio = 1 - 1 / kappa
         if np.any(sigma**2 - ratio < SINGULAR):
             raise IdentificationError(

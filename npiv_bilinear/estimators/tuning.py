@@ -149,7 +149,7 @@ def choose_filter(test: RankTest, choice: Regularization) -> Filter:
 
 def noise_level(equations: Equations) -> float:
     """(√J + √K)/√n, about the largest canonical correlation of independent noise."""
-    sizes = np.array([equations.operator.x_basis.size, equations.operator.z_basis.size])
+    sizes = np.array([equations.operator.x_basis.size, equations.instrument_count])
     return float(np.sqrt(sizes / equations.free_rows).sum())
 
 

@@ -185,6 +185,10 @@ class ModelMatrix:
                     subterms.append(self._shared(subterm))
         return subterms
 
+    def reserve(self, term: Term, count: int) -> Subterm:
+        """Columns that are computed elsewhere. Until then they hold ones."""
+        return self._shared(Subterm(term, (), (), [f"{':'.join(term)}[{i}]" for i in range(count)]))
+
     def _numeric(self, term: Term) -> Subterm:
         factors, names = tuple(self.factors[code] for code in term), [""]
         for factor in factors:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..blocks import Roles
+from ..blocks import Indices, Roles
 from ..errors import FormulaError, NPIVError
 from .compiler import Compiler
 from .expressions import Call, Column, Constant, Kind, Node, Transform
@@ -23,11 +23,15 @@ from .splines import NaturalSpline, automatic_size
 
 @dataclass
 class Terms:
-    """A formula with its factors, which are learnt in place."""
+    """A formula with its factors, which are learnt in place.
+
+    `judges` are the instruments that were taken out of the formula, with each row's category.
+    """
 
     formula: Formula
     factors: dict[str, Factor]
     residuals: Formula | None = None
+    judges: dict[Term, Indices] = field(default_factory=dict)
 
     @classmethod
     def compile(cls, formula: Formula, residuals: Formula | None, compiler: Compiler) -> Terms:
@@ -207,6 +211,10 @@ def build(
         return [subterm for subterm in coded(own) if subterm not in controls]
 
     sides = [([p for p in ordered if p not in controls], beyond(formula.instruments))]
+    if terms.judges:
+        # The projections of x and y stand in for their dummies.
+        name = " + ".join(":".join(term) for term in terms.judges)
+        sides[0][1].append(matrix.reserve((name,), len(places(sides[0][0])) + 1))
     if terms.has_sieve(formula.endogenous, formula.instruments):
         sides.append(
             (beyond(terms.linear(formula.endogenous)), beyond(terms.linear(formula.instruments)))
@@ -221,7 +229,7 @@ def build(
     variables = {
         factor.node.code: matrix.add([(factor.code,)], False)[0] for factor in _plain(terms, data)
     }
-    matrix.close(sparse=not absorbed)
+    matrix.close(sparse=not (absorbed or terms.judges))
 
     layouts = [Roles(places(controls), places(x), places(z)) for x, z in sides]
     residual = None if terms.residuals is None else layouts.pop()

@@ -58,7 +58,7 @@ def companions(run: Estimation) -> Pending[Companions]:
         return named(own, estimates(fit, covariance, "diagonal"))
 
     beside = [regressions.ols(problem)]
-    if max(stage.x_basis.size, stage.z_basis.size) <= FEW:
+    if max(stage.x_basis.size, stage.z_basis.size) <= FEW and not run.equations.unlisted:
         beside.append(regressions.reduced_form(problem))
         names = problem.column_names(stage.x_basis.kept)
         beside += [regressions.first_stage(problem, name) for name in names]

@@ -76,7 +76,7 @@ def infer(run: Estimation, matrix: Array | None = None) -> Pending[Inference]:
         corrected = _corrected(found, left_out) if spare else None
         return Inference(found, Hull(found.wald(), others, relevance), corrected, assumed)
 
-    left_out = leave_out(equations, rank, fit.targets.means, covariance)
+    left_out = leave_out(equations, rank, fit.targets.means, covariance, run.problem.judges)
     return Pending.all([own, left_out, unseen]).then(finish)
 
 

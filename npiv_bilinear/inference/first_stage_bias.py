@@ -8,18 +8,21 @@ What remains of it, D, shows whether there is a first stage at all.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ..blocks import Array, Block, Indices
+from ..blocks import Array, Block, Grouping, Indices, Score, Source
 from ..covariance.hat import SATURATED, Hat, inflation, mixed_products, ratio
 from ..covariance.kinds import Covariance
 from ..covariance.statistics import Pending, Statistic, Totals
+from ..covariance.units import by_cluster
+from ..data.memory import KnownClusters
 from ..estimators.filters import Truncation
 from ..linalg.equations import Equations
+from ..linalg.judges import Judges
 from ..linalg.spaces import RightHandSide
 from ..tolerances import CANCELLED
 
@@ -48,7 +51,11 @@ class LeaveOut:
 
 
 def leave_out(
-    equations: Equations, rank: int, functionals: Array, covariance: Covariance
+    equations: Equations,
+    rank: int,
+    functionals: Array,
+    covariance: Covariance,
+    judges: Judges | None = None,
 ) -> Pending[LeaveOut]:
     """The leave-out version of the cutoff at `rank`, with its directions taken as given."""
     operator, count = equations.operator, functionals.shape[1]
@@ -64,7 +71,7 @@ def leave_out(
     scale = duals[0, moved] if rank == 1 else sizes[moved]
     h = operator.solve(equations.outcome, Truncation(rank).shares(operator.correlations))
     hat = Hat(equations.moments, operator.controls, operator.z_basis.functions, covariance.cells)
-    spare = operator.z_basis.size - rank
+    spare = equations.instrument_count - rank
 
     def finish(totals: Totals) -> LeaveOut:
         signed, squares = totals.combined(), totals.at_least_one_way()
@@ -82,7 +89,11 @@ def leave_out(
         found.relevance[moved] = usable * denominator / noise
         return found
 
-    return Pending.of(_OwnTerms(equations, equations.y - h, mix, hat)).then(finish)
+    terms = _OwnTerms(equations, equations.y - h, mix, hat, judges)
+    if judges and (ways := covariance.groupings("judges")):
+        each = [terms.over_clusters(covariance.rows, judges, way) for way in ways]
+        return Pending.ready(finish(Totals(np.array(each))))
+    return Pending.of(terms).then(finish)
 
 
 class _Units(NamedTuple):
@@ -109,12 +120,26 @@ class _Units(NamedTuple):
 
 @dataclass(frozen=True)
 class _OwnTerms(Statistic):
-    """`mix` gives each target's f from the kept instruments."""
+    """`mix` gives each target's f from the kept instruments.
+
+    With `judges`, a cluster's sums on the instruments that `hat` lacks come from `unlisted`.
+    """
 
     equations: Equations
     residual: Array
     mix: Array
     hat: Hat
+    judges: Judges | None
+    unlisted: Score | None = None
+
+    def over_clusters(self, rows: Source, judges: Judges, way: Grouping) -> Array:
+        """The total for judges, whose stand-ins hold for one way of clustering."""
+        vectors = judges.scaled(rows, self._directions[:, :-1])
+        vectors = np.insert(vectors, len(self.mix), judges.root, axis=1)
+        sums = judges.coordinates(way.codes, vectors, judges.scaled(rows, self.hat.directions))
+        shares = sums.T / np.bincount(way.codes)
+        terms = replace(self, unlisted=lambda block: shares[..., way.codes[block.rows]])
+        return by_cluster(rows, [terms], KnownClusters([way]))[0].combined()
 
     @cached_property
     def _directions(self) -> Array:
@@ -127,8 +152,9 @@ class _OwnTerms(Statistic):
 
     @cached_property
     def _ends(self) -> Indices:
-        (rank, count), width = self.mix.shape, self.hat.basis.shape[1]
-        instruments = self.hat.directions.shape[1]
+        rank, count = self.mix.shape
+        instruments = self.hat.directions.shape[1] + (2 * rank + 2 if self.unlisted else 0)
+        width = self.hat.controls.size + instruments
         return np.cumsum([4 * count, 3, width * (rank + 1), instruments * (rank + 1)])
 
     def _by_target(self, directions: Array) -> tuple[Array, Array, Array, Array]:
@@ -139,7 +165,8 @@ class _OwnTerms(Statistic):
     def of_rows(self, block: Block) -> Array:
         directions, masses = block.values(self._directions), self.hat.masses(block)
         f, v, e, p = self._by_target(directions)
-        leverage, kept = self.hat.on_directions(block), directions[: len(self.mix)]
+        judges, kept = self.judges, directions[: len(self.mix)]
+        leverage = judges.leverage[block.rows] if judges else self.hat.on_directions(block)
         x, weighted = f + v, f * masses
         own_x, own_v = x * (masses * leverage), v * (masses * leverage)
         own = own_x * x, own_x * e, own_v * x, own_v * e
@@ -160,6 +187,9 @@ class _OwnTerms(Statistic):
             basis[:, None] * np.vstack([directions[:rank], ones]),
             instruments[:, None] * directions[rank:-1],
         ]
+        if self.unlisted:
+            of_f, of_v = np.split(self.unlisted(block), 2, axis=1)
+            parts = [*parts[:3], of_f, parts[3], of_v]
         return np.vstack([part.reshape(-1, block.size) for part in parts])
 
     def of_units(self, sums: Array) -> Array:
@@ -191,7 +221,7 @@ class _OwnTerms(Statistic):
         """
         # An exactly identified fit has next to no bias, so only the spare instruments count. The
         # controls have taken their share of each own term already.
-        instruments = self.hat.directions.shape[1]
+        instruments = self.equations.instrument_count
         spare = (instruments - len(self.mix)) / max(instruments - 1, 1)
         scale = spare / (1 - np.minimum(units.controls, SATURATED))
         xx, xe, vx, ve = (term * scale for term in units[:4])

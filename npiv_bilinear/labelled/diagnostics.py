@@ -12,6 +12,7 @@ from ..covariance.statistics import Pending
 from ..diagnostics import classical, first_stage, rank, reach, solvability, strength
 from ..diagnostics.endogeneity import endogeneity
 from ..diagnostics.hypothesis import HypothesisTest
+from ..diagnostics.judges import JudgeStages
 from ..diagnostics.linearity import linearity_test
 from ..errors import OptionError, UnavailableError, suggestion
 from ..estimation import Estimation
@@ -31,8 +32,17 @@ def diagnose(run: Estimation) -> Pending[Diagnostics]:
         solvability.secondary_tests(equations, kept, run.problem.vectors, covariance),
     ]
     if equations.linear.x_basis.size <= _EAGER_FIRST_STAGES:
-        parts.append(strength.strength(equations, covariance))
+        parts.append(_strength(run, in_full=False))
     return Pending.all(parts).then(lambda found: Diagnostics(run, *found))
+
+
+def _strength(run: Estimation, in_full: bool) -> Pending[strength.Strength]:
+    """For judges, the Wald test waits until it is asked for, unless the verdict rests on it."""
+    equations, judges = run.equations, run.problem.judges
+    if judges is None:
+        return strength.strength(equations, run.covariance)
+    stages = JudgeStages(judges, in_full or equations.operator.x_basis.size > 1)
+    return strength.strength(equations, run.covariance, stages)
 
 
 class Diagnostics:
@@ -54,8 +64,9 @@ class Diagnostics:
 
     @cached_property
     def _strength(self) -> strength.Strength:
-        equations, covariance = self._run.equations, self._run.covariance
-        return self.eager_strength or covariance.run(strength.strength(equations, covariance))
+        if self.eager_strength and not self._run.problem.judges:
+            return self.eager_strength
+        return self._run.covariance.run(_strength(self._run, in_full=True))
 
     @cached_property
     def _reach(self) -> np.ndarray:

@@ -38,6 +38,7 @@ class Matrices:
 
 def matrices(problem: Problem) -> Matrices:
     index, equations = problem.sample("matrices").index, problem.equations
+    equations.require_columns("matrices")
     rows, operator, y = problem.rows(), equations.operator, equations.y
 
     def frame(columns: Indices) -> pd.DataFrame:

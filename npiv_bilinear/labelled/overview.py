@@ -62,13 +62,22 @@ def _terms(problem: Problem, subterms: Sequence[Subterm], kept: np.ndarray) -> l
     return list(found.values())
 
 
+def _instruments(problem: Problem) -> list[Term]:
+    subterms, kept = problem.design.instruments, problem.equations.operator.z_basis.kept
+    if not (unlisted := problem.equations.unlisted):
+        return _terms(problem, subterms, kept)
+    terms = _terms(problem, subterms[:-1], kept)
+    count = unlisted.count - sum(len(term.columns) for term in terms)
+    return [*terms, Term(unlisted.name, [f"{unlisted.name}[{i}]" for i in range(count)], (True,))]
+
+
 def _outcome_moments(problem: Problem) -> tuple[float, float]:
     equations = problem.equations
     if not equations.has_y:
         return math.nan, math.nan
     if problem.absorbed:
         # The moments are those of the columns net of the effects.
-        y, weights = problem.raw_outcome("absorb"), problem.sample("absorb").weights
+        y, weights = problem.raw_outcome("absorb"), problem.held_rows("absorb").total_weights
         mean = np.average(y, weights=weights)
         return float(mean), float(np.average((y - mean) ** 2, weights=weights))
     moments, constant = equations.moments, equations.moments.column(0)
@@ -81,7 +90,7 @@ def describe(problem: Problem) -> Description:
     return Description(
         _terms(problem, design.ordered, operator.controls.kept),
         _terms(problem, design.endogenous, operator.x_basis.kept),
-        _terms(problem, design.instruments, operator.z_basis.kept),
+        _instruments(problem),
         *_outcome_moments(problem),
     )
 
@@ -105,7 +114,8 @@ class OverviewResults(WeakInstrumentResults):
         """The set costs much and says little where instruments are many and strong."""
         equations = self.run.equations
         few = self._is_classical and equations.operator.z_basis.size <= FEW
-        return equations.has_one_regressor and (few or self.diagnostics.weak)
+        defined = equations.has_one_regressor and not equations.unlisted
+        return defined and (few or self.diagnostics.weak)
 
     @property
     def _r_squared(self) -> float:

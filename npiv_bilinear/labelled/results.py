@@ -347,6 +347,7 @@ class Results(ResultsWrapper):
         """
         problem, fit = self._problem, self.run.of_the_paper("nuisances")[1]
         problem.require_levels("nuisances")
+        problem.equations.require_columns("nuisances")
         if not isinstance(fit, SplitFit):
             return NuisanceFunctions(problem, fit.nuisances)
         repeats = [

@@ -53,7 +53,7 @@ class WeakInstrumentResults(Results):
         if not isinstance(value, numbers.Real) or not math.isfinite(value):
             raise OptionError(f"value must be a finite number, not {value!r}.")
         if isinstance(found := self._anderson_rubin(robust), str):
-            return HypothesisTest.undefined(self.run.equations.operator.z_basis.size, found)
+            return HypothesisTest.undefined(self.run.equations.instrument_count, found)
         return found.test(float(value))
 
     def anderson_rubin(self, alpha: float = 0.05, robust: bool | None = None) -> pd.DataFrame:

@@ -84,6 +84,27 @@ class Dummies:
                 found[rows] += a[rows] ** 2 * means.multiply(solved).sum(axis=1)[at]
         return found
 
+    def own_products(self, clusters: Indices, vectors: Array) -> Array:
+        """For each cluster, V'HV for its own rows V of `vectors`, and the hat matrix H."""
+        by_cluster = [_by_cluster(clusters, vector) for vector in vectors.T]
+        of_first = [sums @ self._first for sums in by_cluster]
+        found = np.array([[a.multiply(b).sum(axis=1) for a in of_first] for b in of_first]).T
+        of_rest, by_column = (
+            [(sums @ self._rest).tocsc() for sums in by_cluster],
+            self._shared.tocsc(),
+        )
+        for part, inverse in self._inverses:
+            shared, own = by_column[:, part].tocsr(), [sums[:, part].tocsr() for sums in of_rest]
+            linked = np.diff(shared.indptr) > 0
+            used = np.flatnonzero(np.bincount(clusters, linked[self._cells]))
+            for some in np.array_split(used, 1 + len(used) * len(inverse) // _WORKING):
+                left = [b[some] - a[some] @ shared for a, b in zip(of_first, own, strict=True)]
+                solved = (sums @ inverse for sums in left)
+                found[some] += np.array(
+                    [[a.multiply(b).sum(axis=1) for a in left] for b in solved]
+                ).T
+        return found
+
     def factors(self, rows: Indices) -> tuple[Array, Array]:
         """F and G, as narrow as these rows allow, such that their block of the hat is GF'."""
         cells, local = np.unique(self._cells[rows], return_inverse=True)
@@ -128,6 +149,11 @@ class Span:
     def leverage(self) -> Array:
         return self.dummies.leverage() + np.einsum("ij,ij->i", self.basis, self.basis)
 
+    def own_products(self, clusters: Indices, vectors: Array) -> Array:
+        return self.dummies.own_products(clusters, vectors) + on_basis(
+            clusters, vectors, self.basis
+        )
+
     def own_hat(self, rows: Indices, clusters: Indices) -> OwnHat:
         """For one of `batches`."""
         right, left = (np.hstack([part, self.basis[rows]]) for part in self.dummies.factors(rows))
@@ -154,6 +180,17 @@ class OwnHat:
         basis, upper = np.linalg.qr(self.right)
         values, vectors = np.linalg.eigh(basis.T @ self.left @ upper.T)
         return values, basis @ vectors
+
+
+def on_basis(clusters: Indices, vectors: Array, basis: Array) -> Array:
+    """`Dummies.own_products` for the projection on an orthonormal `basis`."""
+    sums = np.stack([_by_cluster(clusters, vector) @ basis for vector in vectors.T], axis=1)
+    return sums @ sums.transpose(0, 2, 1)
+
+
+def _by_cluster(clusters: Indices, vector: Array) -> sparse.csr_array:
+    """A row for each cluster, which holds its own entries of `vector`."""
+    return sparse.csr_array((vector, (clusters, np.arange(len(vector)))))
 
 
 def batches(clusters: Indices, rows: Indices) -> Iterator[Indices]:

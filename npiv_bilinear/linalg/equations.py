@@ -16,6 +16,14 @@ from .spaces import RightHandSide, Space, whiten
 
 
 @dataclass(frozen=True)
+class Unlisted:
+    """Instruments that have no columns of their own: their terms, and the rank of all."""
+
+    name: str
+    count: int
+
+
+@dataclass(frozen=True)
 class Equations:
     """T h = r, for the model and for its linear version.
 
@@ -32,6 +40,8 @@ class Equations:
         Further columns for a⊥ (`endogenous`) and for r⊥ (`instruments`).
     absorbed : int
         The rank of the fixed effects that were taken out beforehand.
+    unlisted : Unlisted or None
+        For judges, where Z holds only the projections of x and y on the instruments.
     """
 
     moments: Moments
@@ -42,6 +52,7 @@ class Equations:
     linear_roles: Roles
     residual_roles: Roles | None = None
     absorbed: int = 0
+    unlisted: Unlisted | None = None
 
     @classmethod
     def of(
@@ -66,6 +77,7 @@ class Equations:
 
     def on(self, moments: Moments) -> Equations:
         """The same model on other rows."""
+        self.require_columns("A fit to a part of the rows")
         outcome = self.outcome if self.has_y else RightHandSide(moments.outcome)
         moments = replace(moments, noise=self.moments.noise)
         roles = self.roles, self.linear_roles, self.residual_roles
@@ -78,6 +90,19 @@ class Equations:
     def through(self, operator: Operator) -> Equations:
         """The same outcome, with other regressors or instruments."""
         return replace(self, operator=operator, residual_roles=None)
+
+    @property
+    def instrument_count(self) -> int:
+        """The rank of the instruments, net of the controls."""
+        return self.unlisted.count if self.unlisted else self.operator.z_basis.size
+
+    def require_columns(self, purpose: str) -> None:
+        if self.unlisted:
+            raise UnavailableError(
+                f"{purpose} needs a column for each instrument, and {self.unlisted.name} has too "
+                "many levels to be given them. Up to 5,000 are built if you name a contrast, as "
+                "in C(judge, Treatment)."
+            )
 
     @property
     def has_sieve(self) -> bool:

@@ -126,7 +126,7 @@ def _ours(results: OverviewResults, alpha: float) -> Column:
         results.headline,
         description.instruments if results.instrumented else (),
         problem.absorbed,
-        wording.weights(results) if problem.weighted else "",
+        wording.weights(results),
         covariance.names if all(covariance.names) else (),
         variance.clusters,
     )

@@ -84,8 +84,8 @@ def _header(results: Results) -> Table:
         model.append(("Sieve controls:", _terms(sieves)))
     if names := ", ".join(problem.absorbed):
         model.append(("Absorbed:", f"{names} ({results.run.equations.absorbed:,} effects)"))
-    if problem.weighted:
-        sample.append(("Weights:", wording.weights(results)))
+    if weights := wording.weights(results):
+        sample.append(("Weights:", weights))
     if not results.instrumented:
         sample.append(("R²:", f"{results._r_squared:.3f}"))
     model += [*_method(results), ("Errors:", wording.covariance(results))]

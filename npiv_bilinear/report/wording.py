@@ -92,6 +92,11 @@ def _weak(results: Results) -> str:
             f"The strength of the instruments cannot be judged: {results.diagnostics.unjudged}. "
             "The estimate may be biased."
         )
+    if results.run.equations.unlisted:
+        return (
+            f"The first-stage F is {found:.2f}, below its critical value of {critical:.1f}, so "
+            "2SLS may be biased. Report estimator='ujive'."
+        )
     one = results.run.equations.has_one_regressor
     return (
         f"The first-stage F is {found:.2f}, below its critical value of {critical:.1f}, so the "
@@ -236,7 +241,12 @@ def method(results: Results) -> str:
 
 
 def weights(results: Results) -> str:
-    return results.run.problem.weights_name or "yes"
+    """Their names; "yes" for weights that have none, and empty if there are no weights."""
+    problem = results.run.problem
+    names = [problem.weights_name or "yes"] if problem.weighted else []
+    if (counts := problem.frequencies_name) is not None:
+        names.append(f"{counts} (frequencies)" if counts else "frequencies")
+    return " and ".join(names)
 
 
 def error_kind(results: Results) -> str:
@@ -388,7 +398,7 @@ def about_the_data(results: Results) -> Iterator[str]:
         subterm for subterm in subterms if not any(factor.sieves for factor in subterm.factors)
     )
     spaces = {"columns": equations.operator.regressors}
-    if results.instrumented:
+    if results.instrumented and not equations.unlisted:
         spaces["instruments"] = equations.operator.z_basis
     for what, space in spaces.items():
         if names := results.run.problem.column_names(np.intersect1d(space.dropped, plain)):

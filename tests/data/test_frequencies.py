@@ -1,5 +1,7 @@
 """Frequency weights give the results of the expanded data, whether copied or counted."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -41,11 +43,10 @@ def assert_as_expanded(rows, formula, built, fitted):
     assert_allclose(ours.df, right.df, rtol=1e-6)
     assert_allclose(ours.ols().bse, right.ols().bse, rtol=1e-6)
     assert str(ours.diagnostics.primary) == str(right.diagnostics.primary)
-    # The header names the weights, and all below it is the same.
-    assert (
-        str(ours.summary()).split("coef")[1].split()
-        == str(right.summary()).split("coef")[1].split()
-    )
+    texts = [str(res.summary()) for res in (ours, right)]
+    assert "count (frequencies)" in texts[0]
+    figures = [sorted(re.findall(r"\d[\d,.]*", text)) for text in texts]
+    assert figures[0] == figures[1]
 
 
 @pytest.mark.parametrize(
