@@ -27,7 +27,7 @@ from .first_stage import EXACT, TOO_FEW, FirstStage, wald_test
 from .hypothesis import UNLISTED, HypothesisTest
 from .slopes import Support
 
-_MOST_STEPS = 2000
+_MOST_STEPS = 1000
 
 
 @dataclass(frozen=True)

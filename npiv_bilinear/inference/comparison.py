@@ -10,7 +10,7 @@ import numpy as np
 from ..blocks import Array, Block, Indices
 from ..covariance.kinds import Covariance, Variance
 from ..covariance.statistics import Pending
-from ..errors import IdentificationError
+from ..errors import IdentificationError, NPIVError
 from ..estimation import Estimation
 from ..estimators.classical import LeastSquares, LinearTwoStage
 from ..estimators.completion import Completion
@@ -60,8 +60,9 @@ def compare(
             # Without the allowance for leverage, this row has the error of other packages.
             measure = influence_error if covariance.leveraged else textbook_error
             rows["liml"] = measure(Liml().fit(equations, targets), covariance, "diagonal")
-        if not (covariance.dependent or equations.absorbed):
-            with suppress(IdentificationError):
+        # With effects or clusters UJIVE takes a factorisation, which judges have already.
+        if run.problem.judges or not (covariance.dependent or equations.absorbed):
+            with suppress(NPIVError):
                 rows["ujive"] = row(Ujive.of(run.problem, covariance))
     if run.classical:
         rows[run.estimator.name] = Pending.ready(own)

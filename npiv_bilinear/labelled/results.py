@@ -247,8 +247,8 @@ class Results(ResultsWrapper):
         ``ols``, ``linear_2sls``, ``sieve_2sls`` (no filter, textbook error), ``plugin`` (h taken
         as known), ``doubly_robust`` and ``debiased``; for sieves ``linear_completion``; where
         instruments are left over ``bias_corrected``; and for linear regressors ``liml`` and
-        ``ujive``. UJIVE is absent under clusters, HAC and absorbed effects. This fit's own row
-        has the default interval, and the others have Wald's.
+        ``ujive``. Under clusters, HAC and absorbed effects only judges get UJIVE. This fit's own
+        row has the default interval, and the others have Wald's.
         """
         check_alpha(alpha)
         found = self.rivals()

@@ -92,16 +92,20 @@ def _weak(results: Results) -> str:
             f"The strength of the instruments cannot be judged: {results.diagnostics.unjudged}. "
             "The estimate may be biased."
         )
-    if results.run.equations.unlisted:
-        return (
-            f"The first-stage F is {found:.2f}, below its critical value of {critical:.1f}, so "
-            "2SLS may be biased. Report estimator='ujive'."
-        )
-    one = results.run.equations.has_one_regressor
-    return (
-        f"The first-stage F is {found:.2f}, below its critical value of {critical:.1f}, so the "
-        f"estimate may be biased. {'Report anderson_rubin().' if one else 'See summary().'}"
+    remedy = (
+        "Report anderson_rubin()." if results.run.equations.has_one_regressor else "See summary()."
     )
+    if results.run.equations.unlisted:
+        remedy = "Report conf_int()." if results.run.classical else "Try estimator='ujive'."
+    return (
+        f"The first-stage F is {found:.2f}, below its critical value of {critical:.1f}, so "
+        f"{_at_risk(results)} may be biased. {remedy}"
+    )
+
+
+def _at_risk(results: Results) -> str:
+    """The critical values are for 2SLS, whose bias the estimators for many instruments avoid."""
+    return "2SLS" if results.method in ("LIML", "Fuller", "UJIVE") else "the estimate"
 
 
 def _few_clusters(results: Results, least: int) -> str:
@@ -201,8 +205,8 @@ def _weak_in_summary(results: Results) -> str:
     if results.diagnostics.unjudged:
         return "The data cannot show that the instruments are strong."
     return (
-        f"The instruments are weak (F below {results.diagnostics.critical_f:.1f}), so the "
-        "estimate may be biased."
+        f"The instruments are weak (F below {results.diagnostics.critical_f:.1f}), so "
+        f"{_at_risk(results)} may be biased."
     )
 
 

@@ -68,7 +68,8 @@ def both(monkeypatch):
 def test_as_with_dummies(both, formula, built, fitted):
     sparse, dense = both(formula, built, fitted)
     assert_frame_equal(sparse.to_frame(), dense.to_frame(), rtol=1e-6)
-    assert_frame_equal(sparse.compare(), dense.compare(), rtol=1e-6)
+    rivals = dense.compare()
+    assert_frame_equal(sparse.compare().loc[rivals.index], rivals, rtol=1e-6)
     ours, right = (res.diagnostics.first_stage for res in (sparse, dense))
     critical = "effective_f_critical"
     assert_frame_equal(ours.drop(columns=critical), right.drop(columns=critical), rtol=1e-5)
