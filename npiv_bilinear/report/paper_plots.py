@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import OptionError, check_count, listing, suggestion
+from ..formula.labels import text_of
 from ..inference.binned import partial_regression
 from ..labelled.overview import OverviewResults as Results
 from . import intervals
@@ -25,6 +26,11 @@ def _plot_binned(regression: Results, instrument: str | None, bins: int, ax: Axe
     if instrument is not None and instrument not in known:
         raise OptionError(f"There is no instrument {instrument!r}. {suggestion(instrument, known)}")
     name = instrument or known[0]
+    if instrument is None and (term := description.instruments[0]).has_sieve:
+        raise OptionError(
+            f"The instrument {term.name} has no one slope to draw. Plot the linear model, or name "
+            "a column with instrument=."
+        )
     x, y, shares = partial_regression(regression.run, regression.place_of(name), bins)
     slope, error, ax = regression.params[name], regression.bse[name], axes_or_new(ax)
     ax.scatter(x, y, 30 * np.sqrt(shares * len(shares)), color=MAIN, zorder=3)
@@ -77,10 +83,11 @@ def plot_leave_one_out(
     """
     check_count("extremes", extremes, 0)
     target = results.params.index[results.place_of(target)]
-    every, own = results.leave_one_out(by=by)[target], results.to_frame(alpha).loc[target]
+    every, own = results.leave_one_out(by, target)[target], results.to_frame(alpha).loc[target]
     found, ax = every.dropna().sort_values(), axes_or_new(ax)
     values, order = found.to_numpy(), np.arange(1, len(found) + 1)
-    unit = " and ".join(str(name) for name in every.index.names if name is not None) or "unit"
+    unit = ":".join(str(name) for name in every.index.names if name is not None)
+    unit = unit or ("row" if len(every) == results.nobs else "group")
     size = 5 if len(found) <= 100 else 2
     ax.plot(order, values, "o", color=MAIN, markersize=size, rasterized=len(found) > 5000)
     ax.axhline(own["estimate"], color=SECOND, label="whole sample")
@@ -90,14 +97,14 @@ def plot_leave_one_out(
     label = f"its {percent(alpha)} interval, {interval(own['lower'], own['upper'])}"
     if lower == own["lower"] or upper == own["upper"]:
         low, high = min(low, lower), max(high, upper)
-    limits = low - 0.1 * (high - low or room), high + 0.1 * (high - low or room)
+    limits = low - 0.15 * (high - low or room), high + 0.15 * (high - low or room)
     ends = np.clip([own["lower"], own["upper"]], *limits)
     ax.axhspan(*ends, color=SECOND, alpha=0.1, linewidth=0, label=label)
     ax.set_ylim(*limits)
-    ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    ax.set_xticks([])
     _name_extremes(ax, list(found.index), values, extremes)
-    missing = f" ({len(every) - len(found):,} with no estimate)" if every.hasnans else ""
-    return label_axes(ax, f"{unit} left out, in order of the estimate{missing}", target)
+    missing = f", {len(every) - len(found):,} with no estimate" if every.hasnans else ""
+    return label_axes(ax, f"{unit} left out ({len(every):,}{missing}), sorted", target)
 
 
 def _name_extremes(ax: Axes, names: Sequence[Any], values: np.ndarray, count: int) -> None:
@@ -110,10 +117,10 @@ def _name_extremes(ax: Axes, names: Sequence[Any], values: np.ndarray, count: in
             height = side * max(side * values[place], side * height + gap)
             name = names[place]
             ax.annotate(
-                ", ".join(map(str, name)) if isinstance(name, tuple) else str(name),
+                ", ".join(map(text_of, name)) if isinstance(name, tuple) else text_of(name),
                 (place + 1, values[place]),
-                (0.5 + 0.33 * side, height),
-                textcoords=ax.get_yaxis_transform(),
+                (-20 * side, height),
+                textcoords=("offset points", "data"),
                 ha="right" if side > 0 else "left",
                 va="center",
                 fontsize="small",

@@ -25,6 +25,14 @@ _SHADE: dict[str, Any] = {"color": MAIN, "alpha": 0.2, "linewidth": 0}
 _CHANCE: dict[str, Any] = _SHADE | {"color": GREY}
 
 
+def _width(results: Results, target: str, alpha: float) -> float:
+    """That of the default interval, or of Wald's if that has no end. It sets an axis's scale."""
+    default, wald = (
+        np.ptp(results.conf_int(alpha, how).loc[target]) for how in ("default", "wald")
+    )
+    return default if np.isfinite(default) else wald
+
+
 def plot_compare(
     results: Results, target: str | None = None, *, alpha: float = 0.05, ax: Axes | None = None
 ) -> Axes:
@@ -45,8 +53,10 @@ def plot_compare(
     shown = table.loc[[own if own in group else group[0] for group in groups]]
     labels = ["\n= ".join(names[name] for name in group) for group in groups]
     colours = [MAIN if own in group else GREY for group in groups]
-    ax, width = axes_or_new(ax), table.loc[own, "upper"] - table.loc[own, "lower"]
-    intervals.forest(ax, labels, shown[_INTERVAL].to_numpy(), colours, width)
+    ax = axes_or_new(ax)
+    intervals.forest(
+        ax, labels, shown[_INTERVAL].to_numpy(), colours, _width(results, target, alpha)
+    )
     mark = " (partial)" if results.diagnostics.partial[target] else ""
     return label_axes(ax, f"{target}{mark}, with {percent(alpha)} intervals", "")
 
@@ -77,7 +87,7 @@ def plot_path(
         path[_INTERVAL].to_numpy(),
         results.to_frame(alpha).loc[[target], _INTERVAL].to_numpy(),
     )
-    limits = intervals.useful_range(np.vstack([table, own]), own[0, 2] - own[0, 1])
+    limits = intervals.useful_range(np.vstack([table, own]), _width(results, target, alpha))
     place, label = path.attrs["own"], f"{percent(alpha)} Wald interval"
     if path.index.name == "rank":
         ax.plot(path.index, path["estimate"], "o", color=MAIN, label=f"estimate, with {label}")

@@ -64,6 +64,19 @@ def test_a_binary_instrument_has_two_bins(data):
     assert_allclose(points[:, 1], data.groupby("a").y.mean() - data.y.mean())
 
 
+def test_a_sieve_of_instruments_has_no_slope_to_draw(data):
+    with pytest.raises(nb.OptionError, match="no one slope"):
+        fit(SIEVE, data).plot_first_stage()
+
+
+def test_leaving_out_is_sorted_and_names_the_extremes(data):
+    data["s"] += 10.0
+    refits = pd.Series({s: fit(LINEAR, data[data.s != s]).params["x"] for s in range(10, 14)})
+    ax = fit(LINEAR, data).plot_leave_one_out(by="s", extremes=1)
+    assert_allclose(ax.lines[0].get_ydata(), refits.sort_values())
+    assert [text.get_text() for text in ax.texts] == [str(refits.idxmin()), str(refits.idxmax())]
+
+
 def test_fits_have_their_default_intervals(data):
     fits = {
         "OLS": smf.ols("y ~ x", data).fit(),
