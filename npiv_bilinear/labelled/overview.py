@@ -9,9 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
+from ..blocks import Mask
 from ..formula.matrix import Subterm
 from ..inference.companions import FEW
+from ..inference.errors import Estimates
 from ..problem import Problem
+from ..tolerances import CANCELLED
 from .weak import WeakInstrumentResults
 
 
@@ -116,6 +119,18 @@ class OverviewResults(WeakInstrumentResults):
         few = self._is_classical and equations.operator.z_basis.size <= FEW
         defined = equations.has_one_regressor and not equations.unlisted
         return defined and (few or self.diagnostics.weak)
+
+    def _exact_zeros(self, outcome: str, columns: Sequence[str], found: Estimates) -> Mask:
+        """Which coefficients of a first stage are rounding, and their errors too.
+
+        That of z is so for x·a on a, z and z·a, if a is a dummy.
+        """
+        problem = self.run.problem
+        norms = np.linalg.norm(problem.equations.moments.root, axis=0)
+        sizes = dict(zip(problem.design.matrix.names, norms, strict=False))
+        own = np.array([sizes.get(name, np.nan) for name in columns])
+        largest = np.maximum(np.abs(found.values), found.errors)
+        return largest * own <= CANCELLED * sizes.get(outcome, np.nan)
 
     @property
     def _r_squared(self) -> float:

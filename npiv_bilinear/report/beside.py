@@ -91,20 +91,22 @@ def _regressions(results: Results) -> Iterator[list[str]]:
     operator = results.run.equations.operator
     if operator.z_basis.size > operator.x_basis.size and not results.run.covariance.textbook:
         own = results.estimates.errors[wording.featured(results)]
+        remarks = ["if the instruments agree"]
         for (name, cell), error, ours in zip(
             _rows(found.textbook), found.textbook.estimates.errors, own, strict=False
         ):
             if not math.isclose(error, ours, rel_tol=SAME_ERROR):
                 label = f"Textbook {results.method}" + ("" if alone else f", {name}")
-                yield [label, cell, "assumes that the instruments agree"]
+                yield [label, cell, remarks.pop() if remarks else ""]
     for name, cell in _rows(found.ols):
         yield ["OLS" if alone else f"OLS, {name}", cell, ""]
     stages = strength.columns if strength and found.first_stages else ()
     for (column, stage), own_strength in zip(found.first_stages.items(), stages, strict=False):
         start = "First stage, " if len(stages) == 1 else f"First stage, {column} on "
         remarks = [f"partial R² {own_strength.partial_r2:.3g}"]
-        for name, cell in _rows(stage):
-            yield [start + name, cell, remarks.pop() if remarks else ""]
+        zeros = results._exact_zeros(column, stage.names, stage.estimates)
+        for (name, cell), zero in zip(_rows(stage), zeros, strict=True):
+            yield [start + name, Numeric(0) if zero else cell, remarks.pop() if remarks else ""]
     for reduced in found.reduced_forms.values():
         yield from ([f"Reduced form, {name}", cell, ""] for name, cell in _rows(reduced))
 
@@ -138,7 +140,10 @@ def _tests(results: Results) -> Iterator[list[str]]:
         found, label = results.default_anderson_rubin, "Anderson-Rubin 95%"
         (column,) = results.diagnostics.endogenous_columns
         label += "" if results.headline == [column] else f", {column}"
-        yield [label, "undefined", found] if isinstance(found, str) else [label, union(found), ""]
+        if isinstance(found, str):
+            yield [label, "undefined", found]
+        else:
+            yield [label, union(found), "" if found else wording.NO_VALUE]
     test = results.diagnostics.primary
     if test.df and test.reason:
         yield ["Hansen's J", "undefined", test.reason]

@@ -112,6 +112,9 @@ def _ours(results: OverviewResults, alpha: float) -> Column:
     )
     table, variance = results.to_frame(alpha), results.estimates.variance
     table["wide"] = wording.much_wider(results, alpha) | np.isinf(table["upper"] - table["lower"])
+    if not results.instrumented:
+        zeros = results._exact_zeros(problem.outcome_name, problem.names, results.estimates)
+        table.loc[zeros, ["estimate", "se", "pvalue", "lower", "upper"]] = 0, 0, np.nan, 0, 0
     fields = ["estimate", "se", "pvalue", "lower", "upper", "wide", "partial"]
     kind = wording.error_kind(results)
     return Column(

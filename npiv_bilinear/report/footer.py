@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from ..errors import OptionError, suggestion
 from ..labelled.overview import Term
+from . import wording
 from .cells import Numeric, Phrase, counted, fixed, joined, union
 from .columns import Column, outcome_mean, r_squared
 
@@ -93,16 +94,24 @@ class Footer:
 
     def instruments(self) -> None:
         names = [[term.name for term in column.instruments] for column in self.columns]
-        if len({frozenset(own) for own in names if own}) == 1:
-            own = next(filter(None, names))
-            start = "The instrument is " if len(own) == 1 else "The instruments are "
-            self.notes.append(Phrase(start, self._names(own), "."))
-            return
-        for present, alike in _by_presence(names).items():
-            start = "Instrument: " if len(alike) == 1 else "Instruments: "
-            pairs = zip(present, names, strict=True)
+        groups = _by_presence(names)
+        for present, alike in groups.items():
+            pairs, one = zip(present, names, strict=True), len(alike) == 1
             cells = ["Yes" if there else "No" if own else "" for there, own in pairs]
-            self.rows.append([Phrase(start, self._names(alike, 3)), *cells])
+            if "No" in cells:
+                start = "Instrument: " if one else "Instruments: "
+                self.rows.append([Phrase(start, self._names(alike, 3)), *cells])
+                continue
+            start = "The instrument is " if one else "The instruments are "
+            start = start if len(groups) == 1 else "The instruments always include "
+            self.notes.append(Phrase(start, self._names(alike), "."))
+
+    def levels(self, shown: Sequence[str]) -> None:
+        found = [wording.levels(c.results) if c.is_ours else {} for c in self.columns]
+        for name in shown:
+            for levels in dict.fromkeys(own[name] for own in found if name in own):
+                places = [i for i, own in enumerate(found) if own.get(name) == levels]
+                self.notes.append(Phrase(self.label(name), f" is {levels}{self.where(places)}."))
 
     def method(self) -> None:
         if self._shared("Estimator", methods := [column.method for column in self.columns]):
@@ -119,7 +128,7 @@ class Footer:
         words: list[str] = []
         kinds = [column.errors for column in self.columns]
         if self._shared("Standard errors", list(map(_capitalised, kinds))):
-            words = [" are ", kinds[0]]
+            words = [" are ", re.sub(r"^HC\d$", r"robust (\g<0>)", kinds[0])]
         by = [self._names(column.cluster_names) for column in self.columns]
         if not words and any(by):
             self.rows.append(["Clustered by", *by])
@@ -202,6 +211,13 @@ STATISTICS = {
     ),
     "hansen_j": _Statistic(
         "Hansen's J, p-value", lambda c, _: _figure(c.results.diagnostics.primary.pvalue, 3)
+    ),
+    "underidentification": _Statistic(
+        "Underidentification, p-value",
+        lambda c, _: _figure(c.results.diagnostics.underidentification.pvalue, 3),
+    ),
+    "endogeneity": _Statistic(
+        "Endogeneity, p-value", lambda c, _: _figure(c.results.diagnostics.endogeneity.pvalue, 3)
     ),
     "anderson_rubin": _Statistic("Anderson-Rubin 95% set", _anderson_rubin),
     "rank": _Statistic("Rank kept", _rank),

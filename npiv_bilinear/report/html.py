@@ -88,7 +88,9 @@ def table(rows: Sequence[Row], count: int, align: str) -> str:
     return "\n".join([f'<table class="{_CLASSES[align]}">', *lines, "</table>"])
 
 
-def page(title: str, tables: Sequence[str], notes: Sequence[str]) -> str:
+def page(title: str, tables: Sequence[str], notes: Sequence[str], escape: bool = True) -> str:
+    # In a notebook, MathJax would read the text between two dollar signs as mathematics.
+    start = f'<div class="npiv{" tex2jax_ignore mathjax_ignore" if escape else ""}">'
     lines = [f"<div><b>{escaped(title)}</b></div>"] if title else []
     lines += [*tables, *(f"<p>{escaped(note)}</p>" for note in notes)]
-    return "\n".join([STYLE, '<div class="npiv">', *lines, "</div>"])
+    return "\n".join([STYLE, start, *lines, "</div>"])

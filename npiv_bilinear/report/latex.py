@@ -7,7 +7,7 @@ import textwrap
 import unicodedata
 from collections.abc import Sequence
 
-from .cells import Markup, Phrase, Row, pieces, written
+from .cells import Markup, Numeric, Phrase, Row, pieces, written
 
 _GREEK = {
     letter: "$\\" + (name.title() if letter.isupper() else name).replace("amda", "ambda") + "$"
@@ -21,12 +21,13 @@ _ESCAPES = str.maketrans(
     # After the \\ that ends a row, these would be read as its options.
     | {letter: f"{{{letter}}}" for letter in "[]*"}
     | {"\\": r"\textbackslash{}", "^": r"\textasciicircum{}", "~": r"\textasciitilde{}"}
+    | {'"': r'\texttt{"}', "`": r"\textasciigrave{}"}
     | {letter: f"${code}$" for letter, code in _SIGNS.items()}
     | _GREEK
 )
 # The widths, in em, of what stands around a number's digits.
 _EM = {"-": 0.78, "(": 0.39, "[": 0.28, ")": 0.39, "]": 0.28, "*": 0.43, "†": 0.4, "‡": 0.4}
-# Longer heads and labels than these, in letters, are broken into lines.
+# Longer cells and labels than these, in letters, are broken into lines.
 _HEAD, _LABEL = 11, 28
 # The table takes the first of these sizes at which it fits the line.
 _SMALLER = (r"\small", r"\footnotesize", r"\scriptsize")
@@ -57,7 +58,7 @@ def _at_the_point(cells: Sequence[str]) -> tuple[list[str], float]:
     """
     found = [pieces(cell) for cell in cells]
     if not any(found):
-        return [escaped(cell) for cell in cells], 0
+        return [_stacked(cell, _HEAD) for cell in cells], 0
     numbers = list(filter(None, found))
     whole, rest = (max(len(own[i]) for own in numbers) for i in (1, 2))
     left, right = (
@@ -76,31 +77,33 @@ def _at_the_point(cells: Sequence[str]) -> tuple[list[str], float]:
         ]
         return "".join(form % part for form, part in parts if part)
 
-    shown = [aligned(*own) if own else escaped(c) for c, own in zip(cells, found, strict=True)]
+    pairs = zip(cells, found, strict=True)
+    shown = [aligned(*own) if own else _stacked(cell, _HEAD) for cell, own in pairs]
     return shown, (whole + rest) / 2 - 0.6 + left + right
 
 
-def _stacked(cell: str, letters: int, side: str) -> str:
-    """Plain text that is too long, in several lines."""
-    if len(cell) <= letters or _has_markup(cell):
-        return escaped(cell)
-    lines = textwrap.wrap(cell, letters, break_long_words=False, break_on_hyphens=False)
-    if len(lines) == 1:
+def _kinds(cell: str) -> set[type]:
+    return set().union(*map(_kinds, cell.parts)) if isinstance(cell, Phrase) else {type(cell)}
+
+
+def _stacked(cell: str, letters: int, side: str = "c", place: str = "t") -> str:
+    """A cell that is too long, in several lines. Markup and numbers are never broken."""
+    lines = [cell]
+    if len(cell) > letters and not _kinds(cell) & {Markup, Numeric}:
+        lines = textwrap.wrap(cell, letters, break_long_words=False, break_on_hyphens=False)
+    elif len(cell) > letters and isinstance(cell, Phrase) and Markup not in _kinds(cell):
+        # A set in pieces has a line for each.
+        lines = [part for part in cell.parts if isinstance(part, Numeric)]
+    if len(lines) < 2:
         return escaped(cell)
     inside = r"\\".join(map(escaped, lines))
-    place = "t" if side == "l" else "b"
     return rf"\begin{{tabular}}[{place}]{{@{{}}{side}@{{}}}}{inside}\end{{tabular}}"
-
-
-def _has_markup(cell: str) -> bool:
-    parts = cell.parts if isinstance(cell, Phrase) else ()
-    return isinstance(cell, Markup) or any(map(_has_markup, parts))
 
 
 def _heads(row: Row, count: int) -> list[str]:
     cells, rules, start = [], "", 1
     for cell, size in row.spans(count):
-        head = _stacked(cell, _HEAD * size, "c")
+        head = _stacked(cell, _HEAD * size, place="b")
         cells.append(rf"\multicolumn{{{size}}}{{c}}{{{head}}}" if size > 1 else head)
         if row.kind == "span" and cell:
             rules += rf"\cmidrule(lr){{{start}-{start + size - 1}}}"
@@ -146,8 +149,8 @@ def fitted(table: str) -> str:
                 rf"\ifdim\wd0>\linewidth{size}\setlength{{\tabcolsep}}{{3pt}}{measure}\fi"
                 for size in _SMALLER
             ),
-            r"\ifdefined\resizebox\ifdim\wd0>\linewidth"
-            r"\sbox0{\resizebox{\linewidth}{!}{\npivtable}}\fi\fi",
+            r"\ifdim\wd0>\linewidth\ifdefined\resizebox"
+            rf"\sbox0{{\resizebox{{\linewidth}}{{!}}{{\npivtable}}}}\else\tiny{measure}\fi\fi",
             r"\xdef\npivwidth{\the\wd0}\usebox0\par\endgroup",
         ]
     )
@@ -161,12 +164,14 @@ def page(title: str, tables: Sequence[str], notes: Sequence[str], caption: str, 
         lines.append(rf"\caption{{{escaped(caption)}}}" + (rf"\label{{{label}}}" if label else ""))
         lines.append(r"\smallskip")
     if title:
-        lines.append(rf"\textbf{{{escaped(title)}}}\par\smallskip")
+        lines.append(rf"\textbf{{{escaped(title)}}}\par\nopagebreak\smallskip")
     lines.append("\n\\smallskip\n".join(map(fitted, tables)))
     if notes:
         # Under one table the notes are a paragraph as wide as it, if that is wide enough to read.
         width = r"\ifdim\npivwidth>0.6\linewidth\npivwidth\else0.6\linewidth\fi"
         width, gap = (width, "\n") if len(tables) == 1 else (r"\linewidth", "\\par\n")
         lines.append(rf"\smallskip\parbox{{{width}}}{{\footnotesize\raggedright")
-        lines.append(gap.join(map(escaped, notes)) + r"\par}")
+        # A star or a dagger stays on the line of what it means.
+        tied = re.sub(r"(\$\^\{[^{}]+\}\$) ", r"\1~", gap.join(map(escaped, notes)))
+        lines.append(tied + r"\par}")
     return "\n".join([*lines, r"\end{table}" if floats else r"\end{center}"])

@@ -69,8 +69,9 @@ def summary_table(
     controls : dict, optional
         Named groups of controls. Each becomes a row of Yes and No, in place of their estimates.
     statistics : list of str, optional
-        From "first_stage_f", "partial_r2", "kleibergen_paap", "hansen_j", "anderson_rubin",
-        "rank", "mean", "r2" and "nobs". By default the F, Hansen's J, the rank and the rows.
+        From "first_stage_f", "partial_r2", "kleibergen_paap", "hansen_j", "underidentification",
+        "endogeneity", "anderson_rubin", "rank", "mean", "r2" and "nobs". By default the F,
+        Hansen's J, the rank and the rows.
     rows : dict, optional
         Rows of your own, each with a cell for every column. True and False print as Yes and No.
     notes : list of str, optional
@@ -113,7 +114,9 @@ def summary_table(
     footer = Footer(columns, style.label)
     if not panels or len({column.method for column in columns}) > 1:
         footer.method()
-    footer.instruments()
+    if not {"first_stage", "reduced_form"} & set(listed(panels or ())):
+        footer.instruments()
+    footer.levels(shown)
     footer.controls(groups, shown)
     footer.weights()
     footer.errors()
@@ -245,7 +248,9 @@ class _Style:
             return ""
         if isinstance(value, numbers.Real):
             return fixed(float(value), 3 if self.digits is None else self.digits)
-        return Numeric(value) if NUMBER.fullmatch(str(value)) else self.own(value)
+        if not NUMBER.fullmatch(text := str(value)):
+            return self.own(text)
+        return Numeric(text) if "." in text else Phrase(Numeric(text))
 
     def decimals(self, found: Sequence[Estimate]) -> int:
         """Three, unless the least error then shows no significant digit, or more than four."""

@@ -42,16 +42,18 @@ def summarise(results: Results, alpha: float) -> Summary:
         ]
     beneath = _beneath(results, rivals, featured)
     hidden = _hidden(results, featured)
+    shown = _shown(results, hidden)
     notes = [
-        *wording.levels(results),
+        *(f"{name} is {levels}." for name, levels in wording.levels(results).items()),
         wording.not_shown(hidden),
-        *wording.widened(results, alpha),
+        *wording.widened(results, alpha, shown),
         wording.partial(results),
         wording.biased(results) if any("bias_corrected" in b for b in beneath.values()) else "",
         *evidence,
+        wording.copied(results),
         *wording.about_the_data(results),
     ]
-    tables = [_header(results), _estimates(results, alpha, beneath, hidden), *tables]
+    tables = [_header(results), _estimates(results, alpha, beneath, shown), *tables]
     return Summary(_title(results), tables, notes)
 
 
@@ -135,19 +137,23 @@ def _hidden(results: Results, featured: Sequence[int]) -> list[Term]:
     return [term for term in sets if optional.issuperset(term.columns)]
 
 
+def _shown(results: Results, hidden: Sequence[Term]) -> list[int]:
+    """The headline targets first, and the intercept last."""
+    targets = results.run.problem.targets
+    left_out = {column for term in hidden for column in term.columns}
+    return sorted(
+        (i for i, target in enumerate(targets) if target.name not in left_out),
+        key=lambda i: (not targets[i].headline, targets[i].name == "Intercept"),
+    )
+
+
 def _estimates(
     results: Results,
     alpha: float,
     beneath: Mapping[int, Mapping[str, Estimates]],
-    hidden: Sequence[Term],
+    shown: Sequence[int],
 ) -> Table:
-    """The headline targets first, and the intercept last."""
     targets, partial = results.run.problem.targets, results.diagnostics.partial.to_numpy()
-    left_out = {column for term in hidden for column in term.columns}
-    order = sorted(
-        (i for i, target in enumerate(targets) if target.name not in left_out),
-        key=lambda i: (not targets[i].headline, targets[i].name == "Intercept"),
-    )
     has_reach = results.instrumented and not results._is_classical
     reach = results.diagnostics.reach.to_numpy() if has_reach else ()
     letter = "t" if results.use_t else "z"
@@ -155,7 +161,7 @@ def _estimates(
     header += [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]", *(["reach"] if has_reach else [])]
     rows = [Row(header, "head")]
     own = _numbers(results.estimates, results.inference.intervals, alpha)
-    for i in order:
+    for i in shown:
         others = beneath.get(i, {})
         marks = {"[partial]": partial[i], "[biased]": "bias_corrected" in others}
         label = " ".join([targets[i].name, *(mark for mark, applies in marks.items() if applies)])

@@ -81,7 +81,7 @@ class Summary(summary.Summary):
     def as_html(self) -> str:
         """HTML with its own style, which can be saved as a page."""
         tables = [html.table(*table.layout) for table in self._own_tables()]
-        return html.page(self.title, tables, self._all_notes())
+        return html.page(self.title, tables, self._all_notes(), self._escape)
 
     def as_latex(self, caption: str = "", label: str = "") -> str:
         """LaTeX that needs ``booktabs``, in the largest type at which it fits the line.

@@ -19,7 +19,7 @@ from ..estimators.filters import Cutoff, Shrinkage
 from ..formula.matrix import places
 from ..labelled.overview import OverviewResults as Results
 from ..labelled.overview import Term
-from .cells import Phrase, interval, joined, union
+from .cells import Phrase, counted, interval, joined, union
 
 _LEVEL = 0.05
 # An interval this many times as wide as Wald's gets a sentence.
@@ -29,6 +29,7 @@ MOST_TARGETS = 3
 # With fewer clusters than these, the summary has a note, and the fit warns.
 _FEW_CLUSTERS, _VERY_FEW_CLUSTERS = 30, 5
 _DISAGREEMENT = "they move people with different effects, or one is invalid"
+NO_VALUE = "no one value fits all the instruments"
 
 
 def featured(results: Results) -> list[int]:
@@ -61,13 +62,8 @@ def cautions(results: Results) -> Iterator[tuple[str, type[NPIVWarning]]]:
         )
     if results.diagnostics.weak:
         yield _weak(results), WeakInstrumentWarning
-    if copied := results.diagnostics.copied_columns:
-        yield (
-            f"The instruments predict {joined(copied)} exactly, so 2SLS treats it as exogenous, "
-            "as OLS does. That is right under full compliance. Otherwise, look for an instrument "
-            "that copies the regressor.",
-            NPIVWarning,
-        )
+    if text := copied(results):
+        yield text, NPIVWarning
     pairs = zip(results.run.problem.targets, results.estimates.errors, strict=True)
     if decided := [target.name for target, error in pairs if target.headline and error == np.inf]:
         yield _no_error(decided), CovarianceWarning
@@ -83,6 +79,16 @@ def cautions(results: Results) -> Iterator[tuple[str, type[NPIVWarning]]]:
             "with few clusters, so its error is NaN. Cluster one way.",
             CovarianceWarning,
         )
+
+
+def copied(results: Results) -> str:
+    if not (results.instrumented and (names := results.diagnostics.copied_columns)):
+        return ""
+    return (
+        f"The instruments predict {joined(names)} exactly, so 2SLS treats it as exogenous, as OLS "
+        "does. That is right under full compliance. Otherwise, look for an instrument that copies "
+        "the regressor."
+    )
 
 
 def _weak(results: Results) -> str:
@@ -132,7 +138,7 @@ def _under_misspecification(results: Results) -> str:
         return "Different estimators then estimate different things."
     if run.covariance.textbook or run.debiased.solvable in ("primary", "both"):
         return "The errors above assume that one does."
-    return "The errors allow for that."
+    return "The estimate is then a compromise, for which its error is still valid."
 
 
 def primary(results: Results) -> str:
@@ -215,7 +221,8 @@ def weak(results: Results) -> str:
     if not results.diagnostics.weak:
         return ""
     text = _weak_in_summary(results)
-    if results._shows_anderson_rubin and not isinstance(results.default_anderson_rubin, str):
+    found = results.default_anderson_rubin if results._shows_anderson_rubin else ""
+    if found and not isinstance(found, str):
         text += " The Anderson-Rubin set allows for that, but assumes valid instruments."
     return text
 
@@ -223,6 +230,8 @@ def weak(results: Results) -> str:
 def _anderson_rubin(name: str, found: Intervals | str) -> str:
     if isinstance(found, str):
         return f"The Anderson-Rubin set is undefined: {found}."
+    if not found:
+        return f"The 95% Anderson-Rubin set for {name} is empty: {NO_VALUE}."
     return Phrase(
         f"The 95% Anderson-Rubin set for {name} is ",
         union(found),
@@ -278,11 +287,9 @@ def covariance(results: Results) -> str:
     return ", ".join(filter(None, [kind, error_kind(results)]))
 
 
-def levels(results: Results) -> Iterator[str]:
-    """Which level of each default effect is the base."""
-    for target in results.run.problem.targets:
-        if target.note:
-            yield f"{target.name} is {target.note}."
+def levels(results: Results) -> dict[str, str]:
+    """The two levels that each default effect compares."""
+    return {target.name: target.note for target in results.run.problem.targets if target.note}
 
 
 def not_shown(hidden: Sequence[Term]) -> str:
@@ -300,28 +307,25 @@ def much_wider(results: Results, alpha: float) -> np.ndarray:
     return upper - lower > _MUCH_WIDER * (high - low)
 
 
-def widened(results: Results, alpha: float) -> Iterator[str]:
-    """Why an interval is unbounded, or much wider than Wald's."""
+def widened(results: Results, alpha: float, shown: Sequence[int]) -> Iterator[str]:
+    """Why an interval among those `shown` is unbounded, or much wider than Wald's."""
     intervals, names = results.inference.intervals, results.run.problem.names
     is_wide = much_wider(results, alpha)
-    if wide := [i for i in featured(results) if is_wide[i]]:
+    if is_wide.any():
         causes, (low, high) = intervals.causes(alpha), intervals.wald.bounds(alpha)
-        for i in wide[:MOST_TARGETS]:
-            start = (
-                f"The interval of {names[i]} allows for {causes[i]}; Wald's, which does not, is "
+        wide = list(filter(is_wide.__getitem__, dict.fromkeys([*featured(results), *shown])))
+        for cause in dict.fromkeys(causes[i] for i in wide):
+            first, *rest = (i for i in wide if causes[i] == cause)
+            others = joined((names[i] for i in rest), last=" and ")
+            yield Phrase(
+                f"The interval of {names[first]} allows for {cause}; Wald's, which does not, is ",
+                interval(low[first], high[first]),
+                f". The same widens {others}." if rest else ".",
             )
-            yield Phrase(start, interval(low[i], high[i]), ".")
-    if len(wide) > MOST_TARGETS or (is_wide.any() and not wide):
-        rest = [name for i, name in enumerate(names) if is_wide[i] and i not in wide[:MOST_TARGETS]]
-        every = joined(dict.fromkeys(np.array(intervals.causes(alpha))[is_wide]), last=" and ")
-        yield (
-            f"For {joined(rest)}, the interval allows for {every}; conf_int(method='wald') does "
-            "not."
-        )
     if results.inference.bend_is_assumed:
         yield (
-            "The instruments can show no bend, so the interval rests on the assumption that h "
-            "bends about as much as the regression does."
+            "The instruments can show no bend, so the interval rests on the assumption that the "
+            "curve bends, if at all, as the OLS curve does and at most a few times as much."
         )
     if decided := [n for n, e in zip(names, results.estimates.errors, strict=True) if e == np.inf]:
         yield _no_error(decided)
@@ -340,14 +344,14 @@ def partial(results: Results) -> str:
         return ""
     parts = ["[partial] The estimate counts what the instruments do not reach as zero."]
     if run.completed:
-        parts = ["[partial] The instruments reach only part of it; the rest is assumed linear."]
+        parts = ["[partial] What the instruments do not reach is taken from linear IV."]
     elif run.equations.has_sieve and run.equations.has_y:
         parts.append("The linear completion takes that part from linear IV instead.")
     if run.tuning.cut_in_noise:
         parts.append(
             "The last direction kept is no stronger than noise, so the reach is uncertain."
         )
-    for target in marked[:MOST_TARGETS]:
+    for target in () if run.completed else marked[:MOST_TARGETS]:
         if (total := total_weight(run, target)) is not None:
             name = run.problem.names[target]
             parts.append(f"{name} would be {total:.2f} if the true slope were 1 (total weight).")
@@ -359,8 +363,8 @@ def biased(results: Results) -> str:
         "[biased] With this many instruments, the second-order bias exceeds half a standard "
         "error. The row beneath has it removed."
     )
-    if results.run.equations.linear_regressors:
-        text += " compare() adds the estimators for many instruments."
+    if results._is_classical:
+        text += " See also fit(estimator='ujive') and 'liml'."
     return text
 
 
@@ -385,13 +389,13 @@ def coincidences(results: Results) -> str:
 
 def _dropped_rows(results: Results) -> str:
     causes = {
-        "missing": "with missing values",
-        "weightless": "with zero weight",
-        "singleton": "alone in an absorbed cell",
+        "missing": ("row", "with missing values"),
+        "weightless": ("row", "with zero weight"),
+        "singleton": ("singleton", "(alone in an absorbed cell)"),
     }
     dropped = results.run.problem.dropped_rows
-    parts = [f"{count:,} {causes[why]}" for why, count in dropped.items() if count]
-    return f"Of the rows, the fit dropped {joined(parts, last=' and ')}." if parts else ""
+    parts = [f"{counted(n, causes[why][0])} {causes[why][1]}" for why, n in dropped.items() if n]
+    return f"The fit dropped {joined(parts, last=' and ')}." if parts else ""
 
 
 def about_the_data(results: Results) -> Iterator[str]:

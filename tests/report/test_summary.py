@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -57,7 +58,7 @@ def test_more_instruments_add_hansens_j_and_the_textbook_error():
     assert_allclose(beside["Textbook 2SLS"][1], textbook.bse.iloc[0], atol=5e-5)
     assert_allclose(beside["Hansen's J"][0], res.diagnostics.primary.statistic, atol=5e-3)
     assert "Hansen's J rejects" in words(res.summary())
-    assert "errors allow for that" in words(res.summary())
+    assert "its error is still valid" in words(res.summary())
     assert "errors above assume" in words(textbook.summary())
     assert "Textbook 2SLS" not in words(textbook.summary())
 
@@ -70,7 +71,7 @@ def test_the_mean_and_r_squared_count_the_absorbed_effects(data):
     text = words(res.ols().summary())
     assert f"OLS: y (mean {np.average(kept.y, weights=kept.weight):.4g})" in text
     assert f"R²: {right.rsquared:.3f}" in text
-    assert f"dropped {len(data) - len(kept)} alone in an absorbed cell" in text
+    assert f"dropped {len(data) - len(kept)} singletons" in text
 
 
 def test_a_partial_row_has_its_default_interval_and_its_completion_beneath():
@@ -116,6 +117,30 @@ def test_a_default_effect_names_its_levels(data):
     data["arm"] = np.where(data.a, "treated", "control")
     res = fit("y ~ arm + [spline(x, df=3):arm ~ spline(z, df=4):arm]", data)
     assert "effect(arm) is treated against control." in words(res.summary())
+    assert "effect(arm) is treated against control." in nb.summary_table(res).notes
+
+
+def test_only_an_iv_fit_is_said_to_copy_its_regressor(data):
+    res = fit("y ~ w + [x ~ twin]", data.assign(twin=2 * data.x))
+    assert "predict x exactly" in words(res.summary())
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert "exactly" not in words(res.ols().summary())
+
+
+def test_an_empty_anderson_rubin_set_is_explained(data):
+    res = fit("y ~ w + [x ~ z + q]", data)
+    assert res.anderson_rubin().empty
+    assert "95% empty no one value fits all the instruments" in words(res.summary())
+
+
+def test_rounding_in_a_first_stage_prints_as_zero(data):
+    """Where a is 0, so is x·a, whatever z is. Small units alone make nothing zero."""
+    res = fit("y ~ a + [x + x:a ~ z + z:a]", data.assign(z=1e12 * data.z))
+    rows = {label: cell for label, cell, _ in res.summary().tables[2].data}
+    assert rows["First stage, x:a on z"] == "0" and "e-13" in rows["First stage, x on z"]
+    table = nb.summary_table(res, panels="first_stage", stars=True).tables[0].data
+    assert table[table.index(["Panel B. First stage: x:a"]) + 1] == ["z", "0.000"]
 
 
 def test_what_has_no_bound_prints_as_such(data):

@@ -57,6 +57,7 @@ def test_what_differs_gets_a_row(fits):
     assert rows["Clustered by"] == ["", "", "firm"] and rows["Clusters"] == ["", "", "60"]
     assert rows["Hansen's J, p-value"] == ["", f"{fits[1].diagnostics.primary.pvalue:.3f}", ""]
     assert "2SLS estimates" in notes(table) and "1 further control" in notes(table)
+    assert "always include z" in notes(table) and "Instrument: z" not in rows
     assert not {"Estimator", "w", "Rank kept"} & set(rows)
 
 
@@ -98,6 +99,18 @@ def test_statsmodels_results_are_columns(data, fits):
     assert rows["s effects"] == rows["Weights"] == ["Yes", "No", "No"]
     assert rows["R²"] == [f"{theirs.rsquared:.3f}", "", f"{arrays.rsquared:.3f}"]
     assert rows["Mean of outcome"][1:] == [f"{data.y.mean():.3f}"] * 2
+
+
+def test_the_statistics_are_the_diagnostics(fits):
+    found = fits[1].diagnostics
+    rows = {
+        "kleibergen_paap": f"{found.kleibergen_paap.statistic:.1f}",
+        "endogeneity": f"{found.endogeneity.pvalue:.3f}",
+        "underidentification": f"{found.underidentification.pvalue:.3f}",
+        "partial_r2": f"{found.first_stage.partial_r2.iloc[0]:.3f}",
+    }
+    table = nb.summary_table(fits[1], statistics=list(rows), labels={name: name for name in rows})
+    assert {name: by_label(table)[name][0] for name in rows} == rows
 
 
 def test_stars_follow_the_default_interval_and_weakness_is_flagged(data):
@@ -168,6 +181,8 @@ def test_names_stay_text(awkward):
 def test_six_columns_compile_and_fit_the_page(fits, awkward, tmp_path):
     six = nb.summary_table(fits * 2, panels=PANELS, stars=True)
     parts = [six.as_latex("Six & more", "tab:six"), awkward.summary().as_latex()]
+    weak = fit("y ~ w + [x ~ s]", draw())
+    parts.append(nb.summary_table([*fits, *[weak] * 3], statistics="anderson_rubin").as_latex())
     parts += [nb.summary_table(awkward).as_latex(), fit(SIEVE, draw()).summary().as_latex()]
     start = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
     (tmp_path / "paper.tex").write_text("\n".join([start, *parts, r"\end{document}"]), "utf-8")
