@@ -54,11 +54,11 @@ def _is_numpy(values: Any, kinds: str) -> bool:
 
 def _whole_numbers(values: Any, dtype: type) -> Any:
     missing = np.asarray(pd.isna(values))
-    present = values[~missing]
+    present = np.asarray(values[~missing])
     if len(present) and not -(2**63) <= int(present.min()) <= int(present.max()) < 2**63:
         return np.asarray(values.astype(object))  # Ids, surely: as floats, neighbours would merge.
     whole: Any = np.zeros(len(values), dtype=dtype)
-    whole[~missing] = np.asarray(present, dtype=dtype)
+    whole[~missing] = present
     nullable = pd.arrays.BooleanArray if dtype is np.bool_ else pd.arrays.IntegerArray
     return nullable(whole, missing) if missing.any() else whole
 

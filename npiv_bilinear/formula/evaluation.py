@@ -134,7 +134,8 @@ def _prepared(node: Call, arguments: Sequence[Value]) -> list[Value]:
         found = [value if value.by_row else _as_stored(value, node) for value in found]
     if rule.reads is not Reads.OWN_ROW or rule.gaps is Gaps.PASSED_ON:
         return found
-    if rule.gaps is Gaps.OWN and isinstance(node.function, np.ufunc):
+    is_ufunc = isinstance(node.function, np.ufunc)
+    if rule.gaps is Gaps.OWN and (is_ufunc or node.function is np.nan_to_num):
         # np.isnan and np.fmax know NaN, and not pandas' NA.
         found = [
             replace(v, values=v.floats()) if v.kind in "bi" and v.missing.any() else v
@@ -144,7 +145,7 @@ def _prepared(node: Call, arguments: Sequence[Value]) -> list[Value]:
         condition = found[rule.branches[0]]
         found[rule.branches[0]] = replace(condition, values=truth(condition))
     needs_numbers = rule.gaps is Gaps.ARITHMETIC and (
-        isinstance(node.function, np.ufunc) or any(value.kind in "bif" for value in found)
+        is_ufunc or any(value.kind in "bif" for value in found)
     )
     for i, (child, value) in enumerate(zip(node.arguments, found, strict=True)):
         if not value.by_row and not isinstance(value.values, type) and np.ndim(value.values):

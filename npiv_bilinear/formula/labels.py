@@ -51,7 +51,8 @@ class Labels:
             codes, found = (values.codes, values.categories) if declared else pd.factorize(values)
         except (TypeError, NotImplementedError):
             raise DataError(f"{name!r} holds lists or the like. Give one value a row.") from None
-        levels = pd.Index(found, tupleize_cols=False)
+        is_arrow = isinstance(found.dtype, pd.ArrowDtype)  # Its dates would match no others.
+        levels = pd.Index(found.tolist() if is_arrow else found, tupleize_cols=False)
         if not (tidy := tidied(levels)).equals(levels):
             merged, levels = pd.factorize(tidy)
             codes = np.append(merged, -1)[codes]

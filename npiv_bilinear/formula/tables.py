@@ -200,6 +200,10 @@ def _from_polars(column: Any) -> pd.Series:
 
 
 def _from_arrow(column: Any, from_pandas: bool = False) -> pd.Series:
+    import pyarrow as pa
+
+    if pa.types.is_dictionary(kind := column.type):  # Older versions refuse polars' unsigned codes.
+        column = column.cast(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
     series = column.to_pandas(integer_object_nulls=True, date_as_object=False)
     if isinstance(series.dtype, pd.CategoricalDtype) and not (from_pandas or series.cat.ordered):
         # Arrow lists the categories as the rows happen to bring them.
