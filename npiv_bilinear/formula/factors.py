@@ -18,6 +18,8 @@ from .labels import Labels, check_meant, tidied
 from .limits import check_columns
 from .rows import Rows, check_values
 
+_NO_LEVELS = pd.Index([])
+
 
 @dataclass(eq=False)
 class Factor:
@@ -29,8 +31,8 @@ class Factor:
         Whether it is written ``C(...)``; `options` are then the other arguments of that call.
     numeric : bool
         Whether its role needs numbers: booleans then count as 0 and 1, and text is refused.
-    levels : pandas.Index or None
-        Its categories, if it has any.
+    categories : pandas.Index
+        Its levels, if it is categorical.
     width : int
         Its number of columns, if it is numeric.
     """
@@ -40,7 +42,7 @@ class Factor:
     forced: bool = False
     options: dict[str, Node] = field(default_factory=dict)
     numeric: bool = False
-    levels: pd.Index | None = None
+    categories: pd.Index = field(default_factory=lambda: _NO_LEVELS)
     contrast: Any = None
     width: int = 0
 
@@ -50,11 +52,7 @@ class Factor:
 
     @property
     def is_categorical(self) -> bool:
-        return self.levels is not None
-
-    @property
-    def categories(self) -> pd.Index:
-        return pd.Index([]) if self.levels is None else self.levels
+        return len(self.categories) > 0
 
     @property
     def transforms(self) -> list[Transform]:
@@ -118,19 +116,23 @@ class Factor:
             self.code, len(present), "Merge categories, or for fixed effects use absorb=."
         )
         options = {name: data.setting(node) for name, node in self.options.items()}
-        self.contrast, given = options.get("contrast"), options.get("levels")
+        self.contrast = options.get("contrast")
+        self.categories = self._ordered(present, options.get("levels"), data)
+        codes = self._looked_up(data).astype(np.min_scalar_type(len(self.categories)))
+        data.codes[self.node, self.code] = codes
+
+    def _ordered(self, present: pd.Index, given: Any, data: Rows) -> pd.Index:
         values = data.variable(self.node)
         if given is None and isinstance(values, Labels) and values.declared:
             given = [*values.levels, *present.difference(values.levels)]
         if given is None:
-            self.levels = in_order(present)
-            return
+            return in_order(present)
         given = tidied(pd.Index(list(given), tupleize_cols=False)).dropna()
         if len(unknown := present[positions(given, present) < 0]):
             raise DataError(f"{self.code} leaves {listing(unknown)} out of its levels. Add them.")
         # A contrast matrix has a row for every level that the user listed.
         by_matrix = hasattr(self.contrast, "matrix") or isinstance(self.contrast, list | np.ndarray)
-        self.levels = given if by_matrix else given[positions(present, given) >= 0]
+        return given if by_matrix else given[positions(present, given) >= 0]
 
     def numbers(self, data: Rows) -> Array:
         """The columns of a numeric factor, one in each row of the array."""
@@ -142,6 +144,10 @@ class Factor:
 
     def codes(self, data: Rows) -> Indices:
         """Each row's position among the levels."""
+        known = data.codes.get((self.node, self.code))
+        return self._looked_up(data) if known is None else known.astype(np.intp)
+
+    def _looked_up(self, data: Rows) -> Indices:
         with evaluating(self.code):
             values = data.variable(self.node)
         if isinstance(values, Labels):

@@ -44,6 +44,8 @@ class Rows:
         The values of the columns and of the stored nodes, from which all others follow.
     variables : dict
         The finished values of nodes, as far as they have been asked for.
+    codes : dict
+        For each categorical factor of the sample, by its node and its code, each row's level.
     masks : dict
         The subgroup of each target that has one, by the target's name.
     positions : slice or ndarray
@@ -53,6 +55,7 @@ class Rows:
     index: pd.Index
     inputs: Mapping[Node, Value] = field(default_factory=dict)
     variables: dict[Node, Values] = field(default_factory=dict)
+    codes: dict[tuple[Node, str], Indices] = field(default_factory=dict)
     masks: dict[str, Mask] = field(default_factory=dict)
     positions: slice | Indices = field(default_factory=lambda: slice(None))
 
@@ -99,6 +102,7 @@ class Rows:
             self.index[rows],
             _Taken(self.inputs, rows),
             {node: values[rows] for node, values in self.variables.items()},
+            {factor: codes[rows] for factor, codes in self.codes.items()},
             {name: mask[rows] for name, mask in self.masks.items()},
             rows,
         )
@@ -115,7 +119,8 @@ class Rows:
         new = {node: Value.of_column(values, node.code) for node, values in changes.items()}
         inputs = ChainMap(new, kept)  # type: ignore[arg-type]
         variables = {node: v for node, v in self.variables.items() if not node.depends_on(changes)}
-        return replace(self, inputs=inputs, variables=variables)
+        codes = {key: own for key, own in self.codes.items() if not key[0].depends_on(changes)}
+        return replace(self, inputs=inputs, variables=variables, codes=codes)
 
 
 def fitted_value(column: Column, values: Any) -> Value:

@@ -49,7 +49,8 @@ def shape_of(node: Node) -> Shape:
     if isinstance(node, Call):
         return node.rule.shape
     if isinstance(node, Transform) and isinstance(node.state, Piecewise):
-        return {-1: Shape.STEP, 0: Shape.KINKED}.get(max(node.state.smoothness, -1), Shape.SMOOTH)
+        orders = node.state.smoothness
+        return Shape.SMOOTH if orders > 0 else Shape.KINKED if orders == 0 else Shape.STEP
     is_users = isinstance(node, Transform) and not node.is_sieve and not node.is_scaling
     return Shape.UNKNOWN if is_users else Shape.SMOOTH
 
@@ -89,6 +90,8 @@ class Slopes:
         At a kink it is the mean of the two sides, but at an end of the range only the inner one.
         """
         x, node = data.numbers(self.variable), factor.node
+        if node is self.variable:
+            return np.ones((1, data.count))
         with evaluating(factor.code):
             if all(shape_of(part) is Shape.SMOOTH for part in self.path(node)):
                 return self.through(node, self.at(data, x))

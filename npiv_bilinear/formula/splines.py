@@ -123,7 +123,7 @@ def _knots(ordered: Array, levels: Array) -> Array:
 class Piecewise(Basis):
     """Piecewise polynomials that continue linearly beyond the outer knots."""
 
-    smoothness = 2
+    smoothness = 2  # The number of continuous derivatives; negative if the pieces do not meet.
 
     def _tabulate(self, curve: Any, breaks: Array, degree: int, first: int) -> None:
         """Store each piece's Taylor coefficients, with a straight piece at either end."""
