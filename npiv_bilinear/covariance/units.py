@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -109,7 +109,14 @@ def _cluster_sums(
                 codes = grouping.codes[block.rows]
                 for entry in np.ndindex(values.shape[:-1]):
                     np.add.at(way.sums[place][entry], codes, values[entry])
+            del values  # Or two blocks of them are held at once.
     return found
+
+
+def _short_blocks(part: Part, rows: Indices, size: int) -> Iterator[Block]:
+    """Blocks of at most `size` rows, for statistics with many entries on each."""
+    for start in range(0, len(rows), size):
+        yield from part.blocks(rows[start : start + size])
 
 
 def _in_batches(
@@ -123,7 +130,7 @@ def _in_batches(
     totals: list[Array] = [np.zeros(())] * len(statistics)
     for first, rows in zip(firsts, batches, strict=True):
         batch = Grouping(codes, grouping.ids[first : first + size])
-        (sums,) = _cluster_sums(part.blocks(rows), statistics, [batch])
+        (sums,) = _cluster_sums(_short_blocks(part, rows, size), statistics, [batch])
         totals = [a + b for a, b in zip(totals, sums.totals(statistics), strict=True)]
     return totals
 
@@ -138,10 +145,10 @@ def _in_memory(
         entries = sum(statistic.values(row).size for statistic in statistics)
     fits = [len(grouping.ids) * entries <= _MOST_SUMS for grouping in groupings]
     small = [grouping for grouping, fit in zip(groupings, fits, strict=True) if fit]
-    found = iter(
-        [way.totals(statistics) for way in _cluster_sums(part.blocks(), statistics, small)]
-    )
-    size = max(_BATCH_SUMS // entries, 1)
+    size, blocks = max(_BATCH_SUMS // entries, 1), part.blocks()
+    if size < _CHUNK:
+        blocks = _short_blocks(part, np.arange(len(groupings[0].codes)), size)
+    found = iter([way.totals(statistics) for way in _cluster_sums(blocks, statistics, small)])
     return [
         next(found) if fit else _in_batches(part, statistics, grouping, size)
         for grouping, fit in zip(groupings, fits, strict=True)

@@ -252,3 +252,15 @@ def test_an_age_in_single_precision_beside_its_square_and_both_effects(data, abs
 def test_binary_ids_stay_apart(data):
     binary = data.assign(firm=[int(firm).to_bytes(16) for firm in data.firm])
     assert_same(fit(LINEAR, binary, absorb="firm"), fit(LINEAR, data, absorb="firm"))
+
+
+def test_two_way_clusters_hold_no_array_of_rows_by_targets():
+    rows, levels = 30_000, 100
+    data = draw(rows).assign(f=np.arange(rows) % levels, unit=np.arange(rows) // 7)
+    built = nb.NPIV.from_formula("y ~ C(f) + [x ~ z]", data)
+    tracemalloc.start()
+    built.fit(cov_type="cluster", cov_kwds={"groups": ["unit", "year"]})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    # Each row has five sums for each target.
+    assert peak < rows * levels * 5 * 8 * 2 / 3
