@@ -37,6 +37,8 @@ def label_hashes(labels: pd.Index) -> Any:
         return _hashes(pd.DataFrame(parts))
     if labels.inferred_type == "date":
         labels = pd.DatetimeIndex(labels)
+    if labels.inferred_type == "boolean":
+        labels = labels.astype(int)
     texts = np.array([text_of(label) for label in labels.tolist()], dtype=object)
     return pd.util.hash_array(texts, categorize=False)
 

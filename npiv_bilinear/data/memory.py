@@ -119,7 +119,11 @@ class KnownClusters:
 
 
 class MemorySource:
-    """A sample in memory: a source with one part, itself."""
+    """A sample in memory: a source with one part, itself.
+
+    For one partition of many, `mean_weight` is that of them all. Its blocks are read once, and so
+    it does not `keep` them.
+    """
 
     obstacle = ""
 
@@ -129,6 +133,7 @@ class MemorySource:
         sample: Sample,
         columns: Array | None = None,
         mean_weight: float | None = None,
+        keep: bool = True,
     ) -> None:
         self.builder, self.sample, self.columns = builder, sample, columns
         self._checked = False  # True once a whole pass has found every value finite.
@@ -140,7 +145,7 @@ class MemorySource:
             any(factor.sieves for factor in builder.matrix.factors.values()) and columns is None
         )
         room = (_COSTLY_BYTES if costly else _CHEAP_BYTES) // (8 * builder.dense_width)
-        keep = (costly or self.nobs <= room) and mean_weight is None
+        keep = keep and (costly or self.nobs <= room)
         self._kept = _Store(builder.dense_width, min(self.nobs, room) if keep else 0)
 
     @property

@@ -312,7 +312,9 @@ class PartitionSource:
         return NamedClusters(names)
 
     def pilot(self) -> Block:
-        return next(MemorySource(self.builder, self.partitions.pilot, mean_weight=1).blocks())
+        return next(
+            MemorySource(self.builder, self.partitions.pilot, mean_weight=1, keep=False).blocks()
+        )
 
     def reduce(
         self, task: Callable[[Part], T], merge: Callable[[T, T], T], columns: Sequence[str] = ()
@@ -320,6 +322,6 @@ class PartitionSource:
         builder, mean_weight = self.builder, self.partitions.mean_weight
 
         def run(sample: Sample) -> T:
-            return task(MemorySource(builder, sample, mean_weight=mean_weight))
+            return task(MemorySource(builder, sample, mean_weight=mean_weight, keep=False))
 
         return self.partitions.reduce(run, merge, columns)

@@ -40,7 +40,7 @@ class RepeatedSource:
         self.sample, self._counts = sample, counts
         self.nobs, self.weighted = int(counts.sum()), sample.weights is not None
         mean = 1 if sample.weights is None else np.average(sample.weights, weights=counts)
-        self._once = MemorySource(builder, sample, columns, float(mean))
+        self._once = MemorySource(builder, sample, columns, float(mean), keep=False)
 
     def clusters(self, groups: Any) -> KnownClusters:
         return self._once.clusters(groups)
