@@ -19,6 +19,11 @@ Indices = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 T = TypeVar("T")
 
+# BLAS copies the block for a matrix product, which costs more than this many products by vectors.
+_FEW_FUNCTIONS = 3
+# Functions with more coefficients than this are not worth recognising.
+_MOST_REMEMBERED = 2**14
+
 
 @dataclass(frozen=True)
 class FunctionalRows:
@@ -59,6 +64,8 @@ class Block:
         The positions of these rows in their part.
     data : object
         The variables behind the rows. Only the formula layer reads them.
+    memory : dict
+        What several statistics of one pass need, and the first has computed.
     """
 
     dense: Array
@@ -68,7 +75,7 @@ class Block:
     outcome: FunctionalRows | None = None
     rows: slice | Indices = field(default_factory=lambda: slice(None))
     data: Any = None
-    _memory: dict[int, tuple[Any, Array]] = field(default_factory=dict, repr=False)
+    memory: dict[Any, Array] = field(default_factory=dict, repr=False)
 
     @property
     def size(self) -> int:
@@ -77,17 +84,28 @@ class Block:
     def values(self, functions: Array) -> Array:
         """Evaluate one function, or one for each column of `functions`."""
         if self.sparse is None:
-            return np.ascontiguousarray(functions.T) @ self.dense
+            rows = np.ascontiguousarray(functions.T)
+            if rows.ndim == 2 and len(rows) <= _FEW_FUNCTIONS:
+                return (rows[:, None] @ self.dense)[:, 0]
+            return rows @ self.dense
         split = len(self.dense)
         values = self.sparse @ functions[split:]
         values += self.dense.T @ functions[:split]
         return values.T
 
-    def remembered(self, key: Any, values: Score) -> Array:
-        """`values` on these rows, computed once for each object `key`."""
-        if id(key) not in self._memory:
-            self._memory[id(key)] = key, values(self)
-        return self._memory[id(key)][1]
+    def remembered(self, what: str, functions: Array, compute: Score) -> Array:
+        """`what` of some functions, computed once in a pass. The answer must not be overwritten."""
+        if functions.size > _MOST_REMEMBERED:
+            return compute(self)
+        key = what, functions.shape, functions.tobytes()
+        if key not in self.memory:
+            self.memory[key] = compute(self)
+            self.memory[key].flags.writeable = False
+        return self.memory[key]
+
+    def shared(self, functions: Array) -> Array:
+        """`values`, for functions that several statistics are likely to need."""
+        return self.remembered("values", functions, lambda block: block.values(functions))
 
     def quadratic(self, matrix: Array) -> Array:
         """b'Mb for each row b of a model matrix with dummies, and a symmetric M."""

@@ -50,9 +50,8 @@ class Hat:
         return np.zeros(block.size) if self.cells is None else self.cells[block.rows]
 
     def on_controls(self, block: Block) -> Array:
-        """Each row's leverage on the controls and the effects. A pass computes it once."""
-        norms = block.remembered(self.controls, self._norms[0])
-        return self.masses(block) * norms + self.on_cells(block)
+        """Each row's leverage on the controls and the effects."""
+        return self.masses(block) * self._norms[0](block) + self.on_cells(block)
 
     def on_directions(self, block: Block) -> Array:
         return self.masses(block) * self._norms[1](block)

@@ -26,8 +26,7 @@ _SATURATED_SHARE = 0.05
 
 def leveraged_variance(score: Score, duals: Array, hat: Hat, shape: Shape) -> Pending[Variance]:
     """The covariance of the means of `score`, with degrees of freedom for each."""
-    norms = hat.moments.norm(duals)
-    statistic = _Leveraged(score, duals / np.where(norms > 0, norms, 1), hat, shape)
+    statistic = _Leveraged(score, duals, hat, shape)
 
     def finish(totals: Totals) -> Variance:
         concentration, saturated = totals.ways[:2, -2:].max(axis=0)
@@ -65,14 +64,20 @@ class _Leveraged(Statistic):
     shape: Shape
 
     @cached_property
+    def _scales(self) -> Array:
+        """What gives each dual a norm of 1."""
+        return ratio(np.ones(1), self.hat.moments.norm(self.duals))
+
+    @cached_property
     def _rough(self) -> Mask:
-        controlled = self.hat.controls.images.T @ (self.hat.moments.root @ self.duals)
+        duals = self.duals * self._scales
+        controlled = self.hat.controls.images.T @ (self.hat.moments.root @ duals)
         return np.sum(controlled**2, axis=0) > CANCELLED
 
     @cached_property
     def _span(self) -> tuple[Array, Array]:
         """A few functions, and the mix of them that gives each other target's dual."""
-        duals = self.duals[:, ~self._rough]
+        duals = (self.duals * self._scales)[:, ~self._rough]
         _, values, mix = np.linalg.svd(self.hat.moments.root @ duals, full_matrices=False)
         mix = mix[values**2 > SINGULAR]
         return duals @ mix.T, mix
@@ -94,7 +99,7 @@ class _Leveraged(Statistic):
         return np.vstack([squares, np.einsum("tu,tu->t", shares, shares), lost])
 
     def of_rows(self, block: Block) -> Array:
-        shares, hat = block.values(self.duals), self.hat
+        shares, hat = block.shared(self.duals) * self._scales[:, None], self.hat
         shares *= shares
         shares *= hat.masses(block)
         scores = block.weighted(self.score(block)).reshape(shares.shape)
@@ -104,13 +109,13 @@ class _Leveraged(Statistic):
         values, hat = np.empty((self._ends[-1], block.size)), self.hat
         scores, shares, means, indicator, own, fitted = np.split(values, self._ends[:-1])
         scores[:] = block.weighted(self.score(block)).reshape(scores.shape)
-        masses, duals = hat.masses(block), block.values(self.duals)
+        masses, duals = hat.masses(block), block.shared(self.duals) * self._scales[:, None]
         np.multiply(duals[self._rough], masses, out=means)
         np.multiply(np.square(duals, out=duals), masses, out=shares)
-        basis = block.values(hat.basis)
+        basis = block.shared(hat.basis)
         own[0], own[1], own[2] = 1, masses, hat.on_cells(block)
         own[3] = np.einsum("ij,ij->j", basis, basis) * masses
-        basis *= masses
+        basis = basis * masses
         indicator[:] = basis[: len(indicator)]
         fitted[:] = (basis[:, None] * block.values(self._span[0])).reshape(fitted.shape)
         return values

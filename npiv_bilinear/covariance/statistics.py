@@ -113,10 +113,13 @@ class SquaredNorms:
         return self.functions @ self.functions.T
 
     def __call__(self, block: Block) -> Array:
+        return block.remembered("squared norms", self.functions, self._of)
+
+    def _of(self, block: Block) -> Array:
         many = self.functions.shape[1] > len(block.dense)
         if block.sparse is not None and many and self.well_scaled:
             return block.quadratic(self._kernel)
-        values = block.values(self.functions)
+        values = block.shared(self.functions)
         return np.einsum("ij,ij->j", values, values)
 
 
@@ -132,10 +135,7 @@ class Products:
     multipliers: Array
 
     def __call__(self, block: Block) -> Array:
-        multipliers, values = block.values(self.multipliers), block.values(self.functions)[None]
-        # With one multiplier the product has the shape of the values, and can overwrite them.
-        out = values if len(multipliers) == 1 else None
-        return np.multiply(multipliers[:, None], values, out=out)
+        return block.shared(self.multipliers)[:, None] * block.shared(self.functions)
 
     @cached_property
     def squared_norms(self) -> SquaredNorms:

@@ -169,7 +169,7 @@ class MemorySource:
                 continue
             if start not in kept.blocks:
                 kept.add(start, self._block(slice(start, start + size)))
-            yield kept.blocks[start]
+            yield replace(kept.blocks[start], memory={})
         self._checked = True
 
     def pilot(self) -> Block | None:

@@ -31,9 +31,7 @@ class Product:
     shared: Array
 
     def __call__(self, block: Block) -> Array:
-        values = block.values(self.own)
-        values *= block.values(self.shared)
-        return values
+        return block.shared(self.own) * block.shared(self.shared)
 
     def mean(self, moments: Moments) -> Array:
         return moments.inner(self.own, self.shared)
@@ -48,8 +46,8 @@ class MixedProducts:
     second: Array
 
     def __call__(self, block: Block) -> Array:
-        values = block.values(self.first)
-        values *= block.values(self.second)
+        values = block.values(self.second)
+        values *= block.shared(self.first)
         return self.mix @ values
 
     def mean(self, moments: Moments) -> Array:

@@ -179,7 +179,7 @@ class _OwnTerms(Statistic):
     def values(self, block: Block) -> Array:
         directions, masses = block.values(self._directions), self.hat.masses(block)
         (f, v, e, p), rank = self._by_target(directions), len(self.mix)
-        basis, ones = block.values(self.hat.basis) * masses, np.ones((1, block.size))
+        basis, ones = block.shared(self.hat.basis) * masses, np.ones((1, block.size))
         instruments = basis[self.hat.controls.size :]
         parts = [
             np.array([f * f, f * v, f * e, p * v]) * masses,
