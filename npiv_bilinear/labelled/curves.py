@@ -75,17 +75,20 @@ class CurveResults(Results):
         question = curve.Question(variable, {} if at is None else at, against)
         specification = self.model._specification
         table = curve.curve(self.run, specification, question, ordered, alpha, method == "wald")
-        chosen = self.selection
-        if chosen and chosen.shape and chosen.variable == variable and method != "wald":
-            table = shape.with_shape(table, self.run, shape.SHAPES[chosen.shape], question)
+        if (name := self._shape_of(variable)) and method != "wald":
+            table = shape.with_shape(table, self.run, shape.SHAPES[name], question)
             if table.attrs["shape_rejected"]:
                 warn(
-                    f"The data reject that the curve in {variable!r} is {chosen.shape}: no such "
+                    f"The data reject that the curve in {variable!r} is {name}: no such "
                     "curve fits within its band. The estimate has the shape all the same, and the "
                     "band is the unrestricted one. Select the sieve without shape=.",
                     ShapeWarning,
                 )
         return table.iloc[places]
+
+    def _shape_of(self, variable: str) -> str | None:
+        chosen = self.selection
+        return chosen.shape if chosen and chosen.variable == variable else None
 
     def _select(self, selection: Selection) -> None:
         """Record the choice of the sieve, and test any shape that came with it."""

@@ -22,6 +22,8 @@ _COLOURS = (MAIN, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _RIVALS = {"linear IV": (SECOND, "-."), "OLS": (GREY, ":")}
 # Marks the lines of fitted curves, so that a later call on the same axes can count them.
 _CURVE = "npiv-curve"
+# Marks what is drawn only beside a curve that is alone, and goes when another joins it.
+_WHILE_ALONE = "npiv-alone"
 # A band may stretch the axis to this many times its median width beyond the lines.
 _MOST_STRETCH = 1.5
 
@@ -31,6 +33,16 @@ def _settings(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{name} = {value}" for name, value in values.items()).replace("$", r"\$")
 
 
+def _label(results: CurveResults, question: Question, label: str | None, by: str | None) -> str:
+    """The user's label, with any group; or else the settings or the method, with any shape."""
+    against = f" against {_settings(question.against)}" if question.against else ""
+    settings = _settings(question.at) + against if question.at else ""
+    if label:
+        return f"{label}, {settings}" if by else label
+    own, shape = settings or results.method + against, results._shape_of(question.name)
+    return f"{own}, {shape}" if shape else own
+
+
 def _visible(values: Array, band: Array) -> tuple[Any, Any]:
     """The range that shows the curve, and its band but for flaring or infinite ends."""
     widths = np.diff(band, axis=0)[0]
@@ -38,6 +50,11 @@ def _visible(values: Array, band: Array) -> tuple[Any, Any]:
     room = _MOST_STRETCH * np.median(finite) if len(finite) else np.ptp(values) or 1
     low, high = values.min(), values.max()
     return max(np.nanmin(band), low - room), min(np.nanmax(band), high + room)
+
+
+def _is_whole(x: Array) -> bool:
+    """Whether the grid is a few whole numbers, each of which gets a dot."""
+    return len(x) < 30 and bool(np.all(x == np.round(x)))
 
 
 def _draw(
@@ -63,12 +80,11 @@ def _draw(
             table[f"{prefix}{kind}{end}"].clip(low - far, high + far) for end in ("lower", "upper")
         )
         name = f"{1 - alpha:.0%} {name}" if not drawn else "_"
-        ax.fill_between(
-            x, *ends, color=colour, alpha=0.15 if kind else 0.2, linewidth=0, label=name
-        )
+        opacity, mark = (0.14, None) if kind else (0.25, _WHILE_ALONE)
+        ax.fill_between(x, *ends, color=colour, alpha=opacity, linewidth=0, label=name, gid=mark)
     ax.dataLim.set(limits)
     ax.update_datalim([(x[0], low), (x[-1], high)])
-    marker = "o" if len(x) < 30 and np.all(x == np.round(x)) else ""
+    marker = "o" if _is_whole(x) else ""
     ax.plot(x, values, color=colour, marker=marker, markersize=3, label=label, gid=_CURVE)
 
 
@@ -101,7 +117,8 @@ def plot_curve(
 ) -> Axes:
     """The curve with its uniform band, against linear IV and OLS.
 
-    A second call on the same `ax` adds its curve and band in another colour.
+    A second call on the same `ax` adds its curve and band in another colour, and clears away the
+    first one's pointwise intervals and the rivals that were not asked for.
 
     Parameters
     ----------
@@ -114,7 +131,7 @@ def plot_curve(
     data : bool
         Also draw the rows: y, with the other variables' part of h moved to that of the curve.
     rivals : bool, optional
-        Draw linear IV and OLS. By default only beside a curve that is alone on its axes.
+        Draw linear IV, and OLS on the same terms. By default only beside a lone curve.
     label : str, optional
         The curve's name in the legend.
     """
@@ -129,10 +146,10 @@ def plot_curve(
     ]
     ax = axes_or_new(ax)
     alone = by is None and not any(line.get_gid() == _CURVE for line in ax.lines)
+    for artist in ax.findobj(lambda artist: artist.get_gid() == _WHILE_ALONE):
+        artist.remove()
     for question, table in zip(questions, tables, strict=True):
-        own = _settings(question.at) + (f" against {_settings(against)}" if against else "")
-        own = ", ".join(filter(None, [label, own.strip() if by or not label else ""]))
-        _draw(ax, table, derivative, own or run.method, alpha, alone)
+        _draw(ax, table, derivative, _label(results, question, label, by), alpha, alone)
         x, colour = table.index.to_numpy(), ax.lines[-1].get_color()
         if data:
             rows = display.adjusted_rows(run, question, x)
@@ -140,9 +157,10 @@ def plot_curve(
         if alone if rivals is None else rivals:
             for rival, values in display.rival_curves(run.problem, question, x).items():
                 shade, style = _RIVALS[rival]
-                ax.plot(
-                    x, values[int(derivative)], style, color=shade if alone else colour, label=rival
-                )
+                (line,) = ax.plot(x, values[int(derivative)], style, label=rival)
+                line.set(color=shade if alone else colour, gid=None if rivals else _WHILE_ALONE)
+    if _is_whole(tables[0].index.to_numpy()):
+        ax.locator_params(axis="x", integer=True)
     if against is not None or derivative:
         ax.axhline(0, color=GREY, linewidth=0.5, zorder=0)
     ax.autoscale_view()
