@@ -50,6 +50,7 @@ def summarise(results: Results, alpha: float) -> Summary:
         wording.partial(results),
         wording.biased(results) if any("bias_corrected" in b for b in beneath.values()) else "",
         *evidence,
+        wording.shape(results),
         wording.copied(results),
         *wording.about_the_data(results),
     ]

@@ -292,6 +292,17 @@ def levels(results: Results) -> dict[str, str]:
     return {target.name: target.note for target in results.run.problem.targets if target.note}
 
 
+def shape(results: Results) -> str:
+    """What became of a shape that `select_sieve` was given."""
+    if not (chosen := results.selection) or not chosen.shape:
+        return ""
+    verdict = "reject" if chosen.shape_rejected else "do not reject"
+    return (
+        f"The data {verdict} that the curve in {chosen.variable} is {chosen.shape}. curve() has "
+        "that shape; the estimates here are unrestricted."
+    )
+
+
 def not_shown(hidden: Sequence[Term]) -> str:
     parts = [
         f"{len(term.columns):,} {'dummies' if all(term.categorical) else 'columns'} of {term.name}"

@@ -81,6 +81,7 @@ def test_the_data_can_reject_a_shape(name):
     with pytest.warns(nb.ShapeWarning, match=f"reject that the curve in 'x' is {name}"):
         res = model.select_sieve(shape=name)
     assert res.selection.shape_rejected and holds(res.curve("x"), np.square)
+    assert "The data reject that" in str(res.summary())
     assert "reject" in res.plot_curve().get_title()
     with pytest.raises(nb.OptionError, match="shape must be"):
         model.select_sieve(shape="monotone")
