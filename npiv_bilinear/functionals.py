@@ -324,6 +324,10 @@ class NonlinearFunctional(Functional):
 
     _around: Expansion | None = field(default=None, repr=False, kw_only=True)
 
+    @property
+    def note(self) -> str:
+        return "linearised at the fit's estimate of h, also for the estimators beside the fit"
+
     def tangent(self, design: Design, sample: Sample) -> Operation:
         """The tangent, with its constant in the place of y, where no h has a coefficient."""
         subterms = design.regressor_side

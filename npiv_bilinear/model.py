@@ -224,10 +224,14 @@ class NPIV:
             )
 
         run = run_on(self._problem)
+        model = self._linearised(run)
+        return NPIVResults._of(model, run if model is self else run_on(model._problem))
+
+    def _linearised(self, run: Estimation) -> NPIV:
+        """The model with each nonlinear target's tangent at the estimate of `run`."""
         if self._specification is None or not self._specification.nonlinear:
-            return NPIVResults._of(self, run)
-        tangent = self._of(self._specification.linearised(run.problem, run.fit.function))
-        return NPIVResults._of(tangent, run_on(tangent._problem))
+            return self
+        return self._of(self._specification.linearised(run.problem, run.fit.function))
 
     def matrices(self) -> Matrices:
         """y, X, Z and each target's vector, labelled, from which a fit can be redone by hand."""

@@ -43,7 +43,7 @@ class Target:
     extrapolated : float
         The share of rows that it moves past the range over which a sieve was learnt.
     note : str
-        For a default ``effect(a)``, its two levels, as in "treated against untreated"; else empty.
+        What the summary says that it is, as "treated against untreated" for a default effect.
     """
 
     name: str

@@ -118,7 +118,11 @@ class Results(ResultsWrapper):
 
     def ols(self) -> Self:
         """The same model by least squares, on the same rows, weights, effects and covariance."""
-        return self._beside(regressions.ols(self._problem))
+        run = self.run.beside(regressions.ols(self._problem))
+        if (model := self.model._linearised(run)) is not self.model:
+            covariance = replace(run.covariance, source=model._problem.rows())
+            run = replace(run, covariance=covariance).beside(regressions.ols(model._problem))
+        return self._of(model._with(run.problem), run)
 
     def first_stage(self, name: str | None = None) -> Self:
         """The regression of an endogenous column on the controls and the instruments.

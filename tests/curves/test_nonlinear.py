@@ -91,7 +91,7 @@ def test_each_fit_takes_the_tangent_at_its_own_estimate():
     with pytest.raises(nb.UnavailableError, match="only at an estimate"):
         model.matrices()
     first = pickle.loads(pickle.dumps(model.fit(regularization=nb.Cutoff(rank=1))))
-    for res in (first, first.model.fit(regularization=None), model.select_sieve()):
+    for res in (first, first.model.fit(regularization=None), model.select_sieve(), first.ols()):
         assert res.params["level"] == approx(np.exp(res.predict(data) / 3).mean())
         assert res.model.matrices().targets.shape[1] == 1
 
