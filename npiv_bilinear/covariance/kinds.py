@@ -195,12 +195,23 @@ class Covariance:
 
 @dataclass(frozen=True, kw_only=True)
 class Homoskedastic(Covariance):
-    """Independent rows whose residuals have one variance."""
+    """Independent rows whose residuals have one variance.
+
+    Without the small-sample factor, its divisor is the rows less the `absorbed` effects.
+    """
 
     name: str = "nonrobust"
     corrected: bool = True
     textbook: bool = True
     conventional: bool = True
+    absorbed: int = 0
+
+    def describe(self, variance: Variance) -> str:
+        return self.name if self.corrected else f"{self.name}, no small-sample factor"
+
+    def variance(self, score: Score, df_resid: int, shape: Shape = "full") -> Pending[Variance]:
+        divisor = df_resid if self.corrected else self.rows.nobs - self.absorbed
+        return self.scaled(score, divisor, shape)
 
     def robust(self) -> Covariance:
         return Covariance(source=self.source, cells=self.cells)

@@ -81,8 +81,9 @@ def _dates(sample: Sample, time: Any) -> Indices:
     return np.arange(sample.nobs) if dates is None else dates
 
 
-def _nonrobust(problem: Problem) -> Covariance:
-    return Homoskedastic(source=problem.rows())
+def _nonrobust(problem: Problem, use_correction: bool | None = None) -> Covariance:
+    corrected, absorbed = use_correction is None or bool(use_correction), problem.equations.absorbed
+    return Homoskedastic(source=problem.rows(), corrected=corrected, absorbed=absorbed)
 
 
 def _hc0(problem: Problem) -> Covariance:
@@ -98,7 +99,7 @@ _KINDS: dict[str, tuple[Any, set[str], set[str]]] = {
     "robust": (_robust, set(), {"use_correction"}),
     "cluster": (_clustered, {"groups"}, {"use_correction"}),
     "HAC": (_serial, {"maxlags"}, {"time", "use_correction"}),
-    "nonrobust": (_nonrobust, set(), set()),
+    "nonrobust": (_nonrobust, set(), {"use_correction"}),
     "HC0": (_hc0, set(), set()),
     "HC1": (_hc1, set(), set()),
 }
