@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ..errors import OptionError
 from ..labelled.results import Results
 
 if TYPE_CHECKING:
@@ -46,6 +47,11 @@ def default_variable(results: Results, name: str | None, instrument: bool = Fals
         else (design.endogenous, design.instrument_side)
     )
     names = [n for subterm in own for factor in subterm.factors for n in factor.columns]
+    if not (name or names):
+        raise OptionError(
+            "There is no variable to plot against. A model from arrays has none, and an instrument "
+            "with thousands of levels cannot be drawn. Fit the model with from_formula."
+        )
     return name or next(
         (n for n in names if not any(subterm.reads([n]) for subterm in other)), names[0]
     )

@@ -211,7 +211,7 @@ def _weak(footer: Footer, marked: bool) -> str:
     if not weak:
         return ""
     if marked:
-        return f"{WEAK} A weak first stage: F does not reach its critical value."
+        return f"{WEAK} A weak first stage: F is not above its critical value."
     return f"The first stage is weak{footer.where(weak)}."
 
 

@@ -69,6 +69,11 @@ def test_a_sieve_of_instruments_has_no_slope_to_draw(data):
         fit(SIEVE, data).plot_first_stage()
 
 
+def test_arrays_have_no_variable_to_plot_against(data):
+    with pytest.raises(nb.OptionError, match="from_formula"):
+        nb.NPIV(data.y, data.x, data[["z", "q"]]).fit().plot_primary_residual()
+
+
 def test_leaving_out_is_sorted_and_names_the_extremes(data):
     data["s"] += 10.0
     refits = pd.Series({s: fit(LINEAR, data[data.s != s]).params["x"] for s in range(10, 14)})
