@@ -6,7 +6,8 @@ from .errors import check_alpha, warn
 from .labelled.checks import CheckResults
 from .labelled.curves import CurveResults
 from .labelled.overview import OverviewResults
-from .report import curve_plots, paper_plots, plots, wording
+from .report import curve_plots, paper_plots, plots
+from .report.cautions import cautions
 from .report.summary import summarise
 from .report.tables import Summary
 
@@ -39,7 +40,7 @@ class NPIVResults(CheckResults, CurveResults, OverviewResults):
         return self.summary().as_html()
 
     def _announce(self) -> None:
-        for message, category in wording.cautions(self):
+        for message, category in cautions(self):
             warn(message, category)
 
     def _prepare_summary(self) -> None:

@@ -11,7 +11,7 @@ from ..inference.companions import FEW, Named
 from ..inference.errors import Estimates
 from ..labelled.overview import OverviewResults as Results
 from ..tolerances import SAME_ERROR, SAME_VALUE
-from . import wording
+from . import evidence, wording
 from .cells import Numeric, Row, fixed, number, union
 from .tables import Table
 
@@ -143,10 +143,10 @@ def _tests(results: Results) -> Iterator[list[str]]:
         if isinstance(found, str):
             yield [label, "undefined", found]
         else:
-            yield [label, union(found), "" if found else wording.NO_VALUE]
+            yield [label, union(found), "" if found else evidence.NO_VALUE]
     test = results.diagnostics.primary
     if test.df and test.reason:
         yield ["Hansen's J", "undefined", test.reason]
     elif test.df:
-        remark = f"{test.distribution}, {wording.pvalue(test.pvalue)}"
+        remark = f"{test.distribution}, {evidence.pvalue(test.pvalue)}"
         yield ["Hansen's J", fixed(test.statistic, 2), remark]

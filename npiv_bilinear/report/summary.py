@@ -13,7 +13,7 @@ from ..inference.errors import Estimates
 from ..inference.intervals import Hull, Interval
 from ..labelled.overview import OverviewResults as Results
 from ..labelled.overview import Term
-from . import beside, wording
+from . import beside, evidence, wording
 from .cells import Numeric, Phrase, Row, counted, fixed, joined, number
 from .tables import Summary, Table
 from .text import WIDTH
@@ -24,20 +24,20 @@ _BENEATH = {"linear_completion": "linear completion", "bias_corrected": "bias-co
 def summarise(results: Results, alpha: float) -> Summary:
     tables: list[Table] = []
     rivals: dict[str, Estimates] = {}
-    evidence: list[str] = []
+    tests: list[str] = []
     featured = wording.featured(results)
     if results._is_classical:
         tables = [beside.regressions(results)]
-        evidence = [wording.weak(results), wording.overidentification(results)]
+        tests = [evidence.weak(results), evidence.overidentification(results)]
         if corrected := results.inference.bias_corrected:
             rivals = {"bias_corrected": corrected[np.array(featured, dtype=int)]}
     elif results.instrumented:
         rivals = results.rivals(featured)
         tables = [beside.estimators(results, rivals, featured)] if featured else []
-        evidence = [
-            wording.first_stage(results),
-            wording.primary(results),
-            wording.secondary(results),
+        tests = [
+            evidence.first_stage(results),
+            evidence.primary(results),
+            evidence.secondary(results),
             wording.coincidences(results) if featured else "",
         ]
     beneath = _beneath(results, rivals, featured)
@@ -48,10 +48,10 @@ def summarise(results: Results, alpha: float) -> Summary:
         wording.not_shown(hidden),
         *wording.widened(results, alpha, shown),
         wording.partial(results),
-        wording.biased(results) if any("bias_corrected" in b for b in beneath.values()) else "",
-        *evidence,
+        wording.BIASED if any("bias_corrected" in b for b in beneath.values()) else "",
+        *tests,
         wording.shape(results),
-        wording.copied(results),
+        evidence.copied(results),
         *wording.about_the_data(results),
     ]
     tables = [_header(results), _estimates(results, alpha, beneath, shown), *tables]

@@ -1,4 +1,4 @@
-"""What the diagnostics mean, in plain words."""
+"""The fit, its estimates and its data, in plain words."""
 
 from __future__ import annotations
 
@@ -7,29 +7,22 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..curves.weights import total_weight
-from ..diagnostics.anderson_rubin import Intervals
-from ..errors import (
-    CovarianceWarning,
-    NPIVWarning,
-    PartialReachWarning,
-    WeakInstrumentWarning,
-    listing,
-)
 from ..estimators.filters import Cutoff, Shrinkage
 from ..formula.matrix import places
 from ..labelled.overview import OverviewResults as Results
 from ..labelled.overview import Term
-from .cells import Phrase, counted, interval, joined, union
+from .cells import Phrase, counted, interval, joined
 
-_LEVEL = 0.05
 # An interval this many times as wide as Wald's gets a sentence.
 _MUCH_WIDER = 1.25
 # The comparison and the notes speak of no more targets than this.
 MOST_TARGETS = 3
-# With fewer clusters than these, the summary has a note, and the fit warns.
-_FEW_CLUSTERS, _VERY_FEW_CLUSTERS = 30, 5
-_DISAGREEMENT = "they move people with different effects, or one is invalid"
-NO_VALUE = "no one value fits all the instruments"
+# With fewer clusters than this, the summary has a note.
+_FEW_CLUSTERS = 30
+BIASED = (
+    "[biased] With this many instruments, the second-order bias exceeds half a standard error. The "
+    "row beneath has it removed."
+)
 
 
 def featured(results: Results) -> list[int]:
@@ -41,80 +34,7 @@ def featured(results: Results) -> list[int]:
     ]
 
 
-def pvalue(value: float) -> str:
-    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
-
-
-def cautions(results: Results) -> Iterator[tuple[str, type[NPIVWarning]]]:
-    """The warnings that a fit raises."""
-    marked = [
-        t.name
-        for t, p in zip(
-            results.run.problem.targets, results.diagnostics.partial.to_numpy(), strict=True
-        )
-        if p and t.headline
-    ]
-    if marked and not results.run.completed:
-        yield (
-            f"The instruments reach only part of {joined(marked)}, so the estimate is not the "
-            "structural value. See summary(), sensitivity(), and fit(baseline='linear').",
-            PartialReachWarning,
-        )
-    if results.diagnostics.weak:
-        yield _weak(results), WeakInstrumentWarning
-    if text := copied(results):
-        yield text, NPIVWarning
-    pairs = zip(results.run.problem.targets, results.estimates.errors, strict=True)
-    if decided := [target.name for target, error in pairs if target.headline and error == np.inf]:
-        yield _no_error(decided), CovarianceWarning
-    if text := _few_clusters(results, _VERY_FEW_CLUSTERS):
-        yield text, CovarianceWarning
-    if undefined := [
-        n
-        for n, e in zip(results.run.problem.names, results.estimates.errors, strict=True)
-        if np.isnan(e)
-    ]:
-        yield (
-            f"The two-way clustered variance of {listing(undefined)} is negative, which happens "
-            "with few clusters, so its error is NaN. Cluster one way.",
-            CovarianceWarning,
-        )
-
-
-def copied(results: Results) -> str:
-    if not (results.instrumented and (names := results.diagnostics.copied_columns)):
-        return ""
-    return (
-        f"The instruments predict {joined(names)} exactly, so 2SLS treats it as exogenous, as OLS "
-        "does. That is right under full compliance. Otherwise, look for an instrument that copies "
-        "the regressor."
-    )
-
-
-def _weak(results: Results) -> str:
-    found, critical = results.diagnostics.least_f, results.diagnostics.critical_f
-    if np.isnan(found):
-        return (
-            f"The strength of the instruments cannot be judged: {results.diagnostics.unjudged}. "
-            "The estimate may be biased."
-        )
-    remedy = (
-        "Report anderson_rubin()." if results.run.equations.has_one_regressor else "See summary()."
-    )
-    if results.run.equations.unlisted:
-        remedy = "Report conf_int()." if results.run.classical else "Try estimator='ujive'."
-    return (
-        f"The first-stage F is {found:.2f}, below its critical value of {critical:.1f}, so "
-        f"{_at_risk(results)} may be biased. {remedy}"
-    )
-
-
-def _at_risk(results: Results) -> str:
-    """The critical values are for 2SLS, whose bias the estimators for many instruments avoid."""
-    return "2SLS" if results.method in ("LIML", "Fuller", "UJIVE") else "the estimate"
-
-
-def _few_clusters(results: Results, least: int) -> str:
+def few_clusters(results: Results, least: int) -> str:
     count, covariance = (
         min(results.estimates.variance.clusters, default=least),
         results.run.covariance,
@@ -129,113 +49,6 @@ def _few_clusters(results: Results, least: int) -> str:
     return (
         f"With only {count} clusters, these errors and intervals can be far too small. The "
         "default ones allow for leverage and for few degrees of freedom."
-    )
-
-
-def _under_misspecification(results: Results) -> str:
-    run = results.run
-    if run.classical:
-        return "Different estimators then estimate different things."
-    if run.covariance.textbook or run.debiased.solvable in ("primary", "both"):
-        return "The errors above assume that one does."
-    return "The estimate is then a compromise, for which its error is still valid."
-
-
-def primary(results: Results) -> str:
-    test = results.diagnostics.primary
-    start = "Does one function fit all the instruments (primary equation)?"
-    if test.reason:
-        return f"{start} Not testable: {test.reason}."
-    if test.pvalue >= _LEVEL:
-        return f"{start} No evidence against: {test}."
-    causes = _DISAGREEMENT
-    if results.run.tuning.rank < results.run.equations.operator.rank:
-        causes += ", or a real direction was cut"
-    return f"{start} Evidence against: {test}. Perhaps {causes}. {_under_misspecification(results)}"
-
-
-def overidentification(results: Results) -> str:
-    if not results.diagnostics.primary.pvalue < _LEVEL:
-        return ""
-    return (
-        f"Hansen's J rejects that one line fits all the instruments. Perhaps {_DISAGREEMENT}. "
-        f"{_under_misspecification(results)}"
-    )
-
-
-def secondary(results: Results) -> str:
-    start = "Do the instruments identify the targets (secondary equation)?"
-    if not results.diagnostics.secondary_tests[0].df:
-        return f"{start} Yes: they reach every direction of the model."
-    shown = featured(results)
-    verdicts = []
-    for i in shown[:MOST_TARGETS]:
-        test = results.diagnostics.secondary_tests[i]
-        verdict = "evidence against" if test.pvalue < _LEVEL else "no evidence against"
-        found = f"not testable, {test.reason}" if test.reason else f"{verdict}, {test}"
-        verdicts.append(f"{results.run.problem.names[i]}: {found}.")
-    if len(shown) > MOST_TARGETS:
-        verdicts.append("More in diagnostics.secondary.")
-    return " ".join([start, *verdicts])
-
-
-def first_stage(results: Results) -> str:
-    if (strength := results.diagnostics.eager_strength) is None:
-        text = f"First stage: Cragg-Donald F = {results.diagnostics.least_f:.2f}."
-    else:
-        names = results.diagnostics.endogenous_columns
-        if len(names) == 1:
-            stage = strength.columns[0]
-            text = f"First stage for {names[0]}: {stage.test}"
-            text += (
-                "." if np.isnan(stage.effective_f) else f"; effective F = {stage.effective_f:.2f}."
-            )
-        else:
-            parts = [
-                f"{name} {test.distribution}" + ("" if test.reason else f" = {test.statistic:.2f}")
-                for name, test in zip(names, strength.conditional, strict=True)
-            ]
-            text = (
-                f"First stages, each given the others (Sanderson-Windmeijer): {'; '.join(parts)}."
-            )
-    if not results.diagnostics.weak:
-        return text
-    text += f" {_weak_in_summary(results)}"
-    if not results._shows_anderson_rubin:
-        return text
-    (name,) = results.run.problem.column_names(results.run.equations.operator.x_basis.kept)
-    return Phrase(text, " ", _anderson_rubin(name, results.default_anderson_rubin))
-
-
-def _weak_in_summary(results: Results) -> str:
-    if results.diagnostics.unjudged:
-        return "The data cannot show that the instruments are strong."
-    return (
-        f"The instruments are weak (F below {results.diagnostics.critical_f:.1f}), so "
-        f"{_at_risk(results)} may be biased."
-    )
-
-
-def weak(results: Results) -> str:
-    """The note beneath a table that has the F and the Anderson-Rubin set."""
-    if not results.diagnostics.weak:
-        return ""
-    text = _weak_in_summary(results)
-    found = results.default_anderson_rubin if results._shows_anderson_rubin else ""
-    if found and not isinstance(found, str):
-        text += " The Anderson-Rubin set allows for that, but assumes valid instruments."
-    return text
-
-
-def _anderson_rubin(name: str, found: Intervals | str) -> str:
-    if isinstance(found, str):
-        return f"The Anderson-Rubin set is undefined: {found}."
-    if not found:
-        return f"The 95% Anderson-Rubin set for {name} is empty: {NO_VALUE}."
-    return Phrase(
-        f"The 95% Anderson-Rubin set for {name} is ",
-        union(found),
-        ". It allows weak instruments, but assumes valid instruments.",
     )
 
 
@@ -339,10 +152,10 @@ def widened(results: Results, alpha: float, shown: Sequence[int]) -> Iterator[st
             "curve bends, if at all, as the OLS curve does and at most a few times as much."
         )
     if decided := [n for n, e in zip(names, results.estimates.errors, strict=True) if e == np.inf]:
-        yield _no_error(decided)
+        yield no_error(decided)
 
 
-def _no_error(names: list[str]) -> str:
+def no_error(names: list[str]) -> str:
     return (
         f"There is no finite error for {joined(names)}: a single row or cluster decides the "
         "estimate, so the data cannot show how it varies."
@@ -367,16 +180,6 @@ def partial(results: Results) -> str:
             name = run.problem.names[target]
             parts.append(f"{name} would be {total:.2f} if the true slope were 1 (total weight).")
     return " ".join(parts)
-
-
-def biased(results: Results) -> str:
-    text = (
-        "[biased] With this many instruments, the second-order bias exceeds half a standard "
-        "error. The row beneath has it removed."
-    )
-    if results._is_classical:
-        text += " See also fit(estimator='ujive') and 'liml'."
-    return text
 
 
 def coincidences(results: Results) -> str:
@@ -428,6 +231,6 @@ def about_the_data(results: Results) -> Iterator[str]:
     for name, share in shares.items():
         if share >= 0.01:
             yield f"{name} extrapolates the sieve past the sample's range on {share:.1%} of rows."
-    yield _few_clusters(results, _FEW_CLUSTERS)
+    yield few_clusters(results, _FEW_CLUSTERS)
     if np.isnan(results.estimates.errors).any():
         yield "An error is NaN where the two-way clustered variance is negative."

@@ -1,0 +1,68 @@
+"""The warnings of a fit."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..errors import (
+    CovarianceWarning,
+    NPIVWarning,
+    PartialReachWarning,
+    WeakInstrumentWarning,
+    listing,
+)
+from ..labelled.overview import OverviewResults as Results
+from .cells import joined
+from .evidence import at_risk, copied
+from .wording import few_clusters, no_error
+
+# With fewer clusters than this, a note in the summary is not enough.
+_VERY_FEW_CLUSTERS = 5
+
+
+def cautions(results: Results) -> Iterator[tuple[str, type[NPIVWarning]]]:
+    """The warnings that a fit raises."""
+    targets, errors = results.run.problem.targets, results.estimates.errors
+    marks = zip(targets, results.diagnostics.partial.to_numpy(), strict=True)
+    marked = [target.name for target, partial in marks if partial and target.headline]
+    if marked and not results.run.completed:
+        yield (
+            f"The instruments reach only part of {joined(marked)}, so the estimate is not the "
+            "structural value. See summary(), sensitivity(), and fit(baseline='linear').",
+            PartialReachWarning,
+        )
+    if results.diagnostics.weak:
+        yield _weak(results), WeakInstrumentWarning
+    if text := copied(results):
+        yield text, NPIVWarning
+    pairs = list(zip(targets, errors, strict=True))
+    if decided := [target.name for target, error in pairs if target.headline and error == np.inf]:
+        yield no_error(decided), CovarianceWarning
+    if text := few_clusters(results, _VERY_FEW_CLUSTERS):
+        yield text, CovarianceWarning
+    if undefined := [target.name for target, error in pairs if np.isnan(error)]:
+        yield (
+            f"The two-way clustered variance of {listing(undefined)} is negative, which happens "
+            "with few clusters, so its error is NaN. Cluster one way.",
+            CovarianceWarning,
+        )
+
+
+def _weak(results: Results) -> str:
+    found, critical = results.diagnostics.least_f, results.diagnostics.critical_f
+    if np.isnan(found):
+        return (
+            f"The strength of the instruments cannot be judged: {results.diagnostics.unjudged}. "
+            "The estimate may be biased."
+        )
+    remedy = (
+        "Report anderson_rubin()." if results.run.equations.has_one_regressor else "See summary()."
+    )
+    if results.run.equations.unlisted:
+        remedy = "Report conf_int()." if results.run.classical else "Try estimator='ujive'."
+    return (
+        f"The first-stage F is {found:.2f}, below its critical value of {critical:.1f}, so "
+        f"{at_risk(results)} may be biased. {remedy}"
+    )

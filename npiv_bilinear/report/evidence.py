@@ -1,0 +1,140 @@
+"""What the tests of the instruments say, in plain words."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..diagnostics.anderson_rubin import Intervals
+from ..labelled.overview import OverviewResults as Results
+from .cells import Phrase, joined, union
+from .wording import MOST_TARGETS, featured
+
+_LEVEL = 0.05
+_DISAGREEMENT = "they move people with different effects, or one is invalid"
+NO_VALUE = "no one value fits all the instruments"
+
+
+def pvalue(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
+
+
+def copied(results: Results) -> str:
+    if not (results.instrumented and (names := results.diagnostics.copied_columns)):
+        return ""
+    return (
+        f"The instruments predict {joined(names)} exactly, so 2SLS treats it as exogenous, as OLS "
+        "does. That is right under full compliance. Otherwise, look for an instrument that copies "
+        "the regressor."
+    )
+
+
+def at_risk(results: Results) -> str:
+    """The critical values are for 2SLS, whose bias the estimators for many instruments avoid."""
+    return "2SLS" if results.method in ("LIML", "Fuller", "UJIVE") else "the estimate"
+
+
+def first_stage(results: Results) -> str:
+    if (strength := results.diagnostics.eager_strength) is None:
+        text = f"First stage: Cragg-Donald F = {results.diagnostics.least_f:.2f}."
+    else:
+        names = results.diagnostics.endogenous_columns
+        if len(names) == 1:
+            stage = strength.columns[0]
+            text = f"First stage for {names[0]}: {stage.test}"
+            text += (
+                "." if np.isnan(stage.effective_f) else f"; effective F = {stage.effective_f:.2f}."
+            )
+        else:
+            parts = [
+                f"{name} {test.distribution}" + ("" if test.reason else f" = {test.statistic:.2f}")
+                for name, test in zip(names, strength.conditional, strict=True)
+            ]
+            text = (
+                f"First stages, each given the others (Sanderson-Windmeijer): {'; '.join(parts)}."
+            )
+    if not results.diagnostics.weak:
+        return text
+    text += f" {_weak_in_summary(results)}"
+    if not results._shows_anderson_rubin:
+        return text
+    (name,) = results.run.problem.column_names(results.run.equations.operator.x_basis.kept)
+    return Phrase(text, " ", _anderson_rubin(name, results.default_anderson_rubin))
+
+
+def _weak_in_summary(results: Results) -> str:
+    if results.diagnostics.unjudged:
+        return "The data cannot show that the instruments are strong."
+    return (
+        f"The instruments are weak (F below {results.diagnostics.critical_f:.1f}), so "
+        f"{at_risk(results)} may be biased."
+    )
+
+
+def weak(results: Results) -> str:
+    """The note beneath a table that has the F and the Anderson-Rubin set."""
+    if not results.diagnostics.weak:
+        return ""
+    text = _weak_in_summary(results)
+    found = results.default_anderson_rubin if results._shows_anderson_rubin else ""
+    if found and not isinstance(found, str):
+        text += " The Anderson-Rubin set allows for that, but assumes valid instruments."
+    return text
+
+
+def _anderson_rubin(name: str, found: Intervals | str) -> str:
+    if isinstance(found, str):
+        return f"The Anderson-Rubin set is undefined: {found}."
+    if not found:
+        return f"The 95% Anderson-Rubin set for {name} is empty: {NO_VALUE}."
+    return Phrase(
+        f"The 95% Anderson-Rubin set for {name} is ",
+        union(found),
+        ". It allows weak instruments, but assumes valid instruments.",
+    )
+
+
+def _under_misspecification(results: Results) -> str:
+    run = results.run
+    if run.classical:
+        return "Different estimators then estimate different things."
+    if run.covariance.textbook or run.debiased.solvable in ("primary", "both"):
+        return "The errors above assume that one does."
+    return "The estimate is then a compromise, for which its error is still valid."
+
+
+def primary(results: Results) -> str:
+    test = results.diagnostics.primary
+    start = "Does one function fit all the instruments (primary equation)?"
+    if test.reason:
+        return f"{start} Not testable: {test.reason}."
+    if test.pvalue >= _LEVEL:
+        return f"{start} No evidence against: {test}."
+    causes = _DISAGREEMENT
+    if results.run.tuning.rank < results.run.equations.operator.rank:
+        causes += ", or a real direction was cut"
+    return f"{start} Evidence against: {test}. Perhaps {causes}. {_under_misspecification(results)}"
+
+
+def overidentification(results: Results) -> str:
+    if not results.diagnostics.primary.pvalue < _LEVEL:
+        return ""
+    return (
+        f"Hansen's J rejects that one line fits all the instruments. Perhaps {_DISAGREEMENT}. "
+        f"{_under_misspecification(results)}"
+    )
+
+
+def secondary(results: Results) -> str:
+    start = "Do the instruments identify the targets (secondary equation)?"
+    if not results.diagnostics.secondary_tests[0].df:
+        return f"{start} Yes: they reach every direction of the model."
+    shown = featured(results)
+    verdicts = []
+    for i in shown[:MOST_TARGETS]:
+        test = results.diagnostics.secondary_tests[i]
+        verdict = "evidence against" if test.pvalue < _LEVEL else "no evidence against"
+        found = f"not testable, {test.reason}" if test.reason else f"{verdict}, {test}"
+        verdicts.append(f"{results.run.problem.names[i]}: {found}.")
+    if len(shown) > MOST_TARGETS:
+        verdicts.append("More in diagnostics.secondary.")
+    return " ".join([start, *verdicts])
