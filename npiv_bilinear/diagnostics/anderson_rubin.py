@@ -10,11 +10,12 @@ import numpy as np
 from scipy import special
 
 from ..blocks import Array
-from ..covariance.kinds import Covariance
+from ..covariance.kinds import Covariance, Variance
+from ..covariance.statistics import Pending
 from ..estimators.classical import least_squares
 from ..linalg.equations import Equations
 from .hypothesis import EXACT_FIT, SINGULAR_MOMENTS, UNLISTED, HypothesisTest, quadratic_form
-from .slopes import Regression
+from .slopes import Regression, Support
 
 Intervals = list[tuple[float, float]]
 
@@ -65,38 +66,45 @@ class AndersonRubin:
         return sorted((float(low), float(high)) for low, high in ends)
 
 
-def anderson_rubin(equations: Equations, covariance: Covariance) -> AndersonRubin | str:
+def anderson_rubin(equations: Equations, covariance: Covariance) -> Pending[AndersonRubin | str]:
     """ivreg2's F test for a conventional covariance, and otherwise one that keeps its size.
 
     The answer is a reason in words where the test is undefined.
     """
     if equations.unlisted:
-        return UNLISTED
+        return Pending.ready(UNLISTED)
     operator, moments = equations.operator, equations.moments
     ordinary, column = least_squares(equations), operator.x_basis.kept[0]
     if moments.vanishes(residual := equations.y - ordinary):
-        return EXACT_FIT
+        return Pending.ready(EXACT_FIT)
     # Measured from least squares in these units, β is of order one whatever the data's scale.
     spread, x = moments.norm(residual), operator.x_basis.functions[:, 0]
     regression = Regression(equations, operator.z_basis, np.column_stack([residual / spread, x]))
-    found = (_textbook if covariance.conventional else _sized)(regression, covariance)
-    if isinstance(found, str):
-        return found
-    variance, df = found
-    return AndersonRubin(regression.slopes, variance, ordinary[column], spread * x[column], df)
+
+    def finish(found: tuple[Array, float] | str) -> AndersonRubin | str:
+        if isinstance(found, str):
+            return found
+        variance, df = found
+        return AndersonRubin(regression.slopes, variance, ordinary[column], spread * x[column], df)
+
+    if covariance.conventional:
+        scaled = covariance.scaled(regression.score, regression.df_resid)
+        return scaled.then(lambda found: finish(_textbook(regression, found)))
+    imposed = replace(regression, imposed=True).with_leverage(covariance)
+    return imposed.then(lambda found: finish(_sized(regression, covariance, *found)))
 
 
-def _textbook(regression: Regression, covariance: Covariance) -> tuple[Array, float] | str:
-    found = covariance.run(covariance.scaled(regression.score, regression.df_resid))
+def _textbook(regression: Regression, found: Variance) -> tuple[Array, float] | str:
     if reason := found.too_few_clusters(len(regression.slopes)):
         return reason
     return found.matrix, found.df(regression.df_resid)
 
 
-def _sized(regression: Regression, covariance: Covariance) -> tuple[Array, float] | str:
+def _sized(
+    regression: Regression, covariance: Covariance, imposed: Variance, support: Support
+) -> tuple[Array, float] | str:
     """The score test, or with few units Hotelling's approximation to the Wald test."""
     count = len(regression.slopes)
-    imposed, support = covariance.run(replace(regression, imposed=True).with_leverage(covariance))
     if (clusters := min(imposed.clusters, default=math.inf)) <= count:
         return f"{clusters} clusters are too few for {count} instrument(s)"
     if count <= support.df < _PLENTY:

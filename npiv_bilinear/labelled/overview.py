@@ -10,8 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from ..blocks import Mask
+from ..covariance.statistics import Pending
+from ..diagnostics.anderson_rubin import anderson_rubin
 from ..formula.matrix import Subterm
-from ..inference.companions import FEW
+from ..inference.companions import FEW, Companions, companions
 from ..inference.errors import Estimates
 from ..problem import Problem
 from ..tolerances import CANCELLED
@@ -104,6 +106,19 @@ class OverviewResults(WeakInstrumentResults):
     @cached_property
     def _description(self) -> Description:
         return describe(self.run.problem)
+
+    @cached_property
+    def companions(self) -> Companions:
+        """The headline numbers of OLS, the first stages and the reduced form, and the textbook's.
+
+        Their pass over the rows also serves the Anderson-Rubin set, where a summary shows that.
+        """
+        run = self.run
+        if not self._shows_anderson_rubin or "_own_anderson_rubin" in vars(self):
+            return super().companions
+        both = Pending.all([companions(run), anderson_rubin(run.equations, run.covariance)])
+        found, self._own_anderson_rubin = run.covariance.run(both)
+        return found
 
     @property
     def _is_classical(self) -> bool:

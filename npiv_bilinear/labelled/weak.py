@@ -17,7 +17,7 @@ from .results import Results
 class WeakInstrumentResults(Results):
     @cached_property
     def _own_anderson_rubin(self) -> AndersonRubin | str:
-        return anderson_rubin(self.run.equations, self.run.covariance)
+        return self.run.covariance.run(anderson_rubin(self.run.equations, self.run.covariance))
 
     def _anderson_rubin(self, robust: bool | None) -> AndersonRubin | str:
         if not self.run.equations.has_one_regressor:
@@ -30,7 +30,7 @@ class WeakInstrumentResults(Results):
             covariance = covariance.robust() if robust else covariance.homoskedastic()
         if covariance is self.run.covariance:
             return self._own_anderson_rubin
-        return anderson_rubin(self.run.equations, covariance)
+        return covariance.run(anderson_rubin(self.run.equations, covariance))
 
     @cached_property
     def default_anderson_rubin(self) -> Intervals | str:

@@ -6,12 +6,14 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import pytest
 import statsmodels.formula.api as smf
 from literal import LINEAR, SIEVE, fit
 from numpy.testing import assert_allclose
 from statsmodels.iolib.table import SimpleTable
 
 import npiv_bilinear as nb
+from npiv_bilinear.data.memory import MemorySource
 
 
 def words(summary):
@@ -155,6 +157,14 @@ def test_what_has_no_bound_prints_as_such(data):
             assert r"-\infty" in shown.as_latex() and "-inf" in shown.as_csv()
             assert re.search("-inf|&#8722;&#8734;", shown.as_html())
             assert "nan" not in shown.as_csv()
+
+
+@pytest.mark.parametrize("formula", [LINEAR, "y ~ [x ~ s]", SIEVE])
+def test_a_summary_reads_the_rows_once(data, formula, monkeypatch):
+    res, passes, blocks = fit(formula, data), [], MemorySource.blocks
+    monkeypatch.setattr(MemorySource, "blocks", lambda *given: passes.append(1) or blocks(*given))
+    res.summary(), res.summary(0.1)
+    assert len(passes) == 1
 
 
 def test_the_idioms_of_statsmodels(data):
