@@ -1,8 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+OLDEST ?= $(VENV)-oldest
+QUICK_TESTS = tests/formula tests/data tests/report tests/test_targets.py tests/test_reference.py
 
-.PHONY: demo test docs benchmark-tools clean
+.PHONY: demo test test-oldest docs benchmark-tools clean
 
 demo: $(VENV)/.with-plot
 	$(BIN)/python -m npiv_bilinear
@@ -13,6 +15,16 @@ test: $(VENV)/.with-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q
+
+# The quick tests, with every dependency at the lower bound that setup.cfg gives it.
+test-oldest: $(OLDEST)/.installed
+	OMP_NUM_THREADS=1 $(OLDEST)/bin/python -m pytest -q $(QUICK_TESTS)
+
+$(OLDEST)/.installed: setup.cfg pyproject.toml
+	$(PYTHON) -m venv --clear $(OLDEST)
+	sed -nE 's/^ +([a-z-]+)(\[.*\])?>=([0-9.]+).*/\1==\3/p' setup.cfg > $(OLDEST)/bounds.txt
+	$(OLDEST)/bin/python -m pip install --quiet --constraint $(OLDEST)/bounds.txt --editable ".[test]"
+	touch $@
 
 docs: $(VENV)/.with-docs
 	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/sphinx-build -W --keep-going -q docs docs/_build/html
@@ -27,4 +39,4 @@ $(VENV)/.with-%: setup.cfg pyproject.toml | $(BIN)/python
 	touch $@
 
 clean:
-	rm -rf $(VENV) build dist docs/_build
+	rm -rf $(VENV) $(OLDEST) build dist docs/_build
