@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -198,7 +199,7 @@ def called(node: Call, arguments: Sequence[Value], index: pd.Index) -> Value:
 def _exact(node: Call, arguments: Sequence[Value], index: pd.Index) -> Value:
     """The call on integers as they are; or on floats, where integers would wrap or be refused."""
     integers = [value for value in arguments if value.kind == "i" and value.by_row]
-    if not integers or node.rule.shape is rules.Shape.STEP or node.rule.compares:
+    if not integers or _cannot_wrap(node, arguments):
         return called(node, arguments, index)
 
     def with_integers_as(convert: Callable[[Value], Any]) -> Value:
@@ -227,6 +228,21 @@ def _exact(node: Call, arguments: Sequence[Value], index: pd.Index) -> Value:
         return found if exact.agrees_with(found) else rounded
     are_long = any(np.nanmax(np.abs(value.floats())) > 2**53 for value in integers)
     return found if are_long else rounded
+
+
+def _cannot_wrap(node: Call, arguments: Sequence[Value]) -> bool:
+    """Steps and comparisons make nothing larger, and small products and powers fit in 64 bits."""
+    if node.rule.shape is rules.Shape.STEP or node.rule.compares:
+        return True
+    if node.function not in (operator.mul, operator.pow) or not all(
+        value.kind == "i" and not value.missing.any() and np.size(value.values)
+        for value in arguments
+    ):
+        return False
+    left, right = (np.array([np.min(v.values), np.max(v.values)], float) for v in arguments)
+    if node.function is operator.mul:
+        return np.abs(left).max() * np.abs(right).max() < 2**62
+    return right[0] >= 0 and right[1] * np.log2(np.abs(left).max() + 1) < 62
 
 
 def _inherited(arguments: Sequence[Value]) -> tuple[Mask, Mask]:
