@@ -11,8 +11,9 @@ import pandas as pd
 
 from .blocks import Array, Roles
 from .data.memory import BlockBuilder, MemorySource, Subgroup
-from .errors import DataError, OptionError, listing
+from .errors import DataError, OptionError
 from .formula.columns import as_numbers, finished, float_type, widened
+from .formula.constraints import check_labels
 from .formula.limits import check_columns
 from .formula.matrix import ModelMatrix, Subterm, places
 from .formula.operations import Precomputed
@@ -69,7 +70,7 @@ class _Matrix:
             )
         if not self.has_names or self.names == list(names):
             return self.values
-        _check_labels(self.names, names, what)
+        check_labels(self.names, names, what)
         return self.values[[self.names.index(name) for name in names]]
 
 
@@ -79,14 +80,6 @@ def _as_frame(given: Any, role: str) -> pd.DataFrame:
     if len(np.shape(given)) == 1:
         return as_series(given, role).to_frame(getattr(given, "name", "") or 0)
     return as_table(given).frame() if hasattr(given, "columns") else pd.DataFrame(given)
-
-
-def _check_labels(labels: Sequence[Any], names: Sequence[str], what: str) -> None:
-    if len(set(labels)) < len(labels) or set(labels) - set(names):
-        raise DataError(
-            f"{what} is labelled {listing(labels)}, and the columns are {listing(names)}. Use "
-            "their names, each once, or pass a plain array in their order."
-        )
 
 
 def _rows(given: Mapping[str, Any]) -> PandasTable:
@@ -130,7 +123,7 @@ def _design(inputs: Mapping[str, _Matrix]) -> Design:
 def _vector(name: str, target: Any, names: Sequence[str]) -> Array:
     """A target that is the same on every row. A column that its labels leave out gets 0."""
     if _has_labels(target):
-        _check_labels(list(target.keys()), names, name)
+        check_labels(list(target.keys()), names, name)
         target = [target.get(column, 0) for column in names]
     return _Matrix.of(target, name, "column ").values[0]
 

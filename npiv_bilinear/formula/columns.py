@@ -128,9 +128,10 @@ def as_numbers(values: Values, name: str) -> Array:
     if levels.dtype.kind in "bif":
         return np.append(finished(levels, name), np.nan)[values.codes]
     check_meant(values, name)
+    hint = " If these are value labels, read the file with convert_categoricals=False."
     raise DataError(
         f"Column {name!r} holds text, such as {next(iter(values.levels), '')!r}, where numbers are "
-        "needed. Convert it to numbers, or use it as a category."
+        f"needed. Convert it to numbers, or use it as a category.{hint if values.ordered else ''}"
     )
 
 

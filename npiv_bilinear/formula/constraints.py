@@ -5,15 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import pandas as pd
 from patsy import PatsyError
 from patsy.constraint import linear_constraint
 
 from ..blocks import Array
-from ..errors import OptionError, listing
+from ..errors import DataError, OptionError, listing
 
 
 def restrictions(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
     """R and q of the hypothesis Rθ = q."""
+    if isinstance(hypothesis, tuple) and hypothesis:
+        hypothesis = _in_order(hypothesis[0], names), *hypothesis[1:]
+    else:
+        hypothesis = _in_order(hypothesis, names)
     try:
         found = linear_constraint(hypothesis, list(names))
     except (PatsyError, ValueError, TypeError) as error:
@@ -21,3 +26,22 @@ def restrictions(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
             f"The hypothesis cannot be read. The estimates are {listing(names)}.\n{error}"
         ) from None
     return found.coefs, found.constants[:, 0]
+
+
+def _in_order(matrix: Any, names: Sequence[str]) -> Any:
+    """A labelled R by its labels. An estimate that they leave out gets 0."""
+    frame = matrix.to_frame().T if isinstance(matrix, pd.Series) else matrix
+    if not isinstance(frame, pd.DataFrame):
+        return matrix
+    if not any(isinstance(label, str) for label in frame.columns):
+        return frame.to_numpy()
+    check_labels(frame.columns.tolist(), names, "The hypothesis")
+    return frame.reindex(columns=names, fill_value=0).to_numpy()
+
+
+def check_labels(labels: Sequence[Any], names: Sequence[str], what: str) -> None:
+    if len(set(labels)) < len(labels) or set(labels) - set(names):
+        raise DataError(
+            f"{what} is labelled {listing(labels)}, and the columns are {listing(names)}. Use "
+            "their names, each once, or pass a plain array in their order."
+        )

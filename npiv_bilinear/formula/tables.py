@@ -57,9 +57,12 @@ class Table:
             raise DataError(f"The data has several columns named {name!r}. Rename or drop one.")
         return self._places[name][0]
 
+    def is_level(self, name: str) -> bool:
+        return self.place(name) >= len(self.header)
+
     def column(self, name: str) -> pd.Series:
         place = self.place(name)
-        if place >= len(self.header):
+        if self.is_level(name):
             return pd.Series(self.index.get_level_values(place - len(self.header)), self.index)
         self._read.add(place)
         return self._fetch(place)
@@ -238,11 +241,18 @@ def _from_mapping(columns: Mapping[Any, Any], what: str) -> Table:
         else as_series(values, f"Column {name!r}").array
         for name, values in columns.items()
     }
+    indexes = [values.index for values in plain.values() if isinstance(values, pd.Series)]
+    has_arrays = any(np.ndim(v) and not isinstance(v, pd.Series) for v in plain.values())
+    if has_arrays and not all(index.equals(indexes[0]) for index in indexes):
+        raise DataError(
+            f"{what} holds Series with different indexes, beside arrays that have none. Put the "
+            "columns in one DataFrame."
+        )
     try:
         frame = pd.DataFrame(plain)
     except ValueError as error:
         raise DataError(f"{what} must hold columns of one length: {error}.") from None
-    return PandasTable(frame, any(isinstance(values, pd.Series) for values in plain.values()))
+    return PandasTable(frame, has_index=bool(indexes))
 
 
 def as_table(data: Any, what: str = "data") -> Table:

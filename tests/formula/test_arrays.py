@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from literal import assert_same
+from literal import assert_same, fit
 from numpy.testing import assert_allclose
 from pytest import approx
 
@@ -82,3 +82,19 @@ def test_rows_of_zero_weight_leave_every_array(data):
     assert_same(
         built(data, targets=[m], weights=data.a).fit(), built(data[keep], targets=[m[keep]]).fit()
     )
+
+
+def test_a_labelled_restriction_is_read_by_its_labels(data):
+    res = fit("y ~ w + [x ~ z]", data)
+    assert_allclose(res.t_test(pd.Series({"x": 1, "w": -2})).tvalue, res.t_test("x = 2 * w").tvalue)
+    matrix = pd.DataFrame({"x": [1, 0], "w": [0, 1]})
+    assert_allclose(
+        res.wald_test((matrix, [1, 2])).statistic, res.wald_test("x = 1, w = 2").statistic
+    )
+    with pytest.raises(nb.DataError, match="labelled 'v'"):
+        res.t_test(pd.Series({"v": 1}))
+
+
+def test_arrays_beside_series_in_two_orders_are_refused(data):
+    with pytest.raises(nb.DataError, match="different indexes"):
+        fit("y ~ [x ~ z]", {"y": data.y[::-1], "x": data.x, "z": data.z.to_numpy()})
