@@ -56,8 +56,14 @@ class Sample:
         return self.data.index
 
     def rows(self) -> pd.DataFrame:
-        """Every column of the user's on the sample's rows, with numbers widened to 64 bits."""
-        frame = self.table.frame().iloc[self.positions]
+        """Every column of the user's on the sample's rows, with numbers widened to 64 bits.
+
+        An index level that the model reads is a column too.
+        """
+        frame = self.table.frame()
+        for name in filter(self.table.is_level, self.data):
+            frame[name] = self.table.column(name).array
+        frame = frame.iloc[self.positions]
         for place, (name, column) in enumerate(frame.items()):
             if column.dtype.kind in "iufO":
                 frame.isetitem(place, widened(column, str(name)))

@@ -103,3 +103,10 @@ def test_whole_numbers_count_as_they_are(data):
 def test_an_ambiguous_time_is_refused(data, times):
     with pytest.raises(nb.DataError, match="time"):
         sample(data.head(len(STEPS))).times(times)
+
+
+def test_a_functional_finds_an_index_level_as_a_column(data):
+    later = nb.Functional(lambda d, h: h(d.assign(year=d["year"] + 1)) - h(d))
+    formula = "y ~ I((year - 2000)**2) + [x ~ z]"
+    res = fit(formula, data.set_index(["firm", "year"]), targets=[later])
+    assert_same(res, fit(formula, data, targets=[nb.Shift("year", 1)]))
