@@ -14,6 +14,9 @@ SAME_NEAR_ZERO = 1e-12
 
 # Values this close, as a share of their range, differ by rounding alone, as 0.1 + 0.2 and 0.3 do.
 TIED_VALUES = 1e-12
+# Many values this close, as a share of their spread, are one mass point that was computed in single
+# precision.
+ONE_HEAP = 1e-6
 # Knots this close, as a share of their range, make the spline's own equations singular.
 TIED_KNOTS = 1e-9
 # Beside a mass point, knots nearer than this share of an even spacing leave a piece too short for

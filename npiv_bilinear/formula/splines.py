@@ -76,6 +76,19 @@ def _quantiles(ordered: Array, levels: Array) -> Array:
     return ordered[below] + (position - below) * (ordered[below + 1] - ordered[below])
 
 
+def in_order_with_heaps(values: Array) -> Array:
+    """The values sorted, and made equal where one row in a hundred or more differ by rounding."""
+    ordered, rows = np.sort(values), len(values) // 100 + 1
+    if len(ordered) <= rows:
+        return ordered
+    width = tolerances.ONE_HEAP * np.ptp(_quantiles(ordered, np.array([0.05, 0.95])))
+    spans = ordered[rows:] - ordered[:-rows]
+    for cell in np.unique(ordered[:-rows][(spans > 0) & (spans < width)] // width):
+        first, last = np.searchsorted(ordered, [cell * width, (cell + 2) * width])
+        ordered[first:last] = ordered[first]
+    return ordered
+
+
 def _apart(knots: Array) -> bool:
     return bool(np.all(np.diff(knots) > tolerances.TIED_KNOTS * (knots[-1] - knots[0])))
 
@@ -188,7 +201,7 @@ class NaturalSpline(Piecewise):
             if df not in (None, len(knots) - 1):
                 raise FormulaError(f"{len(knots)} knots give {len(knots) - 1} columns. Omit df.")
         else:
-            ordered = np.sort(rows)
+            ordered = in_order_with_heaps(rows)
             distinct = _distinct(ordered)
             count = min((df or self.default_size) + 1, len(distinct))
             knots = _knots(ordered, np.linspace(0.01, 0.99, count))
@@ -219,7 +232,7 @@ class BasisSpline(Piecewise):
 
     def _learn(self, rows: Array, *options: Any) -> None:
         df, knots, degree, intercept, low, high = options
-        ordered = np.sort(rows)
+        ordered = in_order_with_heaps(rows)
         low, high = ordered[0] if low is None else low, ordered[-1] if high is None else high
         if not low < high:
             raise FormulaError("lower_bound must be below upper_bound.")

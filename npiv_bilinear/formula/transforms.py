@@ -13,7 +13,7 @@ from .. import tolerances
 from ..blocks import Array
 from ..errors import DataError, FormulaError, check_count
 from .limits import check_columns
-from .splines import Basis, BasisSpline, NaturalSpline, check_size, vector
+from .splines import Basis, BasisSpline, NaturalSpline, check_size, in_order_with_heaps, vector
 
 
 class Polynomial(Basis):
@@ -158,7 +158,8 @@ class _Regression(_Picklable):
     def memorize_chunk(self, x: Any, df: int | None = None, *args: Any, **kwargs: Any) -> None:
         if df is not None:
             check_size("df", df)
-        super().memorize_chunk(x, df, *args, **kwargs)  # type: ignore[misc]
+        ordered = in_order_with_heaps(vector(x))
+        super().memorize_chunk(ordered, df, *args, **kwargs)  # type: ignore[misc]
 
 
 class CubicRegression(_Regression, mgcv_cubic_splines.CR):

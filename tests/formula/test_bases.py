@@ -135,3 +135,11 @@ def test_a_top_coded_variable(data, sieve):
     res = fit(formula, data, regularization=None)
     assert_allclose(res.fittedvalues, data.y, atol=1e-9)
     assert res.params["slope(x)"] == approx(np.mean(data.x < 0.3))
+
+
+@pytest.mark.parametrize("term", ["spline(w, df=10)", "bs(w, df=10)", "cr(w, df=6)"])
+def test_a_heap_whose_values_differ_by_rounding(data, term):
+    data["w"] = np.maximum(data.w, 0)
+    blurred = data.assign(w=data.w + 1e-9 * data.weight)
+    formula = f"y ~ {term} + [x ~ z]"
+    assert_same(fit(formula, blurred), fit(formula, data), 1e-5)
