@@ -36,16 +36,7 @@ def _without_rows(inference: Inference, matrix: Array) -> Hull:
     def other(interval: Interval) -> Interval:
         with np.errstate(invalid="ignore"):
             errors = found.errors + total(interval.errors - hull.wald.errors)
-        alone, sign = used.sum(axis=1) == 1, matrix.sum(axis=1)
-        lowers, raises = (
-            np.where(sign > 0, (used & same).any(axis=1), (used & flipped).any(axis=1)) | ~alone
-            for same, flipped in (
-                (interval.lowers, interval.raises),
-                (interval.raises, interval.lowers),
-            )
-        )
-        bias = total(np.broadcast_to(interval.bias, len(interval.centre)))
-        return Interval(matrix @ interval.centre, errors, least(interval.df), bias, lowers, raises)
+        return Interval(matrix @ interval.centre, errors, least(interval.df))
 
     return Hull(found.wald(), [other(interval) for interval in hull.others], least(hull.relevance))
 

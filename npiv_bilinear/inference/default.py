@@ -20,7 +20,7 @@ from ..linalg.vectors import Combinations, Functionals
 from . import allowance
 from .errors import Estimates, estimates
 from .first_stage_bias import LeaveOut, leave_out
-from .intervals import Hull, Interval
+from .intervals import Hull
 
 MANY = "the bias from many instruments"
 ESTIMATED = "the bias from an estimated first stage"
@@ -67,7 +67,10 @@ def infer(run: Estimation, matrix: Array | None = None) -> Pending[Inference]:
         straight = rivals[0] if rivals else found
         spare = equations.operator.z_basis.size > rank
         cause = MANY if spare else UNSEEN if rivals else ESTIMATED
-        others = [*_around(straight, left_out, cause), *(rival.wald(UNSEEN) for rival in rivals)]
+        others = [
+            _corrected(straight, left_out).wald(cause),
+            *(rival.wald(UNSEEN) for rival in rivals),
+        ]
         assumed = len(rivals) == 2 and equations.operator.rank <= equations.linear.x_basis.size
         relevance = left_out.relevance
         if equations.has_sieve:
@@ -91,16 +94,6 @@ def _beside_two_stage(parts: list) -> Inference:
 def _corrected(found: Estimates, left_out: LeaveOut) -> Estimates:
     variance = np.maximum(found.variance.diagonal + left_out.added_variance, 0)
     return replace(found, values=found.values + left_out.shift, variance=Variance(variance))
-
-
-def _around(found: Estimates, left_out: LeaveOut, cause: str) -> list[Interval]:
-    """Toward the leave-out estimate its distance is a bias. On the other side it is the centre."""
-    shift, corrected = left_out.shift, _corrected(found, left_out).wald(cause)
-    toward = replace(corrected, centre=found.values, bias=np.abs(shift))
-    return [
-        replace(toward, lowers=shift < 0, raises=shift > 0),
-        replace(corrected, lowers=shift >= 0, raises=shift <= 0),
-    ]
 
 
 def _out_of_reach(run: Estimation, matrix: Array | None) -> Pending[list[Estimates]]:

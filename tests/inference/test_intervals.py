@@ -7,12 +7,10 @@ from conftest import draw
 from literal import LINEAR, PLAIN, SIEVE, fit, matrix
 from numpy.testing import assert_allclose
 from pytest import approx
-from scipy import stats
 
 import npiv_bilinear as nb
 from npiv_bilinear.estimators.completion import Completion, RegressionBaseline
 from npiv_bilinear.inference.allowance import bend_multiple
-from npiv_bilinear.inference.intervals import Interval
 
 MANY = "y ~ w + [x ~ z + C(year)]"
 BLIND = "y ~ w + [spline(x) ~ I(z > 0)]"
@@ -52,14 +50,6 @@ def test_a_combination_is_tested_as_a_target_would_be(data, formula, options):
     assert_allclose(res.t_test("-3 * a").conf_int(), flipped)
     widths = np.ptp(res.t_test("a - 2 * b").conf_int()), np.ptp(test.conf_int())
     assert 0.97 < widths[0] / widths[1] < 1.3
-
-
-@pytest.mark.parametrize("df", [1, 4, np.inf])
-@pytest.mark.parametrize("bias", [0, 0.1, 3, 80])
-def test_a_biased_interval_has_its_level(df, bias):
-    radius = Interval(np.zeros(1), np.full(1, 2.0), df, bias).bounds(0.01)[1]
-    law = stats.t(df, loc=bias, scale=2)
-    assert law.sf(radius) + law.cdf(-radius) == approx(0.01)
 
 
 @pytest.mark.parametrize("groups", [None, "firm"])
