@@ -14,20 +14,21 @@ from npiv_bilinear.datasets import DESIGNS, simulate
 
 from .report import DOCS, in_parallel, markdown, publish
 
-COMPARED = {"default": "debiased", "naive": "sieve_2sls", "doubly robust": "doubly_robust"}
+COMPARED = {"naive": "sieve_2sls", "doubly robust": "doubly_robust"}
 REFITTED = {
     "Tikhonov": {"regularization": nb.Tikhonov()},
     "cross-fit": {"crossfit": nb.CrossFit()},
     "four-way": {"crossfit": nb.FourWaySplit()},
 }
-REMEDIES = {"completion": "linear_completion", "bias-corrected": "bias_corrected", "UJIVE": "ujive"}
+REMEDIES = {"completion": "linear_completion", "bias-corrected": "bias_corrected"}
+# The refits are slow, and differ from the whole-sample fit mostly in small samples.
+LARGEST_REFITTED = 2000
 DIALLED, DIAL = ("direct_effects", "no_secondary", "neither"), (0, 0.5, 1, 2, 4)
 
 
-def unseen(rank: int) -> float:
-    """The root mean square of sin(1.5x) beyond its first `rank` Hermite polynomials."""
-    odd = range(rank + 1 + rank % 2, 40, 2)
-    return math.sqrt(sum(math.exp(-2.25) * 2.25**j / math.factorial(j) for j in odd))
+def wald(res: nb.NPIVResults) -> dict[str, float]:
+    lower, upper = res.conf_int(method="wald").iloc[0]
+    return {"estimate": res.params.iloc[0], "lower": lower, "upper": upper}
 
 
 def run(name: str, n: int, repeat: int, violation: float | None) -> list[dict[str, Any]]:
@@ -37,16 +38,15 @@ def run(name: str, n: int, repeat: int, violation: float | None) -> list[dict[st
     model = sample.model()
     res = model.fit(**sample.fit_options)
     table, diagnostics = res.compare().droplevel(0), res.diagnostics
-    rows = {
+    rows = {"default": res.to_frame().iloc[0], "Wald": wald(res)}
+    rows |= {
         label: table.loc[key] for label, key in (COMPARED | REMEDIES).items() if key in table.index
     }
-    for label, options in REFITTED.items() if violation is None else ():
+    for label, options in REFITTED.items() if violation is None and n <= LARGEST_REFITTED else ():
         try:
-            rows[label] = model.fit(**sample.fit_options, **options).to_frame().iloc[0]
-        except nb.IdentificationError:
+            rows[label] = wald(model.fit(**sample.fit_options, **options))
+        except nb.NPIVError:
             rows[label] = table.iloc[0] * np.nan  # A fold is too small. That counts as a miss.
-    if name == "out_of_reach":
-        rows["sensitivity"] = res.sensitivity(unseen(diagnostics.rank)).iloc[0]
     shared = {
         "design": name,
         "n": n,
@@ -61,10 +61,10 @@ def run(name: str, n: int, repeat: int, violation: float | None) -> list[dict[st
         shared
         | {
             "method": label,
-            "error": row["estimate"] - sample.truth,
+            "error": row["estimate"] - sample.estimand,
             "width": row["upper"] - row["lower"],
         }
-        | {"covered": row["lower"] <= sample.truth <= row["upper"]}
+        | {"covered": row["lower"] <= sample.estimand <= row["upper"]}
         for label, row in rows.items()
     ]
 
@@ -91,10 +91,8 @@ def performance(runs: pd.DataFrame) -> dict[str, str]:
 def by_method(runs: pd.DataFrame) -> pd.DataFrame:
     rows: list[dict[str, str]] = []
     for design, own in runs.groupby("design", sort=False):
-        methods = [*COMPARED, *REFITTED]
-        methods += {"weak": ["completion", "sensitivity"], "many": ["bias-corrected", "UJIVE"]}.get(
-            DESIGNS[design].kind, []
-        )
+        remedy = {"weak": "completion", "many": "bias-corrected"}.get(DESIGNS[design].kind)
+        methods = ["default", "Wald", *COMPARED, *REFITTED, remedy]
         for method in (method for method in methods if method in set(own["method"])):
             rows.append({"design": f"**{design}**" * (method == "default"), "method": method})
             for n, part in own[own["method"] == method].groupby("n"):
@@ -102,7 +100,7 @@ def by_method(runs: pd.DataFrame) -> pd.DataFrame:
                     f"{key}, n = {n:,}" if key == "coverage" else f"{key} {n}": cell
                     for key, cell in performance(part).items()
                 }
-    frame = pd.DataFrame(rows)
+    frame = pd.DataFrame(rows).fillna("")
     return frame.set_axis(
         [name if "," in name else name.split()[0] for name in frame.columns], axis=1
     )
@@ -118,7 +116,6 @@ def by_diagnostic(runs: pd.DataFrame) -> pd.DataFrame:
         {
             "design": design,
             "marked partial": each(own, own["partial"]),
-            "silent miss": each(own, ~own["partial"] & ~own["covered"]),
             "primary rejects": each(own, own["primary"] < 0.05, own["primary"]),
             "secondary rejects": each(own, own["secondary"] < 0.05, own["secondary"]),
         }
@@ -131,7 +128,7 @@ def draw(runs: pd.DataFrame) -> None:
 
     figure = Figure(figsize=(10, 5.5), layout="constrained")
     axes = figure.subplots(2, len(DIALLED), sharex=True)
-    styles = dict(zip(COMPARED, ("o-", "s:", "^--"), strict=True))
+    styles = {"Wald": "o-", "naive": "s:", "doubly robust": "^--"}
     for (top, bottom), name in zip(axes.T, DIALLED, strict=True):
         for method, style in styles.items():
             own = runs[(runs["design"] == name) & (runs["method"] == method)].groupby("violation")
@@ -150,7 +147,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("designs", nargs="*", help=f"any of {', '.join(DESIGNS)}")
     parser.add_argument("--sizes", type=int, nargs="+", default=[500, 2000, 20_000])
-    parser.add_argument("--repeats", type=int, default=1000)
+    parser.add_argument("--repeats", type=int, default=400)
     parser.add_argument(
         "--write", action="store_true", help="update the tables and figure in docs/"
     )
