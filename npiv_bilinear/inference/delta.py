@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..blocks import Array
+from ..blocks import Array, Indices
 from ..tolerances import DIFFERENCE_STEP, SAME_ERROR
 from .errors import Estimates
 from .intervals import Bounds
@@ -42,7 +42,7 @@ def jacobian(function: Function, found: Estimates) -> Array:
 def bent(function: Function, found: Estimates, matrix: Array, bounds: Bounds) -> Bounds:
     """The intervals that hold `bounds`, which are the tangents', and the function's own range."""
     ends, values = np.array(bounds), function(found.values)
-    for output in np.flatnonzero(np.isfinite(ends).all(axis=0)):
+    for output in np.flatnonzero(np.isfinite(ends).all(axis=0)).tolist():
         used = np.flatnonzero(matrix[output])
         axes = _axes(found, used)
         if not (error := np.linalg.norm(matrix[output] @ axes)) > 0:
@@ -59,7 +59,7 @@ def bent(function: Function, found: Estimates, matrix: Array, bounds: Bounds) ->
     return ends[0], ends[1]
 
 
-def _axes(found: Estimates, used: Array) -> Array:
+def _axes(found: Estimates, used: Indices) -> Array:
     """The axes of the ellipsoid of one standard error, for the `used` targets alone."""
     errors = np.where(found.errors[used] > 0, found.errors[used], np.inf)
     correlations = found.variance.matrix[np.ix_(used, used)] / np.outer(errors, errors)

@@ -19,6 +19,7 @@ from ..formula.labels import Labels
 from ..formula.sample import Sample
 from ..inference import delta
 from ..inference.combinations import combine
+from ..inference.intervals import Bounds
 from .results import Results
 
 _COLUMNS = ["estimate", "se", "lower", "upper"]
@@ -149,7 +150,7 @@ class CheckResults(Results):
         hull = combine(self.run, self.inference, matrix)
         lower, upper = (hull.wald if method == "wald" else hull).bounds(alpha)
         shift = values - hull.wald.centre
-        bounds = lower + shift, upper + shift
+        bounds: Bounds = lower + shift, upper + shift
         if method == "default" and not self.run.covariance.conventional:
             with np.errstate(all="ignore"):
                 bounds = delta.bent(function, found, matrix, bounds)
