@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -38,9 +39,9 @@ class AndersonRubin:
     """
 
     slopes: Array
-    variance: Array
     origin: float
     unit: float
+    variance: Array
     df: float = math.inf
 
     def test(self, value: float) -> HypothesisTest:
@@ -80,39 +81,28 @@ def anderson_rubin(equations: Equations, covariance: Covariance) -> Pending[Ande
     # Measured from least squares in these units, β is of order one whatever the data's scale.
     spread, x = moments.norm(residual), operator.x_basis.functions[:, 0]
     regression = Regression(equations, operator.z_basis, np.column_stack([residual / spread, x]))
+    test = partial(AndersonRubin, regression.slopes, ordinary[column], spread * x[column])
+    count = len(regression.slopes)
 
-    def finish(found: tuple[Array, float] | str) -> AndersonRubin | str:
-        if isinstance(found, str):
-            return found
-        variance, df = found
-        return AndersonRubin(regression.slopes, variance, ordinary[column], spread * x[column], df)
+    def textbook(found: Variance) -> AndersonRubin | str:
+        return found.too_few_clusters(count) or test(found.matrix, found.df(regression.df_resid))
+
+    def sized(found: tuple[Variance, Support]) -> AndersonRubin | str:
+        """The score test, or with few units Hotelling's test on the jackknife's covariance."""
+        imposed, support = found
+        if (clusters := min(imposed.clusters, default=math.inf)) <= count:
+            return f"{clusters} clusters are too few for {count} instrument(s)"
+        if count <= support.df < _PLENTY:
+            jackknife = replace(regression, jackknife=True).with_leverage(covariance)
+            variance, support = covariance.run(jackknife)
+            if not (support.fault or support.saturated):
+                df = support.df - count + 1
+                return test(variance.matrix * support.df / df, df)
+        return test(imposed.matrix)
 
     if covariance.conventional:
-        scaled = covariance.scaled(regression.score, regression.df_resid)
-        return scaled.then(lambda found: finish(_textbook(regression, found)))
-    imposed = replace(regression, imposed=True).with_leverage(covariance)
-    return imposed.then(lambda found: finish(_sized(regression, covariance, *found)))
-
-
-def _textbook(regression: Regression, found: Variance) -> tuple[Array, float] | str:
-    if reason := found.too_few_clusters(len(regression.slopes)):
-        return reason
-    return found.matrix, found.df(regression.df_resid)
-
-
-def _sized(
-    regression: Regression, covariance: Covariance, imposed: Variance, support: Support
-) -> tuple[Array, float] | str:
-    """The score test, or with few units Hotelling's approximation to the Wald test."""
-    count = len(regression.slopes)
-    if (clusters := min(imposed.clusters, default=math.inf)) <= count:
-        return f"{clusters} clusters are too few for {count} instrument(s)"
-    if count <= support.df < _PLENTY:
-        found, support = covariance.run(regression.with_leverage(covariance))
-        if not (support.fault or support.saturated):
-            df = support.df - count + 1
-            return found.matrix * support.df / df, df
-    return imposed.matrix, math.inf
+        return covariance.scaled(regression.score, regression.df_resid).then(textbook)
+    return replace(regression, imposed=True).with_leverage(covariance).then(sized)
 
 
 def _at(matrix: Array, b: float) -> Array:

@@ -56,7 +56,7 @@ class Regression:
     """Some `outcomes` on the controls and the `instruments`, of which the first `skip` are free.
 
     The outcomes are functions net of the controls, and the last is an endogenous one. If the null
-    is `imposed`, the residuals are the outcomes themselves.
+    is `imposed`, the residuals are the outcomes themselves. `jackknife` scales them as in HC3.
     """
 
     equations: Equations
@@ -64,6 +64,7 @@ class Regression:
     outcomes: Array
     skip: int = 0
     imposed: bool = False
+    jackknife: bool = False
 
     @cached_property
     def _coordinates(self) -> Array:
@@ -130,6 +131,10 @@ class _Inflated(Statistic):
     def _norms(self) -> SquaredNorms:
         return self.regression.score.squared_norms
 
+    def _stretch(self, leverage: Array) -> Array:
+        """What a unit's residuals are multiplied by."""
+        return inflation(leverage) if self.regression.jackknife else np.sqrt(inflation(leverage))
+
     def _packed(self, squares: Array, traces: Array, own: Array, leverage: Array) -> Array:
         sums = traces @ traces, traces @ (traces + own), traces @ (leverage >= SATURATED)
         return np.append(squares, sums)
@@ -139,7 +144,7 @@ class _Inflated(Statistic):
         traces, leverage = hat.masses(block) * self._norms(block), hat.on_controls(block)
         if not regression.imposed:
             leverage = leverage + (hat.on_directions(block) if regression.skip else traces)
-        inflated = replace(block, weights=block.weighted(np.sqrt(inflation(leverage))))
+        inflated = replace(block, weights=block.weighted(self._stretch(leverage)))
         squares = Squares(regression.score).of_rows(inflated)
         if len(saturated := np.flatnonzero(leverage >= SATURATED)):
             squares += self._unfitted.of_rows(block.take(saturated))
@@ -153,7 +158,7 @@ class _Inflated(Statistic):
 
     def values(self, block: Block) -> Array:
         hat, regression = self.hat, self.regression
-        masses, basis, f = hat.masses(block), block.values(hat.basis), block.values(self._fitted)
+        masses, basis, f = hat.masses(block), block.shared(hat.basis), block.values(self._fitted)
         tested = basis[hat.controls.size + regression.skip :]
         residuals = block.weighted(block.values(regression.score.multipliers))
         traces = np.einsum("ij,ij->j", tested, tested) * masses
@@ -166,11 +171,8 @@ class _Inflated(Statistic):
         return np.vstack(parts)
 
     def of_units(self, sums: Array) -> Array:
-        regression, controls, width = (
-            self.regression,
-            self.hat.controls.size,
-            self.hat.basis.shape[1],
-        )
+        regression, controls = self.regression, self.hat.controls.size
+        width = self.hat.basis.shape[1]
         ends = [5, 5 + width, len(sums) - regression.slopes.size]
         (rows, mass, cells, traces, ff), of_f, of_constant, scores = np.split(sums, ends)
         cells, along = ratio(cells, rows), ratio(of_f**2, ff)
@@ -181,7 +183,7 @@ class _Inflated(Statistic):
             dummy = constant[controls:].sum(axis=0) > CANCELLED
             leverage[dummy & (cells + constant.sum(axis=0) >= SATURATED)] = 1
         saturated = leverage >= SATURATED
-        scores = scores * np.sqrt(inflation(leverage) + saturated)
+        scores = scores * (self._stretch(leverage) + saturated)
         if not regression.imposed:
             # The part of the unit's own sums that the regression took away, along f.
             slopes = regression.slopes

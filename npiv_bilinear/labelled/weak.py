@@ -65,7 +65,8 @@ class WeakInstrumentResults(Results):
         ----------
         robust : bool, optional
             False assumes homoskedasticity, and uses the exact F.
-            By default the fit's covariance is followed.
+            By default the fit's covariance is followed. The textbook covariances give ivreg2's F,
+            and the others a test that also keeps its size with few or uneven clusters.
 
         Returns
         -------
