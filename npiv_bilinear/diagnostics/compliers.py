@@ -49,7 +49,7 @@ class Population:
     def of(cls, problem: Problem, covariance: Covariance) -> Population:
         equations, operator = problem.equations, problem.equations.operator
         moments, constant = equations.moments, equations.moments.column(0)
-        if not equations.instrumented or operator.x_basis.size * operator.z_basis.size != 1:
+        if not equations.instrumented or operator.x_basis.size * equations.instrument_count != 1:
             raise OptionError(
                 "compliers needs one binary treatment and one binary instrument. Fit the model "
                 "with one instrument at a time."

@@ -94,7 +94,7 @@ def _solver(run: Estimation) -> Callable[[_Products], Array]:
 def leave_one_out(run: Estimation, units: Indices, targets: TargetVectors) -> Array:
     """A row of estimates for each unit; NaN where the other rows do not determine a target."""
     problem, equations, solve = run.problem, run.equations, _solver(run)
-    problem.equations.require_columns("leave_one_out")
+    equations.require_columns("leave_one_out")
     sample, part = problem.sample("leave_one_out"), problem.rows().whole
     assert part is not None
     masses = np.ones(len(units)) if sample.weights is None else sample.weights

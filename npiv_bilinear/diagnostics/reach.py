@@ -12,6 +12,7 @@ from ..estimators.filters import Filter
 from ..estimators.tuning import Tuning
 from ..linalg.equations import Equations
 from ..linalg.spaces import RightHandSide
+from ..tolerances import CANCELLED
 from .hypothesis import HypothesisTest
 
 # A target is partial below this reach, or below this p-value of its secondary test.
@@ -20,11 +21,12 @@ SECONDARY_LEVEL = 0.01
 
 
 def unreached(equations: Equations, spectral: Filter, functionals: Array) -> Array:
-    """‖a⊥‖ for each functional."""
+    """‖a⊥‖ for each functional; exactly zero where it is no more than rounding."""
     coordinates = equations.operator.x_basis.coordinates(RightHandSide(functionals))
     shares = spectral.shares(equations.operator.correlations)
     coordinates[: len(shares)] *= 1 - shares[:, None]
-    return np.linalg.norm(coordinates, axis=0)
+    missing = np.linalg.norm(coordinates, axis=0)
+    return missing * (missing > CANCELLED * np.sqrt(_sizes(equations, functionals)[1]))
 
 
 def _sizes(equations: Equations, functionals: Array) -> tuple[Array, Array]:

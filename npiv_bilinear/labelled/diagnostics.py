@@ -186,11 +186,8 @@ class Diagnostics:
 
     def first_stage_table(self, name: str | None = None) -> pd.DataFrame:
         """The instruments' coefficients in the first stage of one column; by default the first."""
-        names, equations, covariance = (
-            self.endogenous_columns,
-            self._run.equations,
-            self._run.covariance,
-        )
+        names = self.endogenous_columns
+        equations, covariance = self._run.equations, self._run.covariance
         if name is not None and name not in names:
             raise OptionError(f"There is no first stage for {name!r}. {suggestion(name, names)}")
         column = 0 if name is None else names.index(name)
