@@ -296,3 +296,15 @@ def test_coefficients_stand_in_for_an_endogenous_slope_that_is_left_open(data):
     names = ["poly(x, 2)[0]", "poly(x, 2)[1]"]
     expected = fit("y ~ [poly(x, 2) ~ poly(z, 2)]", data, targets=list(map(nb.Coefficient, names)))
     assert_allclose(res.params[names], expected.params)
+
+
+@pytest.mark.parametrize("form", ["linear", "sieve"])
+def test_proximal_gives_the_average_of_an_effect_that_varies(form):
+    """It is 2x + u, and few are treated where x is 1."""
+    rng = np.random.default_rng(0)
+    (u, z, w, e), x = rng.normal(size=(4, 50_000)), rng.integers(0, 2, 50_000)
+    a = 1 * (rng.random(50_000) < 1 / (1 + np.exp(2.5 * x - 0.5 * u)))
+    data = {"x": x, "a": a, "z": u + z / 2, "w": u + w / 2, "y": a * (2 * x + u) + x + u + e}
+    roles = {"outcome": "y", "treatment": "a", "treatment_proxies": "z", "outcome_proxies": "w"}
+    res = nb.proximal(data, covariates="x", form=form, **roles)
+    assert abs(res.params.iloc[0] - 1) < 3 * res.bse.iloc[0] < 0.1

@@ -155,3 +155,11 @@ def test_refusals(data):
         fit("y ~ lone + [x ~ z]", data.assign(lone=1 * (data.index == 0)), crossfit=nb.CrossFit())
     with pytest.raises(nb.OptionError, match="whole-sample"):
         fit(SIEVE, data, crossfit=nb.CrossFit(), cov_type="HC1")
+
+
+def test_folds_that_cannot_be_learnt_from_are_refused(data):
+    options = {"crossfit": nb.CrossFit(), "cov_type": "cluster", "cov_kwds": {"groups": "firm"}}
+    with pytest.raises(nb.IdentificationError, match=r"lacks a level.*C\(firm\)"):
+        fit("y ~ C(firm) + [x ~ z]", data, targets=[nb.Coefficient("x")], **options)
+    with pytest.raises(nb.IdentificationError, match="too uneven"):
+        fit("y ~ w + [x ~ z]", data.assign(firm=data.firm.clip(upper=8)), **options)
