@@ -19,6 +19,7 @@ from .formula.matrix import ModelMatrix, Subterm, places
 from .formula.operations import Precomputed
 from .formula.precision import Precision, rounding_of
 from .formula.reader import Reader
+from .formula.selection import Selection
 from .formula.tables import PandasTable, as_series, as_table
 from .formula.terms import Design
 from .functionals import Coefficient, LinearFunctional
@@ -144,7 +145,7 @@ def array_problem(
     width = sum(len(own.names) for role, own in inputs.items() if role != "outcome")
     check_columns("The model", width, "Use smaller bases.")
     table, left = _rows(given), inputs["outcome"]
-    sample = Reader(weights=weights, missing="raise").learn(table)
+    sample = Reader(selection=Selection(weights=weights, missing="raise")).learn(table)
     if len(left.names) > 1:
         del inputs["outcome"]
     design = _design(inputs)

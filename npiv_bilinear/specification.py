@@ -23,6 +23,7 @@ from .formula.linearised import Expansion
 from .formula.parsing import Formula, parse, parse_residuals
 from .formula.reader import Reader
 from .formula.sample import Sample
+from .formula.selection import Selection
 from .formula.tables import as_table
 from .formula.terms import Terms, build
 from .functionals import Coefficient, Functional, LinearFunctional, Mean, NonlinearFunctional
@@ -165,15 +166,18 @@ def specify(
     further = [f.multiplier for f in everything if f.multiplier is not None]
     further += [part for name in absorbed for part in table.crossed(name)]
     factors = [*terms.factors.values(), *groups.values()]
+    selection = Selection(
+        subset=subset,
+        weights=weights,
+        freq_weights=freq_weights,
+        masks={name: f.where for name, f in (functionals or {}).items() if f.where is not None},
+        absorbed=absorbed,
+        missing=missing,
+    )
     reader = Reader(
         [*(factor.node for factor in factors), *map(compiler.column, further)],
         [option for factor in factors for option in factor.options.values()],
-        weights,
-        subset,
-        {name: f.where for name, f in (functionals or {}).items() if f.where is not None},
-        absorbed,
-        missing,
-        freq_weights,
+        selection,
     )
     custom = any(isinstance(functional, Functional) for functional in everything)
     partitions = None

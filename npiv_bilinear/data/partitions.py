@@ -6,7 +6,7 @@ import copy
 import functools
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,8 +24,9 @@ from ..formula.rules import Reads
 from ..formula.sample import Sample
 from ..formula.tables import PandasTable, Table
 from ..formula.transforms import Standardize
-from .hashes import checksum, label_hashes, row_hashes
+from .hashes import checksum, label_hashes
 from .memory import BlockBuilder, MemorySource
+from .scan import Scan
 
 # Knots are learnt from this many distinct rows, which is all of them in a small frame.
 _PILOT_ROWS = 200_000
@@ -65,66 +66,6 @@ def _computed(answer: Any) -> Any:
         return answer.compute()
 
 
-@dataclass(frozen=True)
-class _Scan:
-    """The distinct rows of least hash, with their counts, and the rows with extreme values.
-
-    Both are the same however the rows are partitioned or ordered.
-    """
-
-    rows: pd.DataFrame
-    hashes: Any
-    counts: Any
-    nobs: int
-    weight: float
-    dropped: dict[str, int]
-
-    @classmethod
-    def of(cls, sample: Sample, names: Sequence[str], size: int) -> _Scan:
-        columns = {name: sample.table.column(name).array[sample.positions] for name in names}
-        rows = pd.DataFrame(columns)
-        hashes = row_hashes(rows)
-        weight = sample.nobs if sample.weights is None else sample.weights.sum()
-        ones = np.ones(len(rows), dtype=np.int64)
-        return cls(rows, hashes, ones, sample.nobs, float(weight), sample.dropped).thinned(size)
-
-    def thinned(self, size: int) -> _Scan:
-        hashes, firsts, inverse = np.unique(self.hashes, return_index=True, return_inverse=True)
-        counts, keep = (
-            np.bincount(inverse, self.counts).astype(np.int64),
-            np.arange(len(hashes)) < size,
-        )
-        for name, dtype in self.rows.dtypes.items():
-            if dtype.kind in "iuf" and not keep.all():
-                values = self.rows[name].to_numpy(dtype=float, na_value=np.nan)[firsts]
-                keep[np.nan_to_num(values, nan=np.inf).argmin()] = True
-                keep[np.nan_to_num(values, nan=-np.inf).argmax()] = True
-        rows = self.rows.iloc[firsts[keep]].reset_index(drop=True)
-        return replace(self, rows=rows, hashes=hashes[keep], counts=counts[keep])
-
-    def merged(self, other: _Scan, size: int) -> _Scan:
-        return _Scan(
-            _stacked(self.rows, other.rows),
-            np.concatenate([self.hashes, other.hashes]),
-            np.concatenate([self.counts, other.counts]),
-            self.nobs + other.nobs,
-            self.weight + other.weight,
-            {key: count + other.dropped[key] for key, count in self.dropped.items()},
-        ).thinned(size)
-
-    def frame(self) -> pd.DataFrame:
-        """Each row as often as it occurs, or in proportion if that would be too many."""
-        counts = np.ceil(self.counts * min(1, 5 * _PILOT_ROWS / self.counts.sum())).astype(int)
-        return self.rows.iloc[np.repeat(np.arange(len(counts)), counts)].reset_index(drop=True)
-
-
-def _stacked(one: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
-    """Columns whose types differ become objects, since floats would round long integers."""
-    differing = {name: object for name in one if one[name].dtype != other[name].dtype}
-    frames = [frame.astype(differing) for frame in (one, other) if len(frame)]
-    return pd.concat(frames, ignore_index=True) if len(frames) == 2 else max(one, other, key=len)
-
-
 def _reads_other_rows(node: Node) -> OptionError:
     return unsupported(f"{node.code}, which depends on other rows,", "Store it as a column.")
 
@@ -139,7 +80,7 @@ class Partitions:
     """
 
     def __init__(self, frame: Any, reader: Reader) -> None:
-        given = {**reader.by_row, "subset": reader.subset}
+        given = {**reader.selection.by_row, "subset": reader.selection.subset}
         for what, value in given.items():
             if value is not None and not isinstance(value, str):
                 raise unsupported(f"{what} as an array", "Make it a column, and name it.")
@@ -154,8 +95,8 @@ class Partitions:
         needs_knots = any(isinstance(node, Transform) for node in reader.nodes)
         size = _PILOT_ROWS if needs_knots else _PILOT_ROWS // 20
 
-        def scan(table: Table) -> _Scan:
-            return _Scan.of(reader.survey(table), names, size)
+        def scan(table: Table) -> Scan:
+            return Scan.of(reader.survey(table), names, size)
 
         found = self._one_pass(scan, lambda a, b: a.merged(b, size))
         if found is None or not found.nobs:
@@ -167,7 +108,7 @@ class Partitions:
             found.dropped,
             found.weight / found.nobs,
         )
-        self.pilot = reader.learn(PandasTable(found.frame()))
+        self.pilot = reader.learn(PandasTable(found.frame(5 * _PILOT_ROWS)))
         for node in calls:
             if node.kind is not Kind.ROW_WISE:
                 raise _reads_other_rows(node)
