@@ -29,7 +29,7 @@ KERNEL_RANK = 1e-12
 
 # The first step of a central difference, in standard deviations: the cube root of the machine's
 # precision, which balances truncation against rounding.
-DIFFERENCE_STEP = 1e-5
+FIRST_STEP = 1e-5
 # A difference is accepted once twice the step changes it by less than this share.
 DIFFERENCE_SETTLED = 1e-6
 # The relative rounding error of a function's values, with room for a long chain of operations.

@@ -81,8 +81,9 @@ class Slopes:
         return data.changed({self.variable: x}).evaluator()
 
     def beside(self, x: Array) -> Array:
-        """A distance from x that is past rounding, and no more."""
-        return tolerances.BESIDE * np.where(x == 0, self.scale, np.abs(x))
+        """A distance from x that is past rounding, and at an end shows in a difference."""
+        is_special = (x == 0) | (x <= self.low) | (x >= self.high)
+        return tolerances.BESIDE * np.maximum(np.abs(x), is_special * self.scale)
 
     def of(self, factor: Factor, data: Rows) -> Array:
         """The derivative of the factor's columns, one in each row of the array.
@@ -146,7 +147,7 @@ class Slopes:
             return np.atleast_2d(np.asarray(node.call(node.state.transform, plain)).T)
 
         x = point.value(self.variable).floats()
-        step = np.full(len(x), tolerances.DIFFERENCE_STEP * self.scale)
+        step = np.full(len(x), tolerances.FIRST_STEP * self.scale)
         # A branch that np.where does not choose may be undefined.
         is_undefined = ~np.isfinite(moved_by(0 * step)).all(axis=0)
         for _ in range(_MOST_STEPS):

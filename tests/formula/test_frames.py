@@ -55,7 +55,7 @@ def test_the_sample_is_fixed_before_anything_is_learnt(data, term):
     res = fit(formula, data)
     assert_same(res, fit(formula, data.dropna()))
     assert res.resid.index.equals(data.dropna().index)
-    assert f"dropped {400 - res.nobs} with missing values" in str(res.summary())
+    assert f"dropped {400 - res.nobs} rows with missing values" in str(res.summary())
     with pytest.raises(nb.DataError, match="missing values, in 'y', 'x'"):
         nb.NPIV.from_formula(formula, data, missing="raise")
 

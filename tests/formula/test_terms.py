@@ -331,11 +331,13 @@ def test_a_jump_beside_a_slope_is_refused(data, term):
 
 
 @pytest.mark.parametrize(
-    "term", ["np.maximum(w, 0)", "w.clip(lower=0)", "np.abs(w)", "I((w > 0) * w)"]
+    "term",
+    ["np.maximum(w, {0})", "w.clip(lower={0})", "np.abs(w - {0})", "I((w > {0}) * (w - {0}))"],
 )
-def test_a_kink_at_the_end_of_the_range_takes_the_inner_slope(data, term):
-    data["w"] = data.w.clip(lower=0)
-    res = model(term, data, targets=[nb.AverageDerivative("w")]).fit()
+@pytest.mark.parametrize("end", [0, 0.001])
+def test_a_kink_at_the_end_of_the_range_takes_the_inner_slope(data, term, end):
+    data["w"] = data.w.clip(lower=end)
+    res = model(term.format(end), data, targets=[nb.AverageDerivative("w")]).fit()
     assert res.params.iloc[0] == approx(model("w", data).fit().params["w"])
 
 
