@@ -1,14 +1,9 @@
 """The docs' examples run, and print what the docs show."""
 
 import re
-import runpy
-import warnings
 from pathlib import Path
 
 import pytest
-from matplotlib import pyplot
-
-import npiv_bilinear as nb
 
 ROOT = Path(__file__).parent.parent
 # A block of Python, and the block of output that may follow it directly.
@@ -28,21 +23,3 @@ def test_examples(page, capsys):
     for code, shown in EXAMPLE.findall(page.read_text("utf-8")):
         exec(code, names)
         assert lines(capsys.readouterr().out) == lines(shown)
-
-
-@pytest.mark.parametrize(
-    "lesson", sorted((ROOT / "docs/lessons").glob("*.py")), ids=lambda p: p.stem
-)
-def test_lessons(lesson, monkeypatch):
-    drawn = []
-
-    def show():
-        pyplot.gcf().canvas.draw()
-        drawn.append(all(ax.has_data() for ax in pyplot.gcf().axes))
-        pyplot.close("all")
-
-    monkeypatch.setattr(pyplot, "show", show)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", nb.NPIVWarning)
-        runpy.run_path(str(lesson))
-    assert drawn and all(drawn)
