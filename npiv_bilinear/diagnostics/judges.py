@@ -127,7 +127,9 @@ class _Noise:
         operator = linalg.LinearOperator((len(f), len(f)), self._times, dtype=float)
         with np.errstate(all="ignore"):
             solved, failed = linalg.cg(operator, f, atol=0, maxiter=_MOST_STEPS)
-        return math.nan if failed else float(f @ solved)
+        # Rounding lets the steps settle on a singular matrix too, at an enormous solution.
+        singular = SINGULAR * self.trace * np.linalg.norm(solved) > np.linalg.norm(f)
+        return math.nan if failed or singular else float(f @ solved)
 
 
 @dataclass(frozen=True)

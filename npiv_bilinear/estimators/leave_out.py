@@ -47,6 +47,7 @@ def first_stages(problem: Problem, clusters: Indices | None) -> FirstStages:
     """For independent rows, or for the cluster of each row."""
     if clusters is None and problem.effects is None and problem.judges is None:
         return _ByBlock.of(problem.equations, problem.rows())
+    problem.sample("UJIVE with absorbed effects")
     return _InMemory.of(problem, clusters)
 
 

@@ -111,6 +111,7 @@ class Residual:
 
 def primary_residual(run: Estimation) -> Residual:
     """r⊥, a function of Z."""
+    run.equations.require_columns("The primary residual")
     operator, outcome, rank = run.equations.operator, run.equations.outcome, run.tuning.rank
     h = operator.solve(outcome, Truncation(rank).shares(operator.correlations))
     basis, scale = operator.z_basis.functions[:, rank:], operator.instruments.coordinates(outcome)

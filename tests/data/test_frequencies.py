@@ -89,8 +89,8 @@ def test_a_billion_rows_agree_with_ivreg2():
 
 
 def test_what_needs_the_copies_is_refused_by_name(rows, counted):
-    def model(formula=LINEAR):
-        return nb.NPIV.from_formula(formula, rows, freq_weights="count")
+    def model(formula=LINEAR, **options):
+        return nb.NPIV.from_formula(formula, rows, freq_weights="count", **options)
 
     for ask in (
         lambda: model("y ~ [spline(x) ~ spline(z)]"),
@@ -98,7 +98,10 @@ def test_what_needs_the_copies_is_refused_by_name(rows, counted):
         lambda: model().fit(crossfit=nb.CrossFit()),
         lambda: model().fit(cov_type="HAC", cov_kwds={"maxlags": 1}),
         lambda: model().fit(estimator="ujive", **ONE_WAY),
+        lambda: model(absorb="firm").fit(estimator="ujive"),
         lambda: model().fit().resid,
+        lambda: model("y ~ [I(x > 0) ~ I(z > 0)]").fit().compliers(["w"]),
+        lambda: model().fit().leave_one_out(),
     ):
         with pytest.raises(nb.OptionError, match="not available with freq_weights"):
             ask()

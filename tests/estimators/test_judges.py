@@ -86,6 +86,7 @@ def test_nothing_takes_the_stand_ins_for_instruments(both):
         res.first_stage,
         res.reduced_form,
         res.leave_one_out,
+        lambda: res.plot_primary_residual("w"),
         res.model.matrices,
         res.diagnostics.first_stage_table,
         lambda: res.nuisances,
