@@ -37,6 +37,8 @@ class Population:
         z − p, as a function.
     parts, slopes : ndarray
         Each row's part in each group, and the derivative of that in p.
+    arms : ndarray
+        The rows in which always-takers and never-takers would show, with their weights.
     """
 
     problem: Problem
@@ -44,6 +46,7 @@ class Population:
     instrument: Array
     parts: Array
     slopes: Array
+    arms: Array
 
     @classmethod
     def of(cls, problem: Problem, covariance: Covariance) -> Population:
@@ -69,7 +72,8 @@ class Population:
         parts = np.array([p * always, (1 - p) * never, p * (1 - p)])
         slopes = np.array([always, -never, 1 - 2 * p])
         parts, slopes = (np.vstack([own[2] - own[0] - own[1], own]) for own in (parts, slopes))
-        return cls(problem, covariance, scale * instrument, parts, slopes)
+        arms = np.array([p * (1 - z), (1 - p) * z])
+        return cls(problem, covariance, scale * instrument, parts, slopes, arms)
 
     @cached_property
     def _weights(self) -> Array | None:
@@ -116,6 +120,18 @@ class Population:
         counted = self.covariance.leveraged and self.covariance.use_t is not False
         return np.minimum(df, np.maximum(units - 1, 1)) if counted else df
 
+    def _with_wilson(self, table: Array, parts: Array, alpha: float) -> Array:
+        """Widen the intervals of proportions to Wilson's: near 0 or 1, the errors vanish."""
+        if self.covariance.conventional:
+            return table
+        weights = np.abs(parts) * (1 if self._weights is None else self._weights)
+        noise = critical(np.inf, alpha) ** 2 * ratio(np.sum(weights**2, 1), weights.sum(1) ** 2)
+        share = np.clip(table[:, 0], 0, 1)
+        centre, radius = share + noise / 2, np.sqrt(noise * share * (1 - share) + noise**2 / 4)
+        lower = np.minimum(table[:, 2], (centre - radius) / (1 + noise))
+        upper = np.maximum(table[:, 3], (centre + radius) / (1 + noise))
+        return np.column_stack([table[:, :2], lower, upper])
+
     def shares(self, alpha: float) -> Array:
         """For the first three groups: the estimate, the error and the ends of the interval."""
         means = self._mean(self.parts)
@@ -123,7 +139,9 @@ class Population:
         net = [own[:3] - shares[:, None] * own[3] for own in (self.parts, self.slopes)]
         variance, df, units = self._variance(self._influence(*net) / means[3], self.parts[:3])
         df[1:] = self._fewer(df, units)[1:]
-        return _table(shares, variance.errors, critical(df, alpha))
+        table = _table(shares, variance.errors, critical(df, alpha))
+        table[1:] = self._with_wilson(table[1:], self.arms, alpha)
+        return table
 
     def means(self, column: Array, alpha: float) -> Array:
         """The same for each group's mean of `column`, among the rows where that is not NaN."""
@@ -142,6 +160,8 @@ class Population:
             several = units > 1 / SATURATED
             errors = np.where(several, errors * np.sqrt(ratio(units, units - 1)), np.inf)
         table = _table(means, errors, ratios)
+        if np.isin(column, (0, 1)).all():
+            table[1:] = self._with_wilson(table[1:], parts[1:], alpha)
         if not self.covariance.conventional:
             low, high = means[0] + _fieller(variance.matrix[::4, ::4], errors[0], ratios[0])
             table[0, 2:] = min(low, table[0, 2]), max(high, table[0, 3])

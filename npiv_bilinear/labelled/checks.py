@@ -39,7 +39,8 @@ class CheckResults(Results):
         Parameters
         ----------
         by : str, Series or array_like, optional
-            Leave out the rows of each of its values instead. Needed under two-way clusters.
+            Leave out the rows of each of its values instead; ``"state:year"`` gives each pair.
+            Needed under two-way clusters.
         targets : str or list of str, optional
             By default, all of `params`.
 
@@ -170,8 +171,9 @@ def _traits(sample: Sample, columns: Any) -> Iterator[tuple[str, Array]]:
     """Each column on the sample's rows, or a dummy for each of its levels; NaN where missing."""
     if isinstance(columns, pd.DataFrame):
         columns = [column for _, column in columns.items()]
-    single = isinstance(columns, str | pd.Series | np.ndarray)
-    for place, column in enumerate([columns] if single else columns):
+    elif isinstance(columns, np.ndarray):
+        columns = np.atleast_2d(columns.T)
+    for place, column in enumerate([columns] if isinstance(columns, str | pd.Series) else columns):
         name = name_of(column) or f"column {place}"
         series = sample.table.aligned(column, "columns")
         values = finished(widened(series.array[sample.positions], name), name)

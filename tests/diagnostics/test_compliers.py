@@ -7,6 +7,7 @@ import pytest
 from literal import PLAIN, assert_rate, fit, matrix
 from numpy.testing import assert_allclose
 from pytest import approx
+from statsmodels.stats.proportion import proportion_confint
 
 import npiv_bilinear as nb
 
@@ -92,10 +93,19 @@ def test_hardly_any_compliers_have_no_bounded_mean():
     assert found.loc[("age", "compliers"), ["lower", "upper"]].tolist() == [-np.inf, np.inf]
 
 
+def test_a_trait_that_no_member_of_a_rare_group_has():
+    data = trial(always=0.02).eval("old = age > 1 and z == 1")
+    row = fit("y ~ [d ~ z]", data).compliers("old").loc["old", "always_takers"]
+    members = len(data.query("z == 0 and d == 1"))
+    assert row["upper"] == approx(proportion_confint(0, members, method="wilson")[1])
+
+
 def test_categories_and_a_group_with_no_members():
     data = trial(always=0).assign(town=lambda d: np.where(d.age > 1, "old", "new"))
     found = fit("y ~ [d ~ z]", data).compliers(["town", (data.age > 1).rename("old")])
-    assert found.loc["share", "always_takers"].tolist() == [0, 0, 0, 0]
+    assert found.loc["share", "always_takers"].tolist() == approx(
+        [0, 0, *proportion_confint(0, np.sum(data.z == 0), method="wilson")]
+    )
     assert found.loc["old", "always_takers"].isna().all()
     assert_allclose(found.loc["town[old]"], found.loc["old"])
     arrays = nb.NPIV(data.y, data.d, data.z, np.ones(600)).fit().compliers(data.age > 1)
