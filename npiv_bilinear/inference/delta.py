@@ -80,7 +80,11 @@ class _Search:
     axes: Array
 
     def _height(self, point: Array) -> Array:
-        return self.sign * self.function(point)[self.output]
+        try:
+            return self.sign * self.function(point)[self.output]
+        except (ValueError, ArithmeticError):
+            # Outside its domain a function of `math` raises, where one of NumPy gives NaN.
+            return np.array(np.nan)
 
     def _drop(self, high: Array, low: Array) -> float:
         """The fall at the point where the way from `high` to `low` sinks below its start.

@@ -1,5 +1,7 @@
 """Functions of the estimates, against their closed forms."""
 
+import math
+
 import dask.dataframe as dd
 import numpy as np
 import pytest
@@ -62,7 +64,7 @@ def test_a_monotone_function_holds_the_image_of_the_interval(data):
     res = fit(LINEAR, dd.from_pandas(data, 2))
     res.remove_data()
     upper, edge = res.conf_int().loc["x", 1], res.params["x"] - res.bse["x"]
-    found = res.delta_method(lambda p: [np.exp(5 * p["x"]), np.log(p["x"] - edge)])
+    found = res.delta_method(lambda p: [np.exp(5 * p["x"]), math.log(p["x"] - edge)])
     assert found.loc[0, "upper"] == approx(np.exp(5 * upper))
     assert found.loc[1, "lower"] == -np.inf and np.isfinite(found.loc[1, "upper"])
 
