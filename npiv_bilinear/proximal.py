@@ -6,6 +6,7 @@ import keyword
 from collections.abc import Sequence
 from typing import Any
 
+from .data.partitions import is_partitioned, unsupported
 from .errors import DataError, OptionError, check_choice, listing
 from .formula.columns import widened
 from .formula.tables import Table, as_table
@@ -81,6 +82,8 @@ def proximal(
         With one target, ``effect(<treatment>)``. ``model.formula`` shows what was fitted.
     """
     check_choice("form", form, ["linear", "sieve", "constant"])
+    if is_partitioned(data):
+        raise unsupported("nb.proximal", "Write its formula for NPIV.from_formula.")
     frame, z, w = as_table(data), _names(treatment_proxies), _names(outcome_proxies)
     everything = [outcome, treatment, *z, *w, *_names(covariates)]
     if repeated := {name for name in everything if everything.count(name) > 1}:
