@@ -126,7 +126,8 @@ class NPIV:
         absorb : str or list of str, optional
             Columns whose fixed effects are taken out without a dummy matrix.
         outcome : Functional, optional
-            m̃ of (3), in place of Y·g(Z). The formula's left side is then not read.
+            What enters in place of Y·g(Z), which is m̃ of (3). The formula's left side is then
+            not read.
         residuals : str, optional
             ``"terms in X ~ terms in Z"``, added to the classes in which a⊥ and r⊥ are learnt
             (Remark 11). It needs sample splitting.
@@ -178,7 +179,9 @@ class NPIV:
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool | None = None,
     ) -> NPIVResults:
-        """Estimate the targets Ψ of (6) by the mean (18) of the score (11).
+        """Estimate the targets, with their errors, intervals and diagnostics.
+
+        By default the estimate is the mean (18) of the paper's score (11), for the Ψ of (6).
 
         Parameters
         ----------
