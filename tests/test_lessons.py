@@ -388,6 +388,8 @@ class TestProximal:
         assert weak["no controls"] == s.good["no controls"].mean()  # Only the proxies differ.
         assert weak["proximal"] == approx(1.3, abs=0.06)
         assert weak["marked partial"] > 0.9
+        fits = [nb.proximal(data, form="sieve", **s.roles) for data in s.noisy[:20]]
+        assert 2 <= np.mean([res.diagnostics.rank for res in fits]) < 3  # Of ten.
         assert weak["Wald holds 1"] == approx(0.5, abs=0.17)
         assert weak["default holds 1"] > weak["Wald holds 1"] + 0.2
 

@@ -15,8 +15,9 @@ import statsmodels.formula.api as smf
 import npiv_bilinear as nb
 
 plt.style.use("tableau-colorblind10")
-plt.rcParams.update({"font.size": 13, "lines.linewidth": 2, "figure.constrained_layout.use": True})
-warnings.simplefilter("ignore", nb.WeakInstrumentWarning)  # That is the next lesson's subject.
+plt.rcParams.update({"font.size": 13, "lines.linewidth": 2})
+plt.rcParams["figure.constrained_layout.use"] = True
+warnings.simplefilter("ignore", nb.WeakInstrumentWarning)  # See the next lesson.
 
 card = nb.datasets.load("card")
 ols_slope, ols_intercept = np.polyfit(card["educ"], card["lwage"], 1)
@@ -82,7 +83,8 @@ years = np.array([12.45, 13.95])
 
 _, ax = plt.subplots(figsize=(8, 5))
 ax.plot(years, y0 + ratio * (years - x0), label=f"IV: slope {ratio:.3f}")
-ax.plot(years, ols_intercept + ols_slope * years, "k:", label=f"OLS: slope {ols_slope:.3f}")
+ols_line = ols_intercept + ols_slope * years
+ax.plot(years, ols_line, "k:", label=f"OLS: slope {ols_slope:.3f}")
 ax.plot([x0, x1, x1], [y0, y0, y1], "C1", linewidth=3)
 ax.plot([x0, x1], [y0, y1], "C0o", markersize=12)
 ax.text(x0 - 0.02, y0 + 0.012, "no college near", ha="right")
@@ -108,7 +110,7 @@ plt.show()
 # `educ`. The next lesson explains its warning about weak instruments.
 
 # %%
-print(card.groupby("nearc4")["smsa66"].mean().round(2), end="\n\n")
+print(card.groupby("nearc4")[["smsa66"]].mean().round(2), end="\n\n")
 
 controls = "exper + expersq + black + smsa + south + smsa66 + C(region66)"
 res = nb.NPIV.from_formula(f"lwage ~ {controls} + [educ ~ nearc4]", card).fit()
@@ -122,7 +124,7 @@ print(res.summary())
 # %%
 run = res.first_stage().params["nearc4"]
 rise = res.reduced_form().params["nearc4"]
-print(f"{rise:.4f} / {run:.4f} = {rise / run:.4f}, and IV gives {res.params['educ']:.4f}")
+print(f"{rise:.4f} / {run:.4f} = {rise / run:.4f}; IV gives {res.params['educ']:.4f}")
 
 _, (left, right) = plt.subplots(1, 2, figsize=(10, 4.2))
 res.plot_first_stage(bins=10, ax=left).set_title("First stage")

@@ -13,11 +13,13 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import statsmodels.formula.api as smf
+from scipy.stats import norm
 
 import npiv_bilinear as nb
 
 plt.style.use("tableau-colorblind10")
-plt.rcParams.update({"font.size": 13, "lines.linewidth": 2, "figure.constrained_layout.use": True})
+plt.rcParams.update({"font.size": 13, "lines.linewidth": 2})
+plt.rcParams["figure.constrained_layout.use"] = True
 warnings.simplefilter("ignore", nb.WeakInstrumentWarning)  # They are weak on purpose.
 
 # %% [markdown]
@@ -37,7 +39,8 @@ fits = {
 for z, res in fits.items():
     strength = res.diagnostics.first_stage.loc["educ", "f"]
     lower, upper = res.conf_int(method="wald").loc["educ"]
-    print(f"{z}: F = {strength:4.1f}, estimate {res.params['educ']:.3f} [{lower:.3f}, {upper:.3f}]")
+    estimate = res.params["educ"]
+    print(f"{z}: F {strength:4.1f}, estimate {estimate:.3f} [{lower:.3f}, {upper:.3f}]")
 
 # %% [markdown]
 # These are **Wald intervals**: the estimate, plus or minus about two standard errors. The second
@@ -57,7 +60,8 @@ for z, res in fits.items():
 # not depend on the first stage at all. Here it is for $b = 0.1$, by hand and from the package.
 
 # %%
-by_hand = smf.ols(f"I(lwage - 0.1 * educ) ~ {controls} + nearc4", card).fit(cov_type="HC2")
+formula = f"I(lwage - 0.1 * educ) ~ {controls} + nearc4"
+by_hand = smf.ols(formula, card).fit(cov_type="HC2")
 print(f"by hand      p = {by_hand.pvalues['nearc4']:.2f}")
 print(f"the package  p = {fits['nearc4'].anderson_rubin_test(0.1).pvalue:.2f}")
 
@@ -71,7 +75,8 @@ ranges = {"nearc4": (-0.1, 0.5), "nearc2": (-1.5, 1.5)}
 
 _, axes = plt.subplots(1, 2, figsize=(10, 4.5), sharey=True)
 for ax, (z, res) in zip(axes, fits.items(), strict=True):
-    effects, wald = np.linspace(*ranges[z], 301), res.conf_int(method="wald").loc["educ"]
+    effects = np.linspace(*ranges[z], 301)
+    wald = res.conf_int(method="wald").loc["educ"]
     pvalues = np.array([res.anderson_rubin_test(b).pvalue for b in effects])
     ax.plot(effects, pvalues, label="p-value")
     ax.fill_between(effects, pvalues, where=pvalues > 0.05, alpha=0.25, label="95% set")
@@ -117,7 +122,8 @@ def experiment(mean_f, rho, samples=400, n=500):
         z, v, e = rng.normal(size=(3, n))
         x = np.sqrt((mean_f - 1) / n) * z + v
         y = x + rho * v + np.sqrt(1 - rho**2) * e
-        res = nb.NPIV.from_formula("y ~ [x ~ z]", pd.DataFrame({"y": y, "x": x, "z": z})).fit()
+        data = pd.DataFrame({"y": y, "x": x, "z": z})
+        res = nb.NPIV.from_formula("y ~ [x ~ z]", data).fit()
         wald, default = res.conf_int(method="wald").loc["x"], res.conf_int().loc["x"]
         rows.append(
             {
@@ -132,7 +138,10 @@ def experiment(mean_f, rho, samples=400, n=500):
     return pd.DataFrame(rows)
 
 
-runs = {"strong": experiment(mean_f=100, rho=0.95), "weak": experiment(mean_f=2, rho=0.95)}
+runs = {
+    "strong": experiment(mean_f=100, rho=0.95),
+    "weak": experiment(mean_f=2, rho=0.95),
+}
 intervals = ["Wald", "default", "Anderson-Rubin"]
 coverage = pd.DataFrame({name: run[intervals].mean() for name, run in runs.items()})
 print(coverage.round(2))
@@ -147,7 +156,7 @@ grid = np.linspace(-4, 6, 201)
 _, axes = plt.subplots(1, 2, figsize=(10, 4.2), sharey=True)
 for ax, (name, run) in zip(axes, runs.items(), strict=True):
     ax.hist(run["t"], grid[::8], density=True, alpha=0.6)
-    ax.plot(grid, np.exp(-(grid**2) / 2) / np.sqrt(2 * np.pi), "k", label="standard normal")
+    ax.plot(grid, norm.pdf(grid), "k", label="standard normal")
     ax.set(title=f"A {name} instrument", xlabel="(estimate − 1) / standard error")
 axes[0].set_ylabel("density")
 axes[0].legend(frameon=False)
@@ -179,7 +188,7 @@ plt.show()
 
 # %%
 mild = experiment(mean_f=2, rho=0.3, samples=200)[intervals].mean()
-print(mild.round(2))
+print(mild.round(2).to_string())
 
 # %% [markdown]
 # Now the Wald interval holds the truth nearly always. With one instrument, it takes both weakness
@@ -191,7 +200,7 @@ print(mild.round(2))
 # %%
 published = runs["weak"].query("F > 3.84")
 print(f"{len(published)} of {len(runs['weak'])} samples are published")
-print(published[intervals].mean().round(2))
+print(published[intervals].mean().round(2).to_string())
 
 # %% [markdown]
 # Screening makes things worse. Fewer than half of the published Wald intervals hold the truth,
@@ -206,9 +215,10 @@ rows = []
 for seed in range(100):
     res = nb.datasets.simulate("many_instruments", n=500, seed=seed).fit()
     wald, default = res.conf_int(method="wald").iloc[0], res.conf_int().iloc[0]
-    rows.append([res.params.iloc[0], wald[0] <= 1 <= wald[1], default[0] <= 1 <= default[1]])
+    holds = wald[0] <= 1 <= wald[1], default[0] <= 1 <= default[1]
+    rows.append([res.params.iloc[0], *holds])
 many = pd.DataFrame(rows, columns=["estimate", "Wald", "default"]).mean()
-print(many.round(2))
+print(many.round(2).to_string())
 
 # %% [markdown]
 # Forty coefficients let the first stage fit some of $v$ in every sample, so 2SLS is biased toward

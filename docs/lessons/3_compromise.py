@@ -10,11 +10,13 @@
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
 import npiv_bilinear as nb
 
 plt.style.use("tableau-colorblind10")
-plt.rcParams.update({"font.size": 13, "lines.linewidth": 2, "figure.constrained_layout.use": True})
+plt.rcParams.update({"font.size": 13, "lines.linewidth": 2})
+plt.rcParams["figure.constrained_layout.use"] = True
 
 # %% [markdown]
 # ## Valid instruments can disagree
@@ -47,7 +49,7 @@ sample = nb.datasets.simulate("several_lates", n=1_000_000)
 means = sample.data.groupby("z")[["x", "y"]].mean()
 steps = means.diff().dropna()
 ratios = steps["y"] / steps["x"]
-print(ratios.round(1))
+print(steps.assign(ratio=ratios).round(2))
 
 # %% [markdown]
 # The three ratios are near 12, −12 and 12. Each is right, for its own compliers.
@@ -55,15 +57,16 @@ print(ratios.round(1))
 # ## What 2SLS does with them
 #
 # With a dummy for each voucher as instruments, the first stage replaces each person's $x$ by the
-# mean $\bar x_z$ of that person's group. The second stage fits a line to the four points
-# $(\bar x_z, \bar y_z)$, each weighted by its number of people $n_z$. So 2SLS minimizes
+# mean $X_z$ of that person's group. Let $Y_z$ be the group's mean outcome. The second stage fits a
+# line to the four points $(X_z, Y_z)$, each weighted by its number of people $n_z$. So 2SLS
+# minimizes
 #
-# $$\sum_z n_z\,(\bar y_z - \alpha - \beta\,\bar x_z)^2.$$
+# $$\sum_z n_z\,(Y_z - \alpha - \beta\,X_z)^2.$$
 #
 # The textbook assumes that the points would lie on one line in an infinite sample. Here they do
 # not, and 2SLS settles for the closest line. Its slope is a weighted average of the three ratios.
-# The weight of step $j$ is proportional to its share of compliers, times the covariance of
-# $\bar x_z$ with the dummy for $z \geq j$.
+# The weight of the step from voucher $j - 1$ to voucher $j$ is proportional to its share of
+# compliers, times the covariance of $X_z$ with the dummy for $z \geq j$.
 
 # %%
 res = sample.fit()
@@ -77,9 +80,9 @@ print(f"2SLS {estimate:.3f}; the weighted average of the ratios {weights @ ratio
 
 _, (left, right) = plt.subplots(1, 2, figsize=(10, 4.5))
 left.plot(means["x"], means["y"], "o-", markersize=10)
-left.plot(means["x"], sample.data["y"].mean() + estimate * (means["x"] - fitted.mean()), "--")
+left.plot(means["x"], res.predict(means), "--")
 left.legend(["the four vouchers", "2SLS"], frameon=False)
-left.set(xlabel="share who take the course", ylabel="mean outcome", title="No line fits")
+left.set(xlabel="share on the course", ylabel="mean outcome", title="No line fits")
 bars = right.bar(["0 to 1", "1 to 2", "2 to 3"], ratios, width=1.5 * weights)
 right.bar_label(bars, [f"weight {weight:.1f}" for weight in weights], padding=3)
 right.axhline(estimate, color="C1", linestyle="--")
@@ -134,17 +137,18 @@ print(f"textbook {textbook.bse.iloc[0]:.4f}, the package's {res.bse.iloc[0]:.4f}
 rows = []
 for seed in range(300):
     invalid = nb.datasets.simulate("direct_effects", n=1000, seed=seed)
-    fits = {"Textbook error": invalid.fit(cov_type="HC1"), "The package's error": invalid.fit()}
-    rows.append({k: (f.params - invalid.estimand).div(f.bse).iloc[0] for k, f in fits.items()})
-t_ratios = pd.DataFrame(rows)
+    fits = invalid.fit(cov_type="HC1"), invalid.fit()
+    rows.append([(f.params.iloc[0] - invalid.estimand) / f.bse.iloc[0] for f in fits])
+t_ratios = pd.DataFrame(rows, columns=["Textbook error", "The package's error"])
 coverage = (t_ratios.abs() < 1.96).mean()
 
 grid = np.linspace(-8, 8, 201)
 _, axes = plt.subplots(1, 2, figsize=(10, 4.2), sharey=True)
 for ax, name in zip(axes, t_ratios, strict=True):
     ax.hist(t_ratios[name], grid[::8], density=True, alpha=0.6)
-    ax.plot(grid, np.exp(-(grid**2) / 2) / np.sqrt(2 * np.pi), "k", label="standard normal")
-    ax.set(title=f"{name}: {coverage[name]:.0%} covered", xlabel="t-ratio at the estimand")
+    ax.plot(grid, norm.pdf(grid), "k", label="standard normal")
+    ax.set_title(f"{name}: {coverage[name]:.0%} covered")
+    ax.set_xlabel("t-ratio at the estimand")
 axes[0].set_ylabel("density")
 axes[0].legend(frameon=False, loc="upper left", fontsize="small", handlelength=1)
 plt.show()
@@ -183,7 +187,7 @@ def coin_lottery(n, seed):
 coins = [coin_lottery(2000, seed) for seed in range(100)]
 coin_estimate = np.mean([fit.params["x"] for fit in coins])
 coin_rejections = np.mean([fit.diagnostics.primary.pvalue < 0.05 for fit in coins])
-print(f"mean estimate {coin_estimate:.1f}; Hansen's test rejects in {coin_rejections:.0%}")
+print(f"mean estimate {coin_estimate:.1f}; the test rejects in {coin_rejections:.0%}")
 
 # %% [markdown]
 # They do not. Every group of compliers now has the same mean effect, 2, so the four points lie on
@@ -196,7 +200,8 @@ print(f"mean estimate {coin_estimate:.1f}; Hansen's test rejects in {coin_reject
 errors = pd.DataFrame(columns=["textbook", "the package's"], dtype=float)
 for size in (0, 1, 3):
     dialled = nb.datasets.simulate("direct_effects", n=100_000, violation=size)
-    errors.loc[size] = dialled.fit(cov_type="HC1").bse.iloc[0], dialled.fit().bse.iloc[0]
+    fits = dialled.fit(cov_type="HC1"), dialled.fit()
+    errors.loc[size] = [fit.bse.iloc[0] for fit in fits]
 print(errors.round(4))
 
 # %% [markdown]
@@ -213,9 +218,11 @@ for seed in range(100):
     data["y"] += 0.1 * (data["z1"] + data["z2"] + data["z3"])
     fit = nb.NPIV.from_formula("y ~ [x ~ z1 + z2 + z3]", data).fit()
     lower, upper = fit.conf_int().loc["x"]
-    rows.append([fit.params["x"], fit.diagnostics.primary.pvalue < 0.05, lower <= 1 <= upper])
-together = pd.DataFrame(rows, columns=["estimate", "test rejects", "interval holds 1"]).mean()
-print(together.round(2))
+    rejects = fit.diagnostics.primary.pvalue < 0.05
+    rows.append([fit.params["x"], rejects, lower <= 1 <= upper])
+columns = ["estimate", "test rejects", "interval holds 1"]
+together = pd.DataFrame(rows, columns=columns).mean()
+print(together.round(2).to_string())
 
 # %% [markdown]
 # It does not. Each instrument now gives $1 + 0.1/0.2 = 1.5$. They agree, so the test rejects only

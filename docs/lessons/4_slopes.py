@@ -16,7 +16,8 @@ import pandas as pd
 import npiv_bilinear as nb
 
 plt.style.use("tableau-colorblind10")
-plt.rcParams.update({"font.size": 13, "lines.linewidth": 2, "figure.constrained_layout.use": True})
+plt.rcParams.update({"font.size": 13, "lines.linewidth": 2})
+plt.rcParams["figure.constrained_layout.use"] = True
 
 # %% [markdown]
 # ## The weights
@@ -69,7 +70,7 @@ bottom.plot([0, 5], [2, 0], "k", label="the true slope")
 for colour, (z, res) in zip(("C0", "C1"), lines.items(), strict=True):
     weight, slope = res.implied_weights("x")["weight"], res.params["x"]
     top.fill_between(weight.index, weight, color=colour, alpha=0.6, label=z)
-    bottom.axhline(slope, color=colour, linestyle="--", label=f"IV with {z}: {slope:.2f}")
+    bottom.axhline(slope, color=colour, ls="--", label=f"IV with {z}: {slope:.2f}")
 top.set_ylabel("weight on the slope")
 top.legend(title="instrument", frameon=False, loc="upper center")
 bottom.set(xlabel="x", ylabel="slope")
@@ -95,7 +96,8 @@ plt.show()
 # %%
 engel = nb.datasets.load("expendshares")
 line = nb.NPIV.from_formula("sfuel ~ kids + [ltotexpend ~ lincome]", engel).fit()
-curve = nb.NPIV.from_formula("sfuel ~ kids + [spline(ltotexpend) ~ spline(lincome)]", engel).fit()
+splines = "kids + [spline(ltotexpend) ~ spline(lincome)]"
+curve = nb.NPIV.from_formula(f"sfuel ~ {splines}", engel).fit()
 print(f"the line's slope          {line.params['ltotexpend']:.3f}")
 print(f"the curve's average slope {curve.params['slope(ltotexpend)']:.3f}")
 print(f"the test of linearity     {curve.diagnostics.linearity}")
@@ -139,7 +141,8 @@ print(f"the weighted sum of the curve's slopes {rebuilt:.3f}")
 # 1. Repeat the comparison for food (`sfood`). The weights are the same as for fuel. Why, and why do
 #    the line and the curve now agree?
 # 2. Estimate the average slope for fuel among households below and above the median of spending.
-#    Use `nb.AverageDerivative("ltotexpend", where=...)` as a target.
+#    A number that we want from a curve is called a *target*. Pass
+#    `nb.AverageDerivative("ltotexpend", where=...)` among the model's `targets`.
 # 3. Can the weights be negative? In the simulation, take `2 * low - high` as the one instrument.
 #    Work out what IV will estimate before you run it.
 #
@@ -149,9 +152,10 @@ print(f"the weighted sum of the curve's slopes {rebuilt:.3f}")
 
 # %%
 food_line = nb.NPIV.from_formula("sfood ~ kids + [ltotexpend ~ lincome]", engel).fit()
-food = nb.NPIV.from_formula("sfood ~ kids + [spline(ltotexpend) ~ spline(lincome)]", engel).fit()
-print(f"line {food_line.params['ltotexpend']:.3f}, curve {food.params['slope(ltotexpend)']:.3f}")
-print(f"the test of linearity {food.diagnostics.linearity}")
+food = nb.NPIV.from_formula(f"sfood ~ {splines}", engel).fit()
+print(f"the line's slope          {food_line.params['ltotexpend']:.3f}")
+print(f"the curve's average slope {food.params['slope(ltotexpend)']:.3f}")
+print(f"the test of linearity     {food.diagnostics.linearity}")
 
 # %% [markdown]
 # The weights depend on the regressor, the instrument and the controls, and we changed only the
@@ -191,6 +195,6 @@ plt.show()
 
 # %% [markdown]
 # The true slope is never above 2, so this "average" is outside the range of the things averaged.
-# The instrument is valid, but it pushes some people up and others down. The weights are sure to be
-# nonnegative when an instrument moves everyone in the same direction, which is called
-# *monotonicity*.
+# The instrument is valid, but it pushes some people up and others down. Without controls, a
+# randomly assigned instrument has no negative weights if it moves everyone in the same direction.
+# That condition is called *monotonicity*.

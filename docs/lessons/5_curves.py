@@ -15,10 +15,11 @@ import pandas as pd
 import statsmodels.formula.api as smf
 
 import npiv_bilinear as nb
-from npiv_bilinear import spline  # noqa: F401 (statsmodels' formulas look it up by name)
+from npiv_bilinear import spline  # noqa: F401 (a formula below calls it)
 
 plt.style.use("tableau-colorblind10")
-plt.rcParams.update({"font.size": 13, "lines.linewidth": 2, "figure.constrained_layout.use": True})
+plt.rcParams.update({"font.size": 13, "lines.linewidth": 2})
+plt.rcParams["figure.constrained_layout.use"] = True
 
 # %% [markdown]
 # ## A curve that we know
@@ -99,7 +100,8 @@ plt.show()
 # it shrinks our sine wave to 0.67 of its height. Econometricians call this the **forbidden
 # regression**. The right method predicts each $\varphi_j(x)$ from $z$, and the forbidden one puts
 # the prediction of $x$ into each $\varphi_j$. A large sample shows that the difference is not
-# noise.
+# noise. (In a statsmodels formula, write the bare name `spline`. Only then does `predict` reuse the
+# spline that was fitted.)
 
 # %%
 large = draw(100_000, seed=1)
@@ -127,7 +129,8 @@ plt.show()
 engel = nb.datasets.load("expendshares")
 formula = "sfuel ~ kids + [spline(ltotexpend) ~ spline(lincome)]"
 fuel = nb.NPIV.from_formula(formula, engel).select_sieve()
-print(fuel.curve("ltotexpend", grid=[4.0, 4.5, 5.0])[["estimate", "lower", "upper"]].round(3))
+shares = fuel.curve("ltotexpend", grid=[4.0, 4.5, 5.0])
+print(shares[["estimate", "lower", "upper"]].round(3))
 
 _, ax = plt.subplots(figsize=(9, 5.5))
 fuel.plot_curve(data=True, label="nonparametric IV", ax=ax)
@@ -163,7 +166,10 @@ plt.show()
 # %%
 z, v, e = np.random.default_rng(0).normal(size=(3, 100_000))
 squares = pd.DataFrame(columns=["forbidden", "IV"], dtype=float)
-for name, x in {"constant": 0.8 * z + 0.6 * v, "growing": 0.8 * z + 0.6 * abs(z) * v}.items():
+for name, x in {
+    "constant": 0.8 * z + 0.6 * v,
+    "growing": 0.8 * z + 0.6 * abs(z) * v,
+}.items():
     frame = pd.DataFrame({"y": x**2 + 0.8 * v + 0.4 * e, "x": x, "z": z})
     fitted = smf.ols("x ~ z", frame).fit().fittedvalues
     shortcut = smf.ols("y ~ x + I(x**2)", frame.assign(x=fitted)).fit()
@@ -179,12 +185,14 @@ print(squares.round(2))
 # %%
 rows = []
 for seed in range(40):
-    fit = nb.NPIV.from_formula("y ~ [spline(x) ~ spline(z)]", draw(3000, seed)).select_sieve()
+    model = nb.NPIV.from_formula("y ~ [spline(x) ~ spline(z)]", draw(3000, seed))
+    fit = model.select_sieve()
     for method in ("default", "wald"):
         band = fit.curve("x", grid=grid[::3], method=method)
         lower, upper, h = band["band_lower"], band["band_upper"], truth(band.index)
-        rows.append([method, ((lower <= h) & (h <= upper)).all(), (upper - lower).mean()])
-bands = pd.DataFrame(rows, columns=["method", "holds", "width"]).groupby("method").mean()
+        holds = ((lower <= h) & (h <= upper)).all()
+        rows.append({"method": method, "holds": holds, "width": (upper - lower).mean()})
+bands = pd.DataFrame(rows).groupby("method").mean()
 print(bands.round(2))
 
 # %% [markdown]
@@ -200,10 +208,11 @@ errors = pd.DataFrame(columns=[3, 12], dtype=float)
 for seed in range(20):
     for size in errors:
         sieves = f"y ~ [spline(x, df={size}) ~ spline(z, df={size + 2})]"
+        model = nb.NPIV.from_formula(sieves, draw(3000, seed))
         with warnings.catch_warnings(action="ignore", category=nb.NPIVWarning):
-            fit = nb.NPIV.from_formula(sieves, draw(3000, seed)).fit(regularization=None)
-        errors.loc[seed, size] = np.sqrt(np.mean((fit.predict(points) - truth(grid)) ** 2))
-print(errors.median().round(2))
+            error = model.fit(regularization=None).predict(points) - truth(grid)
+        errors.loc[seed, size] = np.sqrt(np.mean(error**2))
+print(errors.median().round(2).to_string())
 
 # %% [markdown]
 # The large spline can draw the truth almost exactly, and yet its typical error is over ten times

@@ -16,9 +16,11 @@ import pandas as pd
 import npiv_bilinear as nb
 
 plt.style.use("tableau-colorblind10")
-plt.rcParams.update({"font.size": 13, "lines.linewidth": 2, "figure.constrained_layout.use": True})
-warnings.simplefilter("ignore", nb.WeakInstrumentWarning)  # The fine features are weak on purpose,
-warnings.simplefilter("ignore", nb.PartialReachWarning)  # and we leave some of them out.
+plt.rcParams.update({"font.size": 13, "lines.linewidth": 2})
+plt.rcParams["figure.constrained_layout.use"] = True
+# The fine features are weak on purpose, and we leave some of them out.
+warnings.simplefilter("ignore", nb.WeakInstrumentWarning)
+warnings.simplefilter("ignore", nb.PartialReachWarning)
 
 # %% [markdown]
 # ## How much of each wave survives
@@ -28,12 +30,12 @@ warnings.simplefilter("ignore", nb.PartialReachWarning)  # and we leave some of 
 #
 # $$y = h(x) + (v + e)/2,$$
 #
-# $$h(x) = \cos(\pi x) + 0.6 \cos(2\pi x) + 0.4 \cos(3\pi x).$$
+# $$h(x) = \cos(\pi x) + 0.6\,\cos(2\pi x) + 0.4\,\cos(3\pi x).$$
 #
 # As the sieve we take the waves $\cos(j\pi x)$, for $j = 1, \dots, 8$. They suit this design,
 # because the instrument sees each wave as the same wave, made fainter by a factor $\sigma_j$:
 #
-# $$E[\cos(j\pi x) \mid z] = \sigma_j \cos(j\pi z).$$
+# $$E[\cos(j\pi x) \mid z] = \sigma_j\,\cos(j\pi z).$$
 #
 # So the problem splits into eight small IV problems. Wave $j$ has the first stage $\sigma_j$, and
 # its coefficient in $h$ is its reduced form divided by $\sigma_j$. Any other sieve splits in the
@@ -57,7 +59,7 @@ def truth(x):
 def draw(kind, n, seed):
     rng = np.random.default_rng(seed)
     z, e = rng.random(n), rng.normal(size=n)
-    v = rng.normal(size=n) if kind == "severe" else rng.laplace(scale=np.sqrt(0.5), size=n)
+    v = rng.normal(size=n) if kind == "severe" else rng.laplace(0, 0.5**0.5, n)
     x = np.arccos(np.cos(np.pi * (z + 0.17 * v))) / np.pi  # This reflects at 0 and 1.
     return pd.DataFrame({"y": truth(x) + (v + e) / 2, "x": x, "z": z})
 
@@ -69,8 +71,8 @@ population = {"severe": np.exp(-c), "mild": 1 / (1 + c)}
 
 figure, axes = plt.subplots(1, 2, figsize=(10, 5), sharey=True)
 for ax, kind in zip(axes, population, strict=True):
-    res = nb.NPIV.from_formula(formula, draw(kind, 2000, 0)).fit(regularization=nb.Cutoff())
-    res.plot_singular_values(ax=ax)
+    model = nb.NPIV.from_formula(formula, draw(kind, 2000, seed=0))
+    model.fit(regularization=nb.Cutoff()).plot_singular_values(ax=ax)
     ax.plot(j, population[kind], "k:", label="population")
     ax.set_title(kind)
     ax.get_legend().remove()
@@ -92,11 +94,12 @@ plt.show()
 
 # %%
 grid = np.linspace(0, 1, 101)
-models = [nb.NPIV.from_formula(formula, draw("severe", 2000, seed)) for seed in range(50)]
-curves = {
-    rank: np.array([m.fit(regularization=nb.Cutoff(rank)).predict({"x": grid}) for m in models])
-    for rank in (1, 3, 6)
-}
+samples = [draw("severe", 2000, seed) for seed in range(50)]
+models = [nb.NPIV.from_formula(formula, data) for data in samples]
+curves = {}
+for rank in (1, 3, 6):
+    fits = [model.fit(regularization=nb.Cutoff(rank)) for model in models]
+    curves[rank] = np.array([fit.predict({"x": grid}) for fit in fits])
 
 _, axes = plt.subplots(1, 3, figsize=(11, 4.2), sharey=True)
 for ax, (rank, found) in zip(axes, curves.items(), strict=True):
@@ -144,7 +147,8 @@ def wave_model(wave, seed):
 
 
 def shrunken(wave, samples):
-    fits = [wave_model(wave, seed).fit(regularization=nb.Tikhonov(0.05)) for seed in range(samples)]
+    models = [wave_model(wave, seed) for seed in range(samples)]
+    fits = [model.fit(regularization=nb.Tikhonov(0.05)) for model in models]
     return pd.DataFrame([fit.compare()["estimate"].droplevel("target") for fit in fits])
 
 
@@ -193,7 +197,7 @@ inverse = Vt.T @ np.diag(f / sigma) @ U.T  # The regularized inverse of T.
 # %% [markdown]
 # Two of the functions solve the main equations. The curve $h$ solves the **primary** equation
 # $T h = r$, and the stand-in $g$ solves the **secondary** equation $T' g = a$. Neither need hold
-# exactly, as we saw in lesson 3, so two more are their residuals, $r_\perp$ and $a_\perp$. The last
+# exactly (see lessons 3 and 7), so two more are their residuals, $r_\perp$ and $a_\perp$. The last
 # two solve $T \alpha^h = g$ and $T' \alpha^g = h$. They measure how those residuals pass noise in
 # $T$ on to the estimate, which is the noise in the weights that the textbook error ignored.
 #
@@ -253,7 +257,7 @@ terms = [
     (r - T @ h_cut) @ (T @ cut_inverse @ g_cut - g_cut),
     (a - T.T @ g_cut) @ (T.T @ cut_inverse.T @ h_cut - h_cut),
 ]
-print(f"plug-in {a @ h_cut:.6f}; the three added terms are zero: {np.allclose(terms, 0)}")
+print(f"plug-in {a @ h_cut:.6f}; the other terms are zero: {np.allclose(terms, 0)}")
 
 # %% [markdown]
 # Under a cutoff each $f_j$ is 0 or 1. A direction that is kept is not shrunk, so it leaves nothing
@@ -265,7 +269,7 @@ print(f"plug-in {a @ h_cut:.6f}; the three added terms are zero: {np.allclose(te
 
 # %%
 third = shrunken(wave=3, samples=30)[["plugin", "doubly_robust", "debiased"]].mean()
-print(third.round(2))
+print(third.round(2).to_string())
 
 # %% [markdown]
 # Hardly. Here $\sigma_3 = 0.28$, so $f_3 = 0.61$, and the plug-in gives about 0.24. With the

@@ -15,8 +15,9 @@ import pandas as pd
 import npiv_bilinear as nb
 
 plt.style.use("tableau-colorblind10")
-plt.rcParams.update({"font.size": 13, "lines.linewidth": 2, "figure.constrained_layout.use": True})
-warnings.simplefilter("ignore", nb.PartialReachWarning)  # The summary below says the same.
+plt.rcParams.update({"font.size": 13, "lines.linewidth": 2})
+plt.rcParams["figure.constrained_layout.use"] = True
+warnings.simplefilter("ignore", nb.PartialReachWarning)  # The summary says it too.
 
 # %% [markdown]
 # ## Two equations cannot fix a curve
@@ -65,9 +66,9 @@ left.plot(grid, truth(grid), linewidth=3, label="truth")
 left.plot(grid, rival(grid), "--", linewidth=3, label="rival")
 left.set(xlabel="x", ylabel="h(x)", title="Two curves")
 left.legend(frameon=False)
-means.plot.bar(ax=right, color=["C2", "C0", "C1"], rot=0, title="What the instrument sees")
+means.plot.bar(ax=right, color=["C2", "C0", "C1"], rot=0)
 right.axhline(0, color="k", linewidth=0.5)
-right.set_ylabel("mean in the group")
+right.set(ylabel="mean in the group", title="What the instrument sees")
 right.legend(frameon=False)
 plt.show()
 
@@ -98,7 +99,7 @@ values = {
     "truth": np.mean(1 - upper / 2),
     "rival": np.mean(1 + upper / 2),
 }
-print(pd.Series(values).round(2), end="\n\n")
+print(pd.Series(values).round(2).to_string(), end="\n\n")
 
 
 def fit(data):
@@ -120,8 +121,8 @@ print(res.summary())
 #   interval of Shen and others (2026), and it is for the estimand.
 # - The **default interval**, `conf_int()`, aims at the structural value, so it needs an assumption.
 #   It assumes that where the instrument cannot see, the curve bends in the same direction as the
-#   regression of $y$ on $x$, and by anything from nothing to half as much again. (It allows more
-#   when IV exceeds OLS, as it does when $x$ is measured with error.)
+#   regression of $y$ on $x$, and by between 0 and 1.5 times as much. (It allows more when
+#   IV exceeds OLS, as it does when $x$ is measured with error.)
 # - The **sensitivity interval**, `sensitivity(bound)`, takes your assumption instead. You give a
 #   bound on the root mean square of the unseen part of the curve, and it allows for the worst case.
 #   That case is sought among the curves that the spline can draw. For both of our curves, the root
@@ -137,19 +138,22 @@ for seed in range(150):
     rows.append(["default", *one.conf_int().iloc[0]])
     rows.append(["sensitivity", *one.sensitivity(0.5)[["lower", "upper"]].iloc[0]])
 ends = pd.DataFrame(rows, columns=["interval", "lower", "upper"]).set_index("interval")
-holds = pd.DataFrame({k: (ends["lower"] <= v) & (v <= ends["upper"]) for k, v in values.items()})
+holds = pd.DataFrame(
+    {k: (ends["lower"] <= v) & (v <= ends["upper"]) for k, v in values.items()}
+)
 coverage = holds.groupby("interval", sort=False).mean()
 print(coverage.round(2))
 
-_, axes = plt.subplots(1, 3, figsize=(11, 4.5), sharey=True)
+styles = {"estimand": "k:", "truth": "C0-", "rival": "C1--"}
+figure, axes = plt.subplots(1, 3, figsize=(11, 4.5), sharey=True)
 for ax, name in zip(axes, coverage.index, strict=True):
     first = ends.loc[name].head(25)
     ax.vlines(range(1, 26), first["lower"], first["upper"], color="C3")
-    for (label, value), style in zip(values.items(), ("k:", "C0-", "C1--"), strict=True):
-        ax.plot([0, 26], [value, value], style, label=label)
+    for label, value in values.items():
+        ax.plot([0, 26], [value, value], styles[label], label=label)
     ax.set(title=name, xlabel="sample")
 axes[0].set_ylabel("average slope where x > 0")
-axes[0].figure.legend(*ax.get_legend_handles_labels(), loc="outside right", frameon=False)
+figure.legend(*ax.get_legend_handles_labels(), loc="outside right", frameon=False)
 plt.show()
 
 # %% [markdown]
@@ -209,7 +213,8 @@ card = nb.datasets.load("card")
 card["lwage"] = 0.1 * card["educ"]
 exact = nb.NPIV.from_formula("lwage ~ [spline(educ) ~ nearc4]", card)
 smallest, completed = exact.fit(), exact.fit(baseline="linear")
-print(f"{smallest.params.iloc[0]:.3f}, and with the linear baseline {completed.params.iloc[0]:.3f}")
+print(f"the estimate             {smallest.params.iloc[0]:.3f}")
+print(f"with the linear baseline {completed.params.iloc[0]:.3f}")
 
 # %% [markdown]
 # The estimate is 0.115, although the outcome has no error at all. The straight line fits the

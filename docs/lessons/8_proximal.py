@@ -17,9 +17,11 @@ import statsmodels.formula.api as smf
 import npiv_bilinear as nb
 
 plt.style.use("tableau-colorblind10")
-plt.rcParams.update({"font.size": 13, "lines.linewidth": 2, "figure.constrained_layout.use": True})
-warnings.simplefilter("ignore", nb.PartialReachWarning)  # We count the partial fits below.
-warnings.simplefilter("ignore", nb.WeakInstrumentWarning)  # Some proxies are weak on purpose.
+plt.rcParams.update({"font.size": 13, "lines.linewidth": 2})
+plt.rcParams["figure.constrained_layout.use"] = True
+# Some proxies are weak on purpose, and we count the partial fits below.
+warnings.simplefilter("ignore", nb.PartialReachWarning)
+warnings.simplefilter("ignore", nb.WeakInstrumentWarning)
 
 # %% [markdown]
 # ## A hidden confounder and two proxies
@@ -41,6 +43,37 @@ warnings.simplefilter("ignore", nb.WeakInstrumentWarning)  # Some proxies are we
 # - The *outcome proxy* $w$ may be linked to the outcome. But once $u$ is given, it must be
 #   unrelated to both the treatment and $z$.
 #
+# In the diagram each arrow is a direct effect. The method rests on the arrows that are missing.
+
+# %%
+places = {"u": (1.5, 1), "z": (0, 0.6), "a": (1, 0), "y": (2, 0), "w": (3, 0.6)}
+names = [
+    "hidden confounder",
+    "treatment proxy",
+    "treatment",
+    "outcome",
+    "outcome proxy",
+]
+arrow = {
+    "arrowstyle": "-|>",
+    "linewidth": 2,
+    "color": "k",
+    "shrinkA": 24,
+    "shrinkB": 24,
+}
+
+_, ax = plt.subplots(figsize=(8, 4))
+for (letter, (left, up)), name in zip(places.items(), names, strict=True):
+    ax.scatter(left, up, s=1500, color="C2" if letter == "u" else "C4")
+    ax.text(left, up, f"${letter}$", size=20, ha="center", va="center")
+    ax.text(left, up + (0.17 if up else -0.22), name, ha="center")
+for cause, effect in ("uz", "ua", "uy", "uw", "az", "ay"):
+    ax.annotate("", places[effect], places[cause], arrowprops=arrow)
+ax.set(xlim=(-0.6, 3.6), ylim=(-0.3, 1.3))
+ax.set_axis_off()
+plt.show()
+
+# %% [markdown]
 # ## Why controlling fails, and instrumenting works
 #
 # Take a simpler case first, in which $y = \tau a + u + e_1$. We cannot control for $u$, so we
@@ -62,7 +95,12 @@ warnings.simplefilter("ignore", nb.WeakInstrumentWarning)  # Some proxies are we
 # the mean of $h(w, 1) - h(w, 0)$. The function `nb.proximal` writes the formula and that target.
 
 # %%
-roles = {"outcome": "y", "treatment": "a", "treatment_proxies": "z", "outcome_proxies": "w"}
+roles = {
+    "outcome": "y",
+    "treatment": "a",
+    "treatment_proxies": "z",
+    "outcome_proxies": "w",
+}
 data = nb.datasets.simulate("proximal", n=2000).data
 for form in ("linear", "sieve"):
     res = nb.proximal(data, form=form, **roles)
@@ -105,7 +143,7 @@ def show(runs, title):
 
 
 good = experiment("proximal")
-print(good.mean().round(2))
+print(good.mean().round(2).to_string())
 show(good, "Good proxies")
 
 # %% [markdown]
@@ -120,7 +158,7 @@ show(good, "Good proxies")
 
 # %%
 weak = experiment("weak_proxies")
-print(weak.mean().round(2))
+print(weak.mean().round(2).to_string())
 show(weak, "Weak proxies")
 
 # %% [markdown]
@@ -155,7 +193,7 @@ for seed in range(40):
     res = nb.proximal(sample.data, form="sieve", **swapped_roles)
     rows.append([res.params.iloc[0], res.diagnostics.primary.pvalue < 0.05])
 swapped = pd.DataFrame(rows, columns=["estimate", "test rejects"]).mean()
-print(swapped.round(2))
+print(swapped.round(2).to_string())
 
 # %% [markdown]
 # The estimate is about 0.6, and the test seldom rejects. A function that solves the equation still
@@ -184,9 +222,10 @@ print(contrast.to_frame()[["estimate", "lower", "upper"]].round(2))
 # ### 3. A line with weak proxies
 
 # %%
-noisy = [nb.datasets.simulate("weak_proxies", n=2000, seed=seed).data for seed in range(80)]
-linear = pd.Series([nb.proximal(data, form="linear", **roles).params.iloc[0] for data in noisy])
-print(linear.agg(["mean", "std"]).round(2))
+noisy = [nb.datasets.simulate("weak_proxies", 2000, seed).data for seed in range(80)]
+lines = [nb.proximal(data, form="linear", **roles) for data in noisy]
+linear = pd.Series([line.params.iloc[0] for line in lines])
+print(linear.agg(["mean", "std"]).round(2).to_string())
 
 # %% [markdown]
 # Its mean is close to 1. It has only two directions, and neither is cut. The linear form is also
