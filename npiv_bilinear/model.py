@@ -150,6 +150,7 @@ class NPIV:
 
     @property
     def formula(self) -> str | None:
+        """The formula; None for a model made from arrays."""
         return self._problem.formula
 
     @property

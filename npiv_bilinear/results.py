@@ -22,7 +22,9 @@ class NPIVResults(CheckResults, CurveResults, OverviewResults):
     Attributes
     ----------
     model : NPIV
-    use_t : bool
+        The model that was fitted.
+    diagnostics : Diagnostics
+        The tests of the instruments, and the reach of each target.
     selection : Selection or None
         The sizes that `NPIV.select_sieve` tried and chose.
     """

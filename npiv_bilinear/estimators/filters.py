@@ -35,7 +35,9 @@ class Cutoff:
 
 @dataclass(frozen=True)
 class Tikhonov:
-    """The ridge-penalised saddle point (14): f = 1 − (λ/(σ² + λ))ᵗ.
+    """Shrink the weak canonical directions smoothly, by a ridge penalty.
+
+    This is the paper's saddle point (14), with the filter f = 1 − (λ/(σ² + λ))ᵗ.
 
     Parameters
     ----------

@@ -20,10 +20,11 @@ class CurveResults(Results):
     def implied_weights(
         self, variable: str, target: str | None = None, grid: Any = None
     ) -> pd.DataFrame:
-        """The weights w(t) = E[g(Z)·1{x > t}] that an estimate puts on the slopes h₀'(t).
+        """The weight that an estimate puts on the true slope at each value of a variable.
 
-        An average derivative asks for the ``density`` of x. ``attrs["total"]`` is E[g(Z)·x], what
-        a true slope of 1 would be estimated as. For linear IV the weights are Angrist-Imbens'.
+        At t it is E[g(Z)·1{x > t}]. An average derivative asks for the ``density`` of x.
+        ``attrs["total"]`` is E[g(Z)·x], what a true slope of 1 would be estimated as. For linear
+        IV the weights are those of Angrist and Imbens.
 
         For whole numbers, such as years of schooling, there is by default a row for each step
         between the values that occur. It is indexed by the step's end, and ``start`` is the value

@@ -15,8 +15,9 @@ from ..problem import Problem
 
 @dataclass(frozen=True, repr=False)
 class NuisanceFunctions:
-    """The six functions η of (12). Those that depend on the target give a column for each.
+    """The six fitted functions behind an estimate, each of which can be called on a frame.
 
+    They are the η of (12). Those that depend on the target give a column for each.
     Under the linear completion they are those of the outcome y − ℓ(X).
     """
 
@@ -32,42 +33,49 @@ class NuisanceFunctions:
         return pd.DataFrame(values, index, self._problem.names)
 
     def primary(self, frame: Any) -> pd.Series:
-        """h(X), the regularized solution (14) of the primary equation."""
+        """The regularized solution of the primary equation: h(X), from (14)."""
         return self._on(frame, "primary", False)
 
     def secondary(self, frame: Any) -> pd.DataFrame:
-        """g(Z), the regularized solution of the secondary equation."""
+        """The regularized solution of the secondary equation: g(Z), from (14)."""
         return self._on(frame, "secondary", True)
 
     def primary_riesz(self, frame: Any) -> pd.DataFrame:
-        """αʰ(X), from (15)."""
+        """The function of X whose best predictor is g: αʰ(X), from (15)."""
         return self._on(frame, "primary_riesz", False)
 
     def secondary_riesz(self, frame: Any) -> pd.Series:
-        """αᵍ(Z), from the mirror image of (15)."""
+        """The function of Z whose best predictor is h: αᵍ(Z), from the mirror image of (15)."""
         return self._on(frame, "secondary_riesz", True)
 
     def primary_residual(self, frame: Any) -> pd.Series:
-        """r⊥(Z), from (16): what the instruments say about y that no h explains."""
+        """What the instruments say about y that no h explains: r⊥(Z), from (16)."""
         return self._on(frame, "primary_residual", True)
 
     def secondary_residual(self, frame: Any) -> pd.DataFrame:
-        """a⊥(X): the part of each target that the instruments do not reach."""
+        """The part of each target that the instruments do not reach: a⊥(X), from (16)."""
         return self._on(frame, "secondary_residual", False)
 
 
 @dataclass(frozen=True, repr=False)
 class Prediction:
-    """The fitted h on some rows, with its pointwise error."""
+    """The fitted h on some rows, with its pointwise error.
+
+    Attributes
+    ----------
+    predicted_mean, se_mean : Series
+    """
 
     predicted_mean: pd.Series
     se_mean: pd.Series
     _df: float
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The Wald intervals, in columns 0 and 1."""
         interval = Interval(self.predicted_mean.to_numpy(), self.se_mean.to_numpy(), self._df)
         return pd.DataFrame(np.column_stack(interval.bounds(alpha)), self.predicted_mean.index)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The predictions, their errors and their intervals, as statsmodels names them."""
         frame = pd.concat([self.predicted_mean, self.se_mean, self.conf_int(alpha)], axis=1)
         return frame.set_axis(["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"], axis=1)

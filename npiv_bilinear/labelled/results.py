@@ -98,6 +98,7 @@ class Results(ResultsWrapper):
 
     @property
     def cov_type(self) -> str:
+        """The kind of covariance, as `NPIV.fit` names it."""
         return self.run.covariance.name
 
     @property
@@ -196,6 +197,7 @@ class Results(ResultsWrapper):
 
     @property
     def nobs(self) -> int:
+        """The number of rows used, each counted as often as `freq_weights` says."""
         return self.run.equations.moments.nobs
 
     @property
@@ -234,6 +236,7 @@ class Results(ResultsWrapper):
         return pd.DataFrame(np.column_stack(bounds), self._problem.names)
 
     def cov_params(self) -> pd.DataFrame:
+        """The covariance of `params`, with the squares of `bse` on its diagonal."""
         names = self._problem.names
         return pd.DataFrame(self.estimates.variance.matrix, names, names, copy=True)
 
@@ -314,21 +317,24 @@ class Results(ResultsWrapper):
 
     @property
     def resid(self) -> pd.Series:
-        """y − h(X), net of any absorbed effects."""
+        """The residuals y − h(X), net of any absorbed effects."""
         if not self.run.equations.has_y:
             raise UnavailableError("A model with an outcome functional has no residuals.")
         return pd.Series(*self._by_row(self.run.equations.y - self.run.fit.function, "resid"))
 
     @property
     def fittedvalues(self) -> pd.Series:
-        """h(X) on the sample, with any absorbed effects."""
+        """The fitted h on the sample, with any absorbed effects."""
         if not self._problem.absorbed:
             return pd.Series(*self._by_row(self.run.fit.function, "fittedvalues"))
         return self._problem.raw_outcome("fittedvalues") - self.resid
 
     @property
     def influence(self) -> pd.DataFrame:
-        """Each row's influence value, n·∂Ψ̂/∂log w, or its centred score where (19) is the error."""
+        """How far each row moves each estimate, times the number of rows.
+
+        It is n·∂Ψ̂/∂log w for the row's weight w, or the centred score where (19) is the error.
+        """
         index = self._problem.sample("influence").index
         fit = self.run.fit
         score = fit.textbook_score() if self.run.covariance.textbook else fit.influence
@@ -365,7 +371,7 @@ class Results(ResultsWrapper):
         return function_covariance(self.run)
 
     def predict(self, exog: Any = None) -> pd.Series:
-        """h on the rows of a frame; NaN where a term is missing or undefined.
+        """The fitted h on the rows of a frame; NaN where a term is missing or undefined.
 
         It is the function whose functionals are `params`. Under sample splitting it is fitted on
         the whole sample.
