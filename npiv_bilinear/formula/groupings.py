@@ -19,6 +19,8 @@ def ways(groups: Any) -> list[Any]:
     """The one or two groupings in the option ``groups``."""
     if isinstance(groups, pd.DataFrame):
         found = [groups.iloc[:, i] for i in range(groups.shape[1])]
+    elif hasattr(groups, "get_columns"):  # a polars frame
+        found = groups.get_columns()
     elif isinstance(groups, np.ndarray) and groups.ndim == 2:
         found = list(groups.T)
     elif isinstance(groups, list | tuple) and len(groups) <= 3:

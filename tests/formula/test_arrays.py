@@ -98,3 +98,12 @@ def test_a_labelled_restriction_is_read_by_its_labels(data):
 def test_arrays_beside_series_in_two_orders_are_refused(data):
     with pytest.raises(nb.DataError, match="different indexes"):
         fit("y ~ [x ~ z]", {"y": data.y[::-1], "x": data.x, "z": data.z.to_numpy()})
+
+
+def test_two_groupings_in_a_polars_frame(data):
+    frame, names = pl.from_pandas(data), ["firm", "year"]
+    one, other = (
+        fit("y ~ [x ~ z]", frame, cov_type="cluster", cov_kwds={"groups": groups})
+        for groups in (frame.select(names), names)
+    )
+    assert_same(one, other)
