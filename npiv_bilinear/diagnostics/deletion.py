@@ -91,7 +91,8 @@ class _Effects:
                 f"beside the largest, and there are {levels:,}. Refit with subset= for each unit."
             )
         none = sparse.csr_array((len(self.cells), 0))
-        self.dummies = sparse.hstack([none, *map(_dummies, others)], format="csr")
+        # SciPy 1.11 stacks arrays into a matrix, whose * is not elementwise.
+        self.dummies = sparse.csr_array(sparse.hstack([none, *map(_dummies, others)]))
         weighted = self.dummies.multiply(self.masses[:, None])
         sums = _dummies(self.cells).T @ weighted
         self.means = sums.multiply(1 / self.totals[:, None]).tocsr()

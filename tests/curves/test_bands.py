@@ -60,7 +60,7 @@ def test_the_allowance_is_what_the_sieve_misses_of_the_regression():
 def test_a_pointwise_interval_does_not_depend_on_the_grid():
     res = fit(FORMULA, draw(np.sin, 0.3))
     columns = ["lower", "upper", "derivative_lower", "derivative_upper"]
-    assert_allclose(res.curve("x", [0.5])[columns], res.curve("x", [2, 0.5, -1])[columns][1:2])
+    assert_allclose(res.curve("x", [0.5])[columns], res.curve("x", [2, 0.5, -1])[columns].iloc[1:2])
 
 
 @pytest.mark.parametrize("options", [{}, {"cov_type": "cluster", "cov_kwds": {"groups": "year"}}])

@@ -120,7 +120,9 @@ def test_a_term_that_fills_gaps_or_reads_other_rows(drawn, choices):
     kind, data, stored = drawn
     filler = KINDS[kind][3]
     terms = [f"c.fillna({filler})", f"c.where(c.notna(), {filler})", "c.ffill()", "c.shift(2)"]
-    terms += ["c.groupby(s).shift(-1)", "c.combine_first(c.bfill())"]
+    terms += ["c.groupby(s).shift(-1)"]
+    if data.index.is_unique:  # pandas 2.1 fails on labels that repeat.
+        terms += ["c.combine_first(c.bfill())"]
     term = choices.draw(st.sampled_from(terms))
     data = data.assign(c=stored)
     if kind == "long" and "shift" in term:
