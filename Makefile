@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 OLDEST ?= $(VENV)-oldest
-QUICK_TESTS = tests/formula tests/data tests/test_targets.py tests/test_reference.py
+QUICK_TESTS = tests/formula tests/data tests/test_targets.py tests/test_reference.py tests/test_docs.py
 
 .PHONY: demo test test-oldest docs benchmark-tools clean
 
