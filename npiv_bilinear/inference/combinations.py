@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from ..blocks import Array
@@ -9,7 +11,7 @@ from ..covariance.kinds import Variance
 from ..estimation import Estimation
 from .default import Inference, infer
 from .errors import Estimates
-from .intervals import Hull, Interval
+from .intervals import Hull, Interval, Ratio
 
 
 def combine(run: Estimation, inference: Inference, matrix: Array) -> Hull:
@@ -36,7 +38,15 @@ def _without_rows(inference: Inference, matrix: Array) -> Hull:
     def other(interval: Interval) -> Interval:
         with np.errstate(invalid="ignore"):
             errors = found.errors + total(interval.errors - hull.wald.errors)
-        return Interval(matrix @ interval.centre, errors, least(interval.df))
+        mixed = replace(
+            interval, centre=matrix @ interval.centre, errors=errors, df=least(interval.df)
+        )
+        if not isinstance(mixed, Ratio):
+            return mixed
+        with np.errstate(invalid="ignore"):
+            along = np.where(used, matrix * interval.errors * mixed.correlation, 0).sum(axis=1)
+            correlation = np.clip(along / errors, -1, 1)
+        return replace(mixed, relevance=least(mixed.relevance), correlation=correlation)
 
     return Hull(found.wald(), [other(interval) for interval in hull.others], least(hull.relevance))
 

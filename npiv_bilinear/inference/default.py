@@ -20,11 +20,12 @@ from ..linalg.vectors import Combinations, Functionals
 from . import allowance
 from .errors import Estimates, estimates
 from .first_stage_bias import LeaveOut, leave_out
-from .intervals import Hull
+from .intervals import Hull, Interval, Ratio
 
 MANY = "the bias from many instruments"
 ESTIMATED = "the bias from an estimated first stage"
 DISAGREE = "instruments that are many, or that disagree"
+WEAK = "the noise in a weak first stage"
 UNSEEN = "the part of the curve that the instruments do not reach"
 
 
@@ -76,6 +77,8 @@ def infer(run: Estimation, matrix: Array | None = None) -> Pending[Inference]:
         if equations.has_sieve:
             # A weak bend is no missing first stage, and the leave-out's error grows with it anyway.
             relevance = np.where(relevance > 0, np.inf, 0)
+        else:
+            others.append(_as_ratio(others[0], left_out))
         corrected = _corrected(found, left_out) if spare else None
         return Inference(found, Hull(found.wald(), others, relevance), corrected, assumed)
 
@@ -87,13 +90,20 @@ def _beside_two_stage(parts: list) -> Inference:
     """LIML, GMM and UJIVE also hold the leave-out interval, and need a first stage as 2SLS does."""
     found, two_stage = parts
     corrected, hull = two_stage.bias_corrected, two_stage.intervals
-    others = [corrected.wald(DISAGREE)] if corrected else hull.others
+    others = [replace(i, cause=DISAGREE) if i.cause == MANY else i for i in hull.others]
     return Inference(found, Hull(found.wald(), others, hull.relevance), corrected)
 
 
 def _corrected(found: Estimates, left_out: LeaveOut) -> Estimates:
     variance = np.maximum(found.variance.diagonal + left_out.added_variance, 0)
     return replace(found, values=found.values + left_out.shift, variance=Variance(variance))
+
+
+def _as_ratio(wald: Interval, left_out: LeaveOut) -> Ratio:
+    relevance, correlation = left_out.relevance, left_out.correlation
+    return Ratio(
+        wald.centre, wald.errors, wald.df, WEAK, relevance=relevance, correlation=correlation
+    )
 
 
 def _out_of_reach(run: Estimation, matrix: Array | None) -> Pending[list[Estimates]]:

@@ -43,11 +43,14 @@ class LeaveOut:
     relevance : ndarray
         The t-ratio of D: zero where the data cannot show a first stage, and infinite for a target
         that needs none.
+    correlation : ndarray
+        That of the errors of the leave-out estimate and of D.
     """
 
     shift: Array
     added_variance: Array
     relevance: Array
+    correlation: Array
 
 
 def leave_out(
@@ -63,7 +66,7 @@ def leave_out(
     duals = operator.x_basis.coordinates(side)[:rank] / sigma
     sizes = np.linalg.norm(duals, axis=0)
     moved = sizes > CANCELLED * np.linalg.norm(operator.controls.coordinates(side), axis=0)
-    found = LeaveOut(np.zeros(count), np.zeros(count), np.full(count, np.inf))
+    found = LeaveOut(np.zeros(count), np.zeros(count), np.full(count, np.inf), np.zeros(count))
     if not moved.any():
         return Pending.ready(found)
     # Each x is scaled so that its fitted value has norm 1. With one direction all share one x.
@@ -83,6 +86,9 @@ def leave_out(
             totals.ways[:, 5] - shift * (2 * totals.ways[:, 6] - shift * totals.ways[:, 7])
         )
         added = own.at_least_one_way() / denominator**2 - squares[4]
+        spreads = np.sqrt(np.maximum(own.at_least_one_way() * squares[3], 0))
+        correlation = np.clip(ratio(signed[8] - shift * signed[9], spreads), -1, 1)
+        found.correlation[moved] = np.sign(scale) * correlation
         # Spare instruments enter D as a square, which doubles its variance.
         noise = np.sqrt((2 - 1 / (spare + 1)) * np.maximum(squares[3], np.finfo(float).tiny))
         found.shift[moved], found.added_variance[moved] = scale * shift, scale**2 * usable * added
@@ -217,7 +223,8 @@ class _OwnTerms(Statistic):
     def _total(self, units: _Units) -> Array:
         """The own terms of D and its numerator, the mean leverage, and the variances of D and 2SLS.
 
-        Last come the coefficients of the leave-out's variance, which is quadratic in the shift.
+        Then come the coefficients of the leave-out's variance, which is quadratic in the shift, and
+        those of its covariance with D, which is linear.
         """
         # An exactly identified fit has next to no bias, so only the spare instruments count. The
         # controls have taken their share of each own term already.
@@ -228,14 +235,17 @@ class _OwnTerms(Statistic):
         first_stage = units.controls + units.instruments
         weights, influence = inflation(units.controls + units.kept), units.fe + units.pv
         level, slope = influence - xe - ve, units.ff + 2 * units.fv - xx - vx
+        noise = units.fv - vx
         parts = [
             xx,
             xe,
             np.maximum(first_stage, units.constant) * units.ff,
-            (units.fv - vx) ** 2 / (1 - np.minimum(first_stage, SATURATED)),
+            noise**2 / (1 - np.minimum(first_stage, SATURATED)),
             weights * influence**2,
             weights * level**2,
             weights * level * slope,
             weights * slope**2,
+            weights * level * noise,
+            weights * slope * noise,
         ]
         return np.array([part.sum(axis=1) for part in parts])

@@ -49,6 +49,40 @@ class Interval:
         return 2 * below(self.df, -np.abs(self.ratios(null)))
 
 
+@dataclass(frozen=True, kw_only=True)
+class Ratio(Interval):
+    """Fieller's interval for a ratio whose denominator has the t-ratio `relevance`.
+
+    Where the errors of the ratio and the denominator have a high `correlation`, Wald's interval
+    misses on one side alone. So each end of this one is a one-sided bound, and it passes Wald's
+    only where the denominator's noise matters.
+    """
+
+    relevance: Array
+    correlation: Array
+
+    def bounds(self, alpha: float) -> Bounds:
+        check_alpha(alpha)
+        value = np.maximum(-special.stdtrit(np.minimum(self.df, _NORMAL), alpha), 0)
+        bounded = value < self.relevance
+        k = value * bounded / np.where(bounded, self.relevance, 1)
+        tilt, root = k * self.correlation, np.sqrt(1 - k**2 * (1 - self.correlation**2))
+        with np.errstate(invalid="ignore"):
+            radius = np.where(bounded, value * self.errors / (1 - k**2), np.inf)
+        return self.centre - radius * (root + tilt), self.centre + radius * (root - tilt)
+
+    def ratios(self, null: Array | float = 0) -> Array:
+        gap = self.centre - null
+        with np.errstate(divide="ignore", invalid="ignore"):
+            noise = gap / self.relevance
+            return gap / np.sqrt(
+                self.errors**2 + noise * (2 * self.errors * self.correlation + noise)
+            )
+
+    def pvalues(self, null: Array | float = 0) -> Array:
+        return super().pvalues(null) / 2
+
+
 @dataclass(frozen=True)
 class Hull:
     """The smallest interval that holds `wald` and the `others`.
