@@ -34,9 +34,9 @@ def _caller_namespace() -> Mapping[str, Any]:
     return {} if frame is None else ChainMap(frame.f_locals, frame.f_globals)
 
 
-def _with_coarse(specification: Specification) -> Problem:
+def _with_coarse(specification: Specification, enriched: bool) -> Problem:
     terms, nobs = specification.terms, specification.sample.nobs
-    richer = [regression(terms, nobs)] if specification.sieve_was_chosen else []
+    richer = [regression(terms, nobs)] if enriched else []
     return specification.beside(terms.coarsened(), *richer)
 
 

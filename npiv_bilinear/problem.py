@@ -44,7 +44,7 @@ class Problem:
         How many rows were left out, by cause.
     with_coarse : callable or None
         For a formula, builds the problem again with the columns of its coarse model beside it,
-        and for a chosen sieve those of a richer one.
+        and if told to, those of a richer regression.
     sieve_was_chosen : bool
         Whether `select_sieve` cut the sieve down to what the instruments show.
     frequencies_name : str or None
@@ -64,7 +64,7 @@ class Problem:
     weights_name: str = ""
     effects: Effects | None = None
     judges: Judges | None = None
-    with_coarse: Callable[[], Problem] | None = None
+    with_coarse: Callable[[bool], Problem] | None = None
     sieve_was_chosen: bool = False
     frequencies_name: str | None = None
 

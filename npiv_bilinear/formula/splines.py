@@ -41,9 +41,12 @@ class Basis:
     ----------
     default_size : int
         The size to use when the call gives none. A model sets it from the sample and the side.
+    is_automatic : bool
+        Whether that size was used.
     """
 
     default_size = 0
+    is_automatic = False
 
     def __init__(self) -> None:
         self._chunks: list[Array] = []
@@ -61,6 +64,10 @@ class Basis:
             raise DataError("Its variable is constant in the sample. Remove the term.")
         self.default_size = self.default_size or automatic_size(len(rows))
         self._learn(rows, *self._options)
+
+    def _automatic(self) -> int:
+        self.is_automatic = True
+        return self.default_size
 
     def _learn(self, rows: Array, *options: Any) -> None:
         raise NotImplementedError
@@ -203,7 +210,7 @@ class NaturalSpline(Piecewise):
         else:
             ordered = in_order_with_heaps(rows)
             distinct = _distinct(ordered)
-            count = min((df or self.default_size) + 1, len(distinct))
+            count = min((df or self._automatic()) + 1, len(distinct))
             knots = _knots(ordered, np.linspace(0.01, 0.99, count))
             if not _apart(knots):
                 knots = _spread(knots, distinct)
@@ -236,7 +243,7 @@ class BasisSpline(Piecewise):
         low, high = ordered[0] if low is None else low, ordered[-1] if high is None else high
         if not low < high:
             raise FormulaError("lower_bound must be below upper_bound.")
-        count = (df or max(self.default_size, degree + intercept)) - degree - intercept
+        count = (df or max(self._automatic(), degree + intercept)) - degree - intercept
         inner: Array
         if knots is not None:
             inner = np.sort(np.atleast_1d(np.asarray(knots, dtype=np.float64)))

@@ -84,7 +84,7 @@ class RadialBasis(Basis):
         df, seed = options
         self._centre, self._scale = rows.mean(axis=0), rows.std(axis=0)
         self._scale[np.ptp(rows, axis=0) == 0] = np.inf
-        count = df or self.default_size * rows.shape[1]
+        count = df or self._automatic() * rows.shape[1]
         order = np.lexsort(rows.T)
         picks = np.random.default_rng(seed).choice(
             len(rows), min(len(rows), 10 * count + 500), False

@@ -60,6 +60,21 @@ def _sieve_terms(problem: Problem) -> list[Space]:
     return [whiten(equations.moments, own, equations.operator.controls) for own in columns]
 
 
+def is_cut(problem: Problem, rank: int) -> bool:
+    """Whether the fit leaves out bends that the user has not assumed away.
+
+    The filter may drop them, or the package may have chosen a sieve that is too stiff for them.
+    """
+    factors = [factor for subterm in problem.design.endogenous for factor in subterm.factors]
+    stiff = any(
+        factor.width < _LEAST_COLUMNS and getattr(sieve.state, "is_automatic", False)
+        for factor in factors
+        for sieve in factor.sieves
+    )
+    dropped = rank < problem.equations.operator.x_basis.size
+    return problem.equations.has_sieve and (dropped or stiff or problem.sieve_was_chosen)
+
+
 def lacks(problem: Problem, rank: int) -> tuple[bool, bool]:
     """Whether some sieve term has few kept directions, and whether some has few columns."""
     kept, terms = problem.equations.operator.x_basis.images[:, :rank], _sieve_terms(problem)

@@ -26,7 +26,7 @@ MANY = "the bias from many instruments"
 ESTIMATED = "the bias from an estimated first stage"
 DISAGREE = "instruments that are many, or that disagree"
 WEAK = "the noise in a weak first stage"
-UNSEEN = "the part of the curve that the instruments do not reach"
+UNSEEN = "the part of the curve that the instruments or the sieve do not reach"
 
 
 @dataclass(frozen=True)
@@ -56,10 +56,8 @@ def infer(run: Estimation, matrix: Array | None = None) -> Pending[Inference]:
         return own.then(lambda found: Inference(found, Hull(found.wald())))
     if run.classical:
         return Pending.all([own, infer(run.by_two_stage(), matrix)]).then(_beside_two_stage)
-    cut = equations.has_sieve and rank < equations.operator.x_basis.size
-    cut |= equations.has_sieve and run.problem.sieve_was_chosen
     unseen: Pending[list[Estimates]] = Pending.ready([])
-    if cut and run.debiased.solvable != "secondary":
+    if allowance.is_cut(run.problem, rank) and run.debiased.solvable != "secondary":
         unseen = _out_of_reach(run, matrix)
         equations = equations.less(two_stage(equations.first_stage, equations.outcome))
 
@@ -112,7 +110,7 @@ def _out_of_reach(run: Estimation, matrix: Array | None) -> Pending[list[Estimat
     few_directions, few_columns = allowance.lacks(problem, rank)
     if (few_directions or few_columns) and problem.with_coarse:
         with suppress(LimitError):
-            problem = problem.with_coarse()
+            problem = problem.with_coarse(few_columns)
     extended = problem is not run.problem
     targets: Functionals = (
         problem.vectors if matrix is None else Combinations(matrix, problem.vectors)
