@@ -131,7 +131,7 @@ class TestWeakInstruments:
         assert s.coverage["strong"].to_numpy() == approx(0.95, abs=0.033)
         assert weak["Anderson-Rubin"].mean() == approx(0.95, abs=0.033)
         assert weak["Wald"].mean() == approx(0.85, abs=0.05)
-        assert weak["Wald"].mean() < weak["default"].mean() < 0.92
+        assert weak["default"].mean() == approx(0.95, abs=0.033)
         assert (weak["default"] >= weak["Wald"]).all()
         missed = weak[~weak["Wald"]]
         assert (missed["t"] > 0).all() and missed["F"].median() > 2 * weak["F"].mean()

@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from conftest import draw
 from literal import LINEAR, PLAIN, SIEVE, fit, matrix
 from numpy.testing import assert_allclose
 from pytest import approx
+from scipy import stats
 
 import npiv_bilinear as nb
 from npiv_bilinear.estimators.completion import Completion, RegressionBaseline
@@ -129,6 +131,42 @@ def test_no_first_stage_gives_the_whole_line(data):
     assert np.isfinite(fit("y ~ w + [x ~ C(firm)]", data).conf_int().loc["x"]).all()
     six = {"cov_type": "cluster", "cov_kwds": {"groups": np.arange(400) % 6}}
     assert np.isfinite(fit(LINEAR, draw(), **six).conf_int()).all(axis=None)
+
+
+def test_a_weak_first_stage_adds_a_one_sided_anderson_rubin_bound(data):
+    """At the end that passes Wald's, the HC2 t-ratio of z in y − βx is the one-sided value."""
+    data = data.assign(x=data.x - 0.7 * data.z)
+    res = fit("y ~ w + [x ~ z]", data)
+    ends, wald = res.conf_int().loc["x"], res.conf_int(method="wald").loc["x"]
+    (end,) = ends[~np.isclose(ends, wald)]
+    regression = smf.ols("left ~ w + z", data.assign(left=data.y - end * data.x))
+    ratio = regression.fit(cov_type="HC2").tvalues["z"]
+    assert abs(ratio) == approx(stats.t.ppf(0.95, res.df["x"]))
+
+
+def test_one_weak_instrument_with_strong_endogeneity():
+    held = []
+    for seed in range(600):
+        z, v, e = np.random.default_rng(seed).normal(size=(3, 200))
+        x = z / 8 + v
+        res = nb.NPIV(0.97 * v + 0.24 * e, x, z).fit()
+        held.append([res.conf_int(method=m).prod(axis=1).iloc[0] < 0 for m in ("default", "wald")])
+    default, wald = np.mean(held, axis=0)
+    assert default == approx(0.955, abs=0.025) and wald == approx(0.87, abs=0.04)
+
+
+def test_only_an_automatic_sieve_is_suspected_of_being_too_stiff():
+    """Three columns miss a sharp step. A user who asks for three has assumed it away."""
+    z, v, e = np.random.default_rng(0).normal(size=(3, 500))
+    x = 0.9 * z + 0.44 * v
+    data = pd.DataFrame({"y": np.tanh(3 * x) + (v + e) / 10, "x": x, "z": z})
+    target, truth = nb.Contrast({"x": 0.5}, {"x": -0.5}), 2 * np.tanh(1.5)
+    automatic, given = (
+        fit(f"y ~ [{sieve} ~ spline(z)]", data, targets=[target])
+        for sieve in ("spline(x)", "spline(x, df=3)")
+    )
+    assert_allclose(automatic.params, given.params)
+    assert given.conf_int().iloc[0, 1] < truth < automatic.conf_int().iloc[0, 1]
 
 
 def judges(seed):
