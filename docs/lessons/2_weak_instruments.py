@@ -112,7 +112,8 @@ plt.show()
 #
 # We count three intervals. Two are the Wald interval and the Anderson-Rubin set. The third is the
 # package's **default interval**, which `conf_int()` and the summary give. It always contains the
-# Wald interval, and it becomes the whole line when the first stage is not significant.
+# Wald interval, stretches it toward the Anderson-Rubin set when the first stage is weak, and
+# becomes the whole line when the first stage is not significant.
 
 
 # %%
@@ -147,8 +148,8 @@ coverage = pd.DataFrame({name: run[intervals].mean() for name, run in runs.items
 print(coverage.round(2))
 
 # %% [markdown]
-# With the strong instrument all three hold the truth about 95% of the time. With the weak one only
-# the Anderson-Rubin set does, and the Wald interval falls to about 85%. The $t$-ratios show why.
+# With the strong instrument all three hold the truth about 95% of the time. With the weak one the
+# Wald interval falls to about 85%, and the other two keep their level. The $t$-ratios show why.
 
 # %%
 grid = np.linspace(-4, 6, 201)
@@ -168,10 +169,10 @@ plt.show()
 # which it is most correlated with the error. They give a small standard error and an estimate that
 # is pulled toward OLS, and they make up the right tail.
 #
-# The default interval repairs only part of this. It is unbounded when the instrument looks weak,
-# but it is fooled when a weak instrument looks strong by luck. **When the summary calls the
-# instruments weak, report the Anderson-Rubin set.** It needs valid instruments, but not strong
-# ones.
+# The other two keep their level because they are often unbounded, which is the honest answer of so
+# weak an instrument. **When the summary calls the instruments weak, report the Anderson-Rubin
+# set.** It needs valid instruments but not strong ones, and unlike the default interval it has a
+# theorem behind it.
 #
 # ## Exercises
 #
