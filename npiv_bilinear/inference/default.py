@@ -17,6 +17,7 @@ from ..estimators.completion import Completion, RegressionBaseline
 from ..estimators.debiased import Debiased
 from ..estimators.filters import Truncation
 from ..linalg.vectors import Combinations, Functionals
+from ..tolerances import CANCELLED
 from . import allowance
 from .errors import Estimates, estimates
 from .first_stage_bias import LeaveOut, leave_out
@@ -98,7 +99,9 @@ def _corrected(found: Estimates, left_out: LeaveOut) -> Estimates:
 
 
 def _as_ratio(wald: Interval, left_out: LeaveOut) -> Ratio:
-    relevance, correlation = left_out.relevance, left_out.correlation
+    """A control's coefficient feels the first stage's noise only through its share."""
+    relevance = left_out.relevance / np.maximum(left_out.share, CANCELLED)
+    correlation = left_out.correlation * np.sqrt(left_out.share)
     return Ratio(
         wald.centre, wald.errors, wald.df, WEAK, relevance=relevance, correlation=correlation
     )

@@ -44,13 +44,16 @@ class LeaveOut:
         The t-ratio of D: zero where the data cannot show a first stage, and infinite for a target
         that needs none.
     correlation : ndarray
-        That of the errors of the leave-out estimate and of D.
+        That of the errors of the leave-out coefficient and of D.
+    share : ndarray
+        How much of the target's variance comes through the instruments, and not the controls.
     """
 
     shift: Array
     added_variance: Array
     relevance: Array
     correlation: Array
+    share: Array
 
 
 def leave_out(
@@ -65,8 +68,11 @@ def leave_out(
     side, sigma = RightHandSide(functionals), operator.correlations[:rank, None]
     duals = operator.x_basis.coordinates(side)[:rank] / sigma
     sizes = np.linalg.norm(duals, axis=0)
-    moved = sizes > CANCELLED * np.linalg.norm(operator.controls.coordinates(side), axis=0)
-    found = LeaveOut(np.zeros(count), np.zeros(count), np.full(count, np.inf), np.zeros(count))
+    controlled = np.linalg.norm(operator.controls.coordinates(side), axis=0)
+    moved, share = sizes > CANCELLED * controlled, ratio(sizes**2, sizes**2 + controlled**2)
+    found = LeaveOut(
+        np.zeros(count), np.zeros(count), np.full(count, np.inf), np.zeros(count), share
+    )
     if not moved.any():
         return Pending.ready(found)
     # Each x is scaled so that its fitted value has norm 1. With one direction all share one x.
