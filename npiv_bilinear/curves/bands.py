@@ -27,7 +27,7 @@ from ..linalg.equations import Equations
 from ..linalg.spaces import RightHandSide, Space, whiten
 from ..linalg.vectors import TargetVectors
 from ..problem import Problem
-from ..tolerances import SAME_VALUE
+from ..tolerances import CANCELLED, SAME_VALUE
 from .profile import Profile
 
 # The coarse model counts if its weakest direction is this strong, which is where AIC keeps one.
@@ -98,7 +98,9 @@ def slack(missed: Array, points: Profile, reference: Profile) -> Array:
     """From none of the miss β to all of it, and its typical size again on either side."""
     own, typical = points.means.T @ missed, reference.means.T @ missed
     typical = np.sqrt(np.mean(typical.reshape(-1, len(reference.axis.grid)) ** 2, axis=1))
-    typical = typical.repeat(len(points.axis.grid))
+    # The change from a point to itself is zero whatever h is.
+    moves = np.abs(points.means).T > CANCELLED * np.abs(reference.means).max(axis=1)
+    typical = typical.repeat(len(points.axis.grid)) * moves.any(axis=1)
     return np.array([np.minimum(own, 0) - typical, np.maximum(own, 0) + typical])
 
 

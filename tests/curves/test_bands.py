@@ -57,6 +57,12 @@ def test_the_allowance_is_what_the_sieve_misses_of_the_regression():
     assert_allclose(added["lower"], np.minimum(miss, 0) - typical, rtol=1e-6)
 
 
+def test_the_change_from_a_point_to_itself_is_known():
+    table = fit(FORMULA, draw(np.sin, 0.3)).curve("x", [0.3, 1], against={"x": 0.3})
+    assert_allclose(table.loc[0.3, "estimate":"band_upper"].astype(float), 0, atol=1e-12)
+    assert np.ptp(table.loc[1, "band_lower":"band_upper"]) > 0.1
+
+
 def test_a_pointwise_interval_does_not_depend_on_the_grid():
     res = fit(FORMULA, draw(np.sin, 0.3))
     columns = ["lower", "upper", "derivative_lower", "derivative_upper"]
