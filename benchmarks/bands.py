@@ -148,7 +148,8 @@ def main() -> None:
     parser.add_argument("studies", nargs="*", help=f"any of {', '.join(studies)}")
     parser.add_argument("--designs", type=int, default=100, help="how many random designs")
     parser.add_argument("--samples", type=int, default=5, help="of each random design")
-    parser.add_argument("--repeats", type=int, default=100, help="of each sharp curve and story")
+    parser.add_argument("--repeats", type=int, default=100, help="of each sharp curve")
+    parser.add_argument("--story-repeats", type=int, default=50, help="samples of each story")
     parser.add_argument("--sizes", type=int, nargs="+", default=[500, 2000, 20_000])
     parser.add_argument(
         "--peer-sizes", type=int, nargs="*", default=[2000], help="pynpiv needs 10 GB for 20,000"
@@ -158,7 +159,7 @@ def main() -> None:
     tables = {
         "random": lambda: random_table(args.designs, args.samples, args.sizes),
         "sharp": lambda: sharp_table(args.repeats, args.sizes, args.peer_sizes),
-        "stories": lambda: stories_table(args.repeats, args.sizes),
+        "stories": lambda: stories_table(args.story_repeats, args.sizes),
     }
     for name in args.studies or studies:
         publish("curves.md", name, markdown(tables[name]()), args.write)
