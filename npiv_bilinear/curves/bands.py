@@ -99,8 +99,8 @@ def slack(missed: Array, points: Profile, reference: Profile) -> Array:
     own, typical = points.means.T @ missed, reference.means.T @ missed
     typical = np.sqrt(np.mean(typical.reshape(-1, len(reference.axis.grid)) ** 2, axis=1))
     # The change from a point to itself is zero whatever h is.
-    moves = np.abs(points.means).T > CANCELLED * np.abs(reference.means).max(axis=1)
-    typical = typical.repeat(len(points.axis.grid)) * moves.any(axis=1)
+    rounding = CANCELLED * np.abs(reference.means).max(axis=1, keepdims=True)
+    typical = typical.repeat(len(points.axis.grid)) * np.any(abs(points.means) > rounding, axis=0)
     return np.array([np.minimum(own, 0) - typical, np.maximum(own, 0) + typical])
 
 
