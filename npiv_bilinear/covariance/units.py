@@ -10,8 +10,9 @@ import numpy as np
 from ..blocks import Array, Block, Clusters, Grouping, Indices, Part, Source
 from .statistics import Statistic, Totals
 
-# Clusters whose sums would take more numbers than the first are done in batches of the second.
-_MOST_SUMS, _BATCH_SUMS = 2**24, 2**21
+# Clusters whose sums would take more numbers than this are sorted, and done in batches. Adding
+# rows to sums in no order is several times slower once those outgrow the processor's cache.
+_MOST_SUMS = 2**21
 # As many clusters as keep the work on their sums in the processor's cache.
 _CHUNK = 4096
 
@@ -145,12 +146,12 @@ def _in_memory(
         entries = sum(statistic.values(row).size for statistic in statistics)
     fits = [len(grouping.ids) * entries <= _MOST_SUMS for grouping in groupings]
     small = [grouping for grouping, fit in zip(groupings, fits, strict=True) if fit]
-    size, blocks = max(_BATCH_SUMS // entries, 1), part.blocks()
+    size, blocks = max(_MOST_SUMS // entries, 1), part.blocks()
     if size < _CHUNK:
         blocks = _short_blocks(part, np.arange(len(groupings[0].codes)), size)
     found = iter([way.totals(statistics) for way in _cluster_sums(blocks, statistics, small)])
     return [
-        next(found) if fit else _in_batches(part, statistics, grouping, size)
+        next(found) if fit else _in_batches(part, statistics, grouping, min(size, _CHUNK))
         for grouping, fit in zip(groupings, fits, strict=True)
     ]
 

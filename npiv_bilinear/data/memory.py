@@ -64,9 +64,11 @@ class BlockBuilder:
     ) -> Block:
         """`columns` are the model's, if they are at hand: from arrays, or net of fixed effects."""
         data = data.take(rows)
-        dense, sparse = (
-            self.matrix.evaluate(data, checked) if columns is None else (columns[:, rows], None)
-        )
+        if columns is None:
+            dense, sparse = self.matrix.evaluate(data, checked)
+        else:
+            dense = columns[:, rows] if isinstance(rows, slice) else columns.take(rows, axis=1)
+            sparse = None
         seen: dict[Any, Any] = {}
         functionals = []
         for operation, subgroup in self.functionals:

@@ -143,7 +143,6 @@ def test_clusters_summed_in_batches(monkeypatch):
     options = clustered(pd.DataFrame({"pair": np.arange(9000) % 4500, "year": data.year}))
     whole = fit(SIEVE, data, **options)
     monkeypatch.setattr(units, "_MOST_SUMS", 50_000)
-    monkeypatch.setattr(units, "_BATCH_SUMS", 100_000)
     assert_allclose(
         fit(SIEVE, data, **options).to_frame().astype(float), whole.to_frame().astype(float)
     )
