@@ -6,18 +6,22 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from ..blocks import Mask
 from ..covariance.statistics import Pending
 from ..diagnostics.anderson_rubin import anderson_rubin
+from ..estimation import Estimation
 from ..formula.matrix import Subterm
 from ..inference.companions import FEW, Companions, companions
 from ..inference.errors import Estimates
 from ..problem import Problem
 from ..tolerances import CANCELLED
 from .weak import WeakInstrumentResults
+
+_MANY_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -100,8 +104,27 @@ def describe(problem: Problem) -> Description:
     )
 
 
+def _is_classical(run: Estimation) -> bool:
+    linear = run.equations.linear_regressors and not run.equations.has_sieve
+    return linear and run.method != "Debiased IV"
+
+
 class OverviewResults(WeakInstrumentResults):
     """The numbers that reports need. Each is kept, and so outlives `remove_data`."""
+
+    @staticmethod
+    def _in_advance(run: Estimation) -> Pending[dict[str, Any]]:
+        """Where a pass is costly, a linear summary's numbers do not wait for a second one."""
+        equations = run.equations
+        costly = equations.moments.nobs >= _MANY_ROWS or run.covariance.rows.whole is None
+        if not (costly and _is_classical(run)):
+            return Pending.ready({})
+        parts: dict[str, Pending[Any]] = {"companions": companions(run)}
+        if equations.has_one_regressor and equations.instrument_count <= FEW:
+            parts["_own_anderson_rubin"] = anderson_rubin(equations, run.covariance)
+        return Pending.all([*parts.values()]).then(
+            lambda found: dict(zip(parts, found, strict=True))
+        )
 
     @cached_property
     def _description(self) -> Description:
@@ -123,9 +146,7 @@ class OverviewResults(WeakInstrumentResults):
     @property
     def _is_classical(self) -> bool:
         """Whether this is linear IV as the textbooks have it, with nothing regularized or split."""
-        equations = self.run.equations
-        linear = equations.linear_regressors and not equations.has_sieve
-        return linear and self.method != "Debiased IV"
+        return _is_classical(self.run)
 
     @property
     def _shows_anderson_rubin(self) -> bool:

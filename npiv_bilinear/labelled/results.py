@@ -66,13 +66,20 @@ class Results(ResultsWrapper):
     @classmethod
     def _of(cls, model: Any, run: Estimation, selection: Selection | None = None) -> Self:
         """Take the one pass that the errors, the intervals and the diagnostics share."""
-        inference, diagnostics = run.covariance.run(Pending.all([infer(run), diagnose(run)]))
+        pending = Pending.all([infer(run), diagnose(run), cls._in_advance(run)])
+        inference, diagnostics, cached = run.covariance.run(pending)
         results = cls(model, run, inference, diagnostics, selection)
+        results.__dict__ |= cached
         if run.covariance.rows.whole is None:
             # The partitions, or the cluster, may be gone by the time the summary is asked for.
             results._prepare_summary()
         results._announce()
         return results
+
+    @staticmethod
+    def _in_advance(run: Estimation) -> Pending[dict[str, Any]]:
+        """The cached properties that are to share the fit's pass, by name."""
+        return Pending.ready({})
 
     def _announce(self) -> None:
         """Raise the fit's warnings."""

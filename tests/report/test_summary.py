@@ -14,6 +14,7 @@ from statsmodels.iolib.table import SimpleTable
 
 import npiv_bilinear as nb
 from npiv_bilinear.data.memory import MemorySource
+from npiv_bilinear.labelled import overview
 
 
 def words(summary):
@@ -179,3 +180,12 @@ def test_the_idioms_of_statsmodels(data):
     summary.tables.append(SimpleTable([["mine", 7]]))
     for text in (summary.as_text(), summary.as_html(), summary.as_latex(), summary.as_csv()):
         assert "My note." in text and "mine" in text
+
+
+@pytest.mark.parametrize("options", [{}, {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}}])
+def test_a_large_fit_has_its_summary_from_one_pass(data, options, monkeypatch):
+    expected = str(fit(LINEAR, data, **options).summary())
+    monkeypatch.setattr(overview, "_MANY_ROWS", len(data))
+    res = fit(LINEAR, data, **options)
+    monkeypatch.setattr(MemorySource, "blocks", None)
+    assert str(res.summary()) == expected
