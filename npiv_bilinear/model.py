@@ -58,6 +58,7 @@ class NPIV:
         Each a vector, or an n by J matrix, of m(W; φ), where φ is the controls and then
         `endogenous`. By default, every coefficient.
     weights : array_like, optional
+        Sampling weights.
 
     References
     ----------
@@ -123,6 +124,7 @@ class NPIV:
         subset : str, Series or array_like, optional
             A mask of the rows to use, or their index labels.
         missing : {"drop", "raise"}
+            Whether rows with missing values are dropped and counted, or refused.
         absorb : str or list of str, optional
             Columns whose fixed effects are taken out without a dummy matrix.
         outcome : Functional, optional

@@ -27,8 +27,12 @@ class HypothesisTest:
 
     Attributes
     ----------
-    statistic, pvalue : float
-        NaN where the test is undefined; `reason` then says why.
+    statistic : float
+        NaN where the test is undefined.
+    pvalue : float
+        NaN in the same case.
+    reason : str
+        Why the test is undefined, if it is.
     df : int
         The degrees of freedom; for F, those of the numerator.
     df_denom : float or None

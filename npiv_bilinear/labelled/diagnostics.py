@@ -91,7 +91,7 @@ class Diagnostics:
 
     @property
     def least_f(self) -> float:
-        """The F that decides `weak`: the effective F, or the least Sanderson-Windmeijer F."""
+        """The F that decides `weak`, which is the effective or the least Sanderson-Windmeijer F."""
         return self._verdict.statistic
 
     @property
@@ -117,12 +117,15 @@ class Diagnostics:
 
     @property
     def primary(self) -> HypothesisTest:
-        """The test of r⊥ = 0; Hansen's J in the linear case. ``norm`` is ‖r⊥‖, in units of y."""
+        """The test that one function fits all the instruments, which for a line is Hansen's J.
+
+        It tests r⊥ = 0, and ``norm`` is ‖r⊥‖, in units of y.
+        """
         return self._primary
 
     @property
     def secondary(self) -> pd.DataFrame:
-        """The test of a⊥ = 0 for each target. ``norm`` is ‖a⊥‖."""
+        """For each target, the test that the instruments reach all of it. ``norm`` is ‖a⊥‖."""
         fields = ["statistic", "df", "pvalue", "norm", "reason"]
         rows = [[getattr(test, name) for name in fields] for test in self.secondary_tests]
         return pd.DataFrame(rows, self._run.problem.names, fields)
@@ -149,7 +152,7 @@ class Diagnostics:
 
     @property
     def noise_level(self) -> float:
-        """(√J + √K)/√n, about the largest canonical correlation of independent noise."""
+        """About the largest canonical correlation that pure noise gives, (√J + √K)/√n."""
         return noise_level(self._run.equations)
 
     @property
@@ -212,7 +215,7 @@ class Diagnostics:
 
     @property
     def kleibergen_paap(self) -> HypothesisTest:
-        """The Kleibergen-Paap rk Wald F: `cragg_donald` under the fit's covariance."""
+        """The Kleibergen-Paap rk Wald F, which is `cragg_donald` under the fit's covariance."""
         return rank.stock_yogo_form(self._strength.kleibergen_paap, self._run.equations)
 
     @cached_property
@@ -250,7 +253,7 @@ class Diagnostics:
 
     @cached_property
     def linearity(self) -> HypothesisTest:
-        """The test that h is linear: does the sieve say more than linear IV?"""
+        """The test that h is linear, so that the sieve says no more than linear IV."""
         equations, covariance = self._with_outcome("linearity"), self._run.covariance
         return covariance.run(linearity_test(equations, self.rank, covariance))
 

@@ -63,7 +63,10 @@ class Prediction:
 
     Attributes
     ----------
-    predicted_mean, se_mean : Series
+    predicted_mean : Series
+        The fitted h on each row.
+    se_mean : Series
+        Its standard error.
     """
 
     predicted_mean: pd.Series

@@ -18,9 +18,13 @@ class Matrices:
     Attributes
     ----------
     y : Series
-    X, Z : DataFrame
-        The bases φ(X) and ψ(Z). Both start with the `controls`.
+        The outcome.
+    X : DataFrame
+        The regressors' basis φ(X), which starts with the `controls`.
+    Z : DataFrame
+        The instruments' basis ψ(Z), which starts with them too.
     controls : list of str
+        The names of the columns that X and Z share.
     targets : DataFrame
         A column for each target, and a row for each column of `X`: the mean of m(W; φ). A
         target's estimate is this vector times the coefficients of h.

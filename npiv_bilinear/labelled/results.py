@@ -110,7 +110,7 @@ class Results(ResultsWrapper):
 
     @property
     def method(self) -> str:
-        """The kind of fit: "2SLS", "OLS", "LIML", "Fuller", "GMM", "UJIVE" or "Sieve IV".
+        """The kind of fit, one of "2SLS", "OLS", "LIML", "Fuller", "GMM", "UJIVE" or "Sieve IV".
 
         A linear model that is regularized or split, or has an outcome functional, is "Debiased IV".
         """
@@ -189,7 +189,7 @@ class Results(ResultsWrapper):
 
     @property
     def tvalues(self) -> pd.Series:
-        """`params` over `bse`."""
+        """The t-ratios, `params` over `bse`."""
         return self._by_target(self.estimates.wald().ratios())
 
     @property
@@ -214,7 +214,7 @@ class Results(ResultsWrapper):
 
     @property
     def df_resid_inference(self) -> int:
-        """The degrees of freedom of t and F: `df_resid`, or the clusters less one."""
+        """The degrees of freedom of t and F, which are `df_resid` or the clusters less one."""
         return self.estimates.variance.df(self.df_resid)
 
     @property
@@ -248,7 +248,11 @@ class Results(ResultsWrapper):
         return pd.DataFrame(self.estimates.variance.matrix, names, names, copy=True)
 
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """One row for each target: the table to keep."""
+        """One row for each target, at full precision. This is the table to keep.
+
+        The columns are ``estimate``, ``se``, ``statistic``, the default interval's ``pvalue``,
+        ``lower`` and ``upper``, and the diagnostics' ``reach`` and ``partial``.
+        """
         bounds, diagnostics = self.conf_int(alpha), self.diagnostics
         columns = {"estimate": self.params, "se": self.bse, "statistic": self.tvalues}
         columns |= {"pvalue": self.pvalues, "lower": bounds[0], "upper": bounds[1]}
@@ -302,7 +306,7 @@ class Results(ResultsWrapper):
         return wald_test(self.estimates, matrix, constants, self.df_resid_inference, use_f, scalar)
 
     def f_test(self, r_matrix: Any) -> ContrastResults:
-        """`wald_test` against F."""
+        """Test linear restrictions jointly against F, as ``wald_test(use_f=True)`` does."""
         return self.wald_test(r_matrix, use_f=True)
 
     def get_robustcov_results(
@@ -389,7 +393,7 @@ class Results(ResultsWrapper):
         return pd.Series(*self._problem.predictions(self.run.fit.function, exog))
 
     def get_prediction(self, exog: Any = None) -> Prediction:
-        """`predict` with pointwise errors, which are for the part of h that is within reach."""
+        """The fitted h with pointwise errors, which are for the part that is within reach."""
         self._problem.require_levels("get_prediction")
         functions, found = self._function_covariance
         if exog is None:

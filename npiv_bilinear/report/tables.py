@@ -73,6 +73,7 @@ class Summary(summary.Summary):
         return [table if isinstance(table, Table) else _adopted(table) for table in self.tables]
 
     def as_text(self) -> str:
+        """The text that ``print`` shows."""
         lines = text.ruled([text.lines(*table.layout) for table in self._own_tables()])
         width = max(len(lines[0]), text.WIDTH)
         lines += [line for note in self._all_notes() for line in text.wrapped(note, width)]
@@ -95,6 +96,7 @@ class Summary(summary.Summary):
         return latex.page(self.title, tables, self._all_notes(), caption, label)
 
     def as_csv(self) -> str:
+        """The printed cells and the notes, as comma-separated values."""
         rows = [row.cells for table in self._own_tables() for row in table.rows]
         rows += [[note] for note in self._all_notes()]
         return text.comma_separated([[self.title], *rows] if self.title else rows)
