@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import jupytext
@@ -16,6 +17,7 @@ html_math_renderer = "mathml"
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 myst_update_mathjax = False
+default_role = "py:obj"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_use_ivar = True
@@ -25,15 +27,42 @@ nb_execution_raise_on_error = True
 nb_execution_timeout = 300
 nb_merge_streams = True
 
+# Where the converter's MathML would not be set as TeX sets it: a slash and a full stop take no
+# space, a sign after a bracket is no subtraction, a prime clears its letter, and Ψ is upright.
+AS_IN_TEX = {
+    "<mo>&#x0002F;": '<mo lspace="0" rspace="0">/',
+    "<mo>&#x0002E;": '<mo lspace="0" rspace="0">.',
+    "&#x00028;</mo><mo>&#x02212;": '(</mo><mo form="prefix">&#x02212;',
+    "<mi>;</mi>": "<mo>;</mo>",
+    "<mi>\N{PRIME}</mi>": '<mo lspace="0.12em" rspace="0">\N{PRIME}</mo>',
+    "<mi>&#x003A8;": '<mi mathvariant="normal">&#x003A8;',
+}
+KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
+
+
+def mathml(node, display):
+    # A font's prime is raised already, and as a superscript would be too small to see.
+    markup = convert(node.astext().replace("'", "\N{PRIME}"), display=display)
+    for given, wanted in AS_IN_TEX.items():
+        markup = markup.replace(given, wanted)
+    return markup
+
 
 def inline_math(writer, node):
-    writer.body.append(convert(node.astext()))
+    writer.body.append(mathml(node, "inline"))
     raise nodes.SkipNode
 
 
 def displayed_math(writer, node):
-    writer.body.append(f'<div class="equation">{convert(node.astext(), display="block")}</div>')
+    writer.body.append(f'<div class="equation">{mathml(node, "block")}</div>')
     raise nodes.SkipNode
+
+
+def keep_punctuation(app, page, template, context, doctree):
+    """A browser would break the line between a formula and the comma or hyphen after it."""
+    if "body" in context:
+        formula = r"<math (?:(?!</math>).)*</math>[-.,;:?)]+"
+        context["body"] = re.sub(formula, r'<span class="unbroken">\g<0></span>', context["body"])
 
 
 def offer_notebook(app, page, template, context, doctree):
@@ -42,7 +71,9 @@ def offer_notebook(app, page, template, context, doctree):
     if source.parent.name == "lessons" and source.exists():
         notebook = Path(app.outdir, f"{page}.ipynb")
         notebook.parent.mkdir(exist_ok=True)
-        jupytext.write(jupytext.read(source), notebook)
+        lesson = jupytext.read(source)
+        lesson.metadata = {"kernelspec": KERNEL}
+        jupytext.write(lesson, notebook)
         link = f'<p><a href="{notebook.name}" download>Download this lesson as a notebook</a></p>'
         context["body"] = context["body"].replace("</h1>", f"</h1>{link}", 1)
 
@@ -50,4 +81,5 @@ def offer_notebook(app, page, template, context, doctree):
 def setup(app):
     # Browsers typeset MathML themselves, so the manual reads the same without a network.
     app.add_html_math_renderer("mathml", (inline_math, None), (displayed_math, None))
+    app.connect("html-page-context", keep_punctuation)
     app.connect("html-page-context", offer_notebook)
