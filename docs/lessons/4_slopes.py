@@ -194,7 +194,7 @@ mixed.plot_implied_weights(ax=ax)
 plt.show()
 
 # %% [markdown]
-# The true slope is never above 2, so this "average" is outside the range of the things averaged.
-# The instrument is valid, but it pushes some people up and others down. Without controls, a
-# randomly assigned instrument has no negative weights if it moves everyone in the same direction.
-# That condition is called *monotonicity*.
+# The sample agrees, up to its noise. The true slope is never above 2, so this "average" is outside
+# the range of the things averaged. The instrument is valid, but it pushes some people up and others
+# down. Without controls, a randomly assigned instrument has no negative weights if it moves
+# everyone in the same direction. That condition is called *monotonicity*.

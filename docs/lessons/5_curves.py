@@ -15,7 +15,7 @@ import pandas as pd
 import statsmodels.formula.api as smf
 
 import npiv_bilinear as nb
-from npiv_bilinear import spline  # noqa: F401 (a formula below calls it)
+from npiv_bilinear import spline  # A formula of statsmodels calls it below.
 
 plt.style.use("tableau-colorblind10")
 plt.rcParams.update({"font.size": 13, "lines.linewidth": 2})
@@ -148,7 +148,7 @@ plt.show()
 #
 # 1. Show that the forbidden regression gets the shape right if $h(x) = x^2$ and the first stage is
 #    the one above. Then let the noise of the first stage grow with $|z|$, as in
-#    $x = 0.8\,z + 0.6\,|z|\,v$. What does it estimate now?
+#    $x = 0.8\,z + 0.6\,v\,\lvert z \rvert$. What does it estimate now?
 # 2. `res.curve("x")` gives the default band, and `res.curve("x", method="wald")` gives the band
 #    that counts only sampling noise. In repeated samples, how often does each hold the whole true
 #    curve? Why do they differ?

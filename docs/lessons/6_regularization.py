@@ -114,8 +114,10 @@ plt.show()
 # At rank 1 the samples agree with each other and are all wrong, which is bias. At rank 6 they are
 # right on average but scatter widely, which is variance. Rank 3 does best, since this truth has
 # just three waves. In practice we do not know that, so `nb.Cutoff()` adds directions until a test
-# cannot tell the remaining ones from noise. Those are the filled points of the first figure. A
-# formula with `spline` gets such a cutoff by default.
+# cannot tell the remaining ones from noise. The directions that it keeps are the filled points
+# of the first figure. Some lie below the dashed line, because that line is for the largest of
+# eight chance correlations, and the test asks only about the few that remain. A formula with
+# `spline` gets such a cutoff by default.
 #
 # ## Shrinking, and undoing the bias
 #
