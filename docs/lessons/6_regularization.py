@@ -244,7 +244,7 @@ for size in ranks.index:
 print(ranks)
 
 # %% [markdown]
-# The noise in a singular value shrinks like $1/\sqrt{n}$. In the severe design the singular values
+# The noise in a singular value shrinks like $n^{-1/2}$. In the severe design the singular values
 # fall so fast that a hundred times the data buys only one or two more directions. In the mild one
 # it buys ten or more. When a problem is severely ill-posed, no realistic sample shows fine detail.
 #
