@@ -5,14 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 from scipy import optimize, special
 
-from ..blocks import Array
-from ..covariance.kinds import Variance
-from ..covariance.statistics import Pending
+from ..blocks import Array, Block
+from ..covariance.statistics import Factored, Pending
 from ..estimation import Estimation
 from ..estimators.completion import Completion, RegressionBaseline
 from ..estimators.debiased import Debiased
@@ -106,18 +104,22 @@ def slack(missed: Array, points: Profile, reference: Profile) -> Array:
 
 def _estimates(run: Estimation, fit: Fit, points: Profile) -> Pending[Estimates]:
     covariance, equations = run.covariance, fit.equations
-    own = estimates(fit, covariance)
     if not (covariance.textbook and points.from_outcome):
-        return own
+        return estimates(fit, covariance)
 
     # The textbook score has no term for the mean of y, which absorbed effects leave outside h.
-    def add(found: list[Any]) -> Estimates:
-        added = np.outer(points.axis.levels, points.axis.levels) * found[1].matrix
-        return Estimates.of(fit, Variance(found[0].variance.matrix + added), covariance)
+    moments, own, residual = equations.moments, fit.textbook_score(), equations.y - fit.function
+    levels = points.axis.levels
 
-    residual = (equations.y - fit.function)[:, None]
-    mean = covariance.variance(lambda block: block.values(residual), equations.df_resid)
-    return Pending.all([own, mean]).then(add)
+    def whole(block: Block) -> Array:
+        return own(block) + levels[:, None] * block.shared(residual)
+
+    # Only with one variance for all rows is that mean uncorrelated with the slopes.
+    classical = covariance.homoskedastic()
+    known = classical.run(classical.scaled(own, 1)).matrix
+    known = known + np.outer(levels, levels) * moments.norm(residual) ** 2
+    variance = covariance.variance(Factored(whole, known), equations.df_resid)
+    return variance.then(lambda found: Estimates.of(fit, found, covariance))
 
 
 def wald_part(

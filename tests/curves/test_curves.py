@@ -133,3 +133,14 @@ def test_a_level_that_the_effects_hide_is_not_given(data):
     assert gap[["estimate", "se", "band_lower"]].isna().all(axis=None)
     assert gap[["derivative", "derivative_band_lower"]].notna().all(axis=None)
     assert res.curve("x", GRID, at={"big": 1}, against={"big": 1, "x": 0}).notna().all(axis=None)
+
+
+@pytest.mark.parametrize("cov_type", ["nonrobust", "HC0", "HC1"])
+@pytest.mark.parametrize(
+    ("formula", "estimator"), [(SIEVE, "debiased"), ("y ~ w + [x ~ z + q]", "liml")]
+)
+def test_the_textbook_level_under_absorb_has_the_dummies_error(data, cov_type, formula, estimator):
+    options = {"cov_type": cov_type, "weights": "weight", "estimator": estimator}
+    absorbed = fit(formula, data, absorb="year", **options).curve("x", GRID)
+    dummies = fit(formula.replace("w +", "w + C(year) +"), data, **options).curve("x", GRID)
+    assert_allclose(absorbed[["estimate", "se"]], dummies[["estimate", "se"]], rtol=1e-6)
