@@ -61,7 +61,8 @@ class RadialBasis(Basis):
 
     The variables are scaled to unit variance, and the bandwidth is the median distance between
     rows, or between distinct rows where many are equal. Features that are numerically redundant
-    are left out.
+    are left out. Gaussian features flatten towards the ends, so a variable with a mass point at an
+    end of its range also enters as a line.
 
     Parameters
     ----------
@@ -100,21 +101,30 @@ class RadialBasis(Basis):
         values, vectors = np.linalg.eigh(self._kernel(self._landmarks))
         kept = np.flatnonzero(values > tolerances.KERNEL_RANK * values[-1])[::-1]
         self._whitening = vectors[:, kept] / np.sqrt(values[kept])
+        self._lines = np.flatnonzero([_is_heaped_at_an_end(x, count) for x in points.T])
 
     def _kernel(self, points: Array) -> Array:
         return np.exp(cdist(points, self._landmarks, "sqeuclidean") / (-2 * self._bandwidth**2))
 
     def transform(self, *variables: Any, **_: Any) -> Array:
         points = (np.column_stack(variables) - self._centre) / self._scale
-        return self._kernel(points) @ self._whitening
+        return np.hstack([points[:, self._lines], self._kernel(points) @ self._whitening])
 
     def derivatives(self, *variables: Any) -> list[Array]:
         points = (np.column_stack(variables) - self._centre) / self._scale
         kernel = self._kernel(points) / self._bandwidth**2
-        return [
-            kernel * (landmarks - x[:, None]) / scale @ self._whitening
-            for landmarks, x, scale in zip(self._landmarks.T, points.T, self._scale, strict=True)
-        ]
+        slopes = []
+        for i, (landmarks, x) in enumerate(zip(self._landmarks.T, points.T, strict=True)):
+            of_lines = np.tile(self._lines == i, (len(x), 1))
+            of_features = kernel * (landmarks - x[:, None]) @ self._whitening
+            slopes.append(np.hstack([of_lines, of_features]) / self._scale[i])
+        return slopes
+
+
+def _is_heaped_at_an_end(values: Array, size: int) -> bool:
+    """Whether an end holds half a landmark's share of the rows, in a variable of many values."""
+    counts = np.unique(in_order_with_heaps(values), return_counts=True)[1]
+    return len(counts) > 2 * size and max(counts[0], counts[-1]) > max(len(values) / (2 * size), 1)
 
 
 class Standardize:

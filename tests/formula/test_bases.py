@@ -143,3 +143,11 @@ def test_a_heap_whose_values_differ_by_rounding(data, term):
     blurred = data.assign(w=data.w + 1e-9 * data.weight)
     formula = f"y ~ {term} + [x ~ z]"
     assert_same(fit(formula, blurred), fit(formula, data), 1e-5)
+
+
+@pytest.mark.parametrize("sieve", ["rbf(w)", "rbf(w, df=4)", "rbf(q, w, df=8)"])
+@pytest.mark.parametrize("clip", [np.maximum, np.minimum])
+def test_rbf_holds_a_line_where_an_end_is_a_mass_point(data, sieve, clip):
+    data["w"] = clip(data.w, 0)
+    res = fit(f"I(x + 3 * w) ~ {sieve} + [x ~ z]", data)
+    assert res.params["slope(w)"] == approx(3, rel=1e-6)
