@@ -94,7 +94,17 @@ class Table:
                 f"Column {name!r} was not in use when the model was pickled, and was left out. "
                 "Pass its values, as a Series or an array."
             )
-        if 0 < len(names) <= 2 and re.search(r"[;\t|,]", names[0]):
+        if not names:
+            return (
+                f"There is no column {name!r} to look up, as in any model made from arrays. Pass "
+                "its values, as a Series or an array."
+            )
+        if re.search(r"[<>]|[=!]=", name):
+            return (
+                f"The data has no column {name!r}: text is read as a column's name. For a "
+                f"condition, pass a boolean column, or a Series such as data.eval({name!r})."
+            )
+        if len(names) <= 2 and re.search(r"[;\t|,]", names[0]):
             return (
                 f"The data has no column {name!r}; its header is {names[0]!r}. The file seems to "
                 "have been read with the wrong separator: see sep= in pandas.read_csv."

@@ -218,3 +218,17 @@ def test_bad_arrays(data):
     ):
         with pytest.raises(nb.DataError, match=message):
             nb.NPIV(*arguments)
+
+
+@pytest.mark.parametrize(
+    "options", [{"subset": "w > 0"}, {"targets": nb.AverageDerivative("x", where="w > 0")}]
+)
+def test_a_condition_given_as_text_gets_the_way_out(data, options):
+    with pytest.raises(nb.DataError, match=r"boolean column, or a Series .*eval\('w > 0'\)"):
+        fit(SIEVE, data, **options)
+
+
+def test_a_model_from_arrays_has_no_columns_to_name(data):
+    res = nb.NPIV(data.y, data.x, data.z).fit()
+    with pytest.raises(nb.DataError, match="made from arrays"):
+        res.leave_one_out(by="firm")
