@@ -62,11 +62,20 @@ def plot_compare(
 
 
 def plot_singular_values(results: Results, *, ax: Axes | None = None) -> Axes:
-    """The canonical correlations, with the level of noise and the cut."""
+    """The canonical correlations, with the level of noise and the cut.
+
+    The level is a rough guide for all the directions together. The cut comes from the rank test,
+    which asks less of each later direction, or from the user; so a kept one can lie below it.
+    """
     diagnostics, ax = results.diagnostics, axes_or_new(ax)
     values, rank = diagnostics.singular_values, diagnostics.rank
     order = np.arange(1, len(values) + 1)
-    ax.plot(order[:rank], values[:rank], "o", color=MAIN, label="kept")
+    clear = min(rank, int(np.sum(np.asarray(values) >= diagnostics.noise_level)))
+    if clear:
+        ax.plot(order[:clear], values[:clear], "o", color=MAIN, label="kept")
+    if clear < rank:
+        label = "kept, though weak: the line does not set the cut"
+        ax.plot(order[clear:rank], values[clear:rank], "D", color=MAIN, label=label)
     if rank < len(values):
         ax.plot(order[rank:], values[rank:], "o", color=GREY, fillstyle="none", label="cut")
         ax.axvline(rank + 0.5, color=GREY, linewidth=0.8)

@@ -152,3 +152,10 @@ def test_chance_leaves_the_residuals_bands_one_time_in_twenty():
             outside.append(np.mean(np.abs(means) > 1.96 * errors))
     for rate in np.reshape(outside, (-1, 2)).mean(axis=0):
         assert 0.02 < rate < 0.09
+
+
+def test_kept_directions_below_the_noise_are_told_apart(data):
+    res = fit("y ~ [spline(x, df=6) ~ spline(z, df=8)]", data, regularization=nb.Cutoff(5))
+    clear, weak = res.plot_singular_values().lines[:2]
+    assert max(weak.get_ydata()) < res.diagnostics.noise_level <= min(clear.get_ydata())
+    assert len(clear.get_ydata()) + len(weak.get_ydata()) == 5 and "weak" in weak.get_label()
