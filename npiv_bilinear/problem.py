@@ -201,7 +201,7 @@ def _determined_defaults(
     endogenous, kept = set(design.model.endogenous), []
     for target in targets:
         moves = any(subterm.reads(target.variables) for subterm in design.endogenous)
-        if target.column is None and is_lost[target.place]:
+        if target.place is not None and is_lost[target.place]:
             if moves:
                 message = f"{target.name} is left out. {_undetermined(target, design, equations)}"
                 warn(message, NPIVWarning)
@@ -270,7 +270,7 @@ def _target_vectors(
                 )
             fixed[target.column, i] = 1
     _extend_coefficients(fixed, design, equations)
-    by_row = {i: target.place for i, target in enumerate(targets) if target.place >= 0}
+    by_row = {i: target.place for i, target in enumerate(targets) if target.place is not None}
     vectors = TargetVectors(fixed, by_row, constant=equations.y if equations.has_y else 0.0)
     vectors = vectors.on(moments)
     if empty := [
@@ -280,8 +280,9 @@ def _target_vectors(
     for target, share, lost in zip(
         targets, vectors.subgroup_shares, equations.undetermined(vectors.means), strict=True
     ):
+        is_constant = target.place is not None and not moments.varies[target.place]
         # A line that was chosen is no assumption of the formula's, and its intervals say so.
-        if share < 1 - SINGULAR and not (moments.varies[target.place] or sieve_was_chosen):
+        if share < 1 - SINGULAR and is_constant and not sieve_was_chosen:
             raise same_for_all(target.name, target.by, target.variables, design)
         if lost and target.column is None:
             raise IdentificationError(_undetermined(target, design, equations))

@@ -26,8 +26,8 @@ class Target:
 
     Attributes
     ----------
-    place : int
-        Its place among a block's functionals, or −1 if it is the same on every row.
+    place : int or None
+        For a target that varies by row, its place among a block's functionals.
     column : int or None
         For a coefficient, its column of the model matrix.
     vector : ndarray or None
@@ -47,7 +47,7 @@ class Target:
     """
 
     name: str
-    place: int = -1
+    place: int | None = None
     column: int | None = None
     vector: Array | None = None
     variables: tuple[str, ...] = ()
