@@ -10,9 +10,18 @@ import numpy as np
 import pandas as pd
 
 from ..blocks import Grouping, Indices
-from ..errors import DataError, OptionError, check_choice, check_count, listing
+from ..errors import (
+    CovarianceWarning,
+    DataError,
+    OptionError,
+    check_choice,
+    check_count,
+    listing,
+    warn,
+)
 from ..formula.groupings import name_of, ways
 from ..formula.sample import Sample
+from ..formula.times import check_series_in_order
 from ..problem import Problem
 from .absorbed import cell_leverage, counted_rank, crossing
 from .kinds import Clustered, Covariance, Homoskedastic, Serial
@@ -65,8 +74,14 @@ def _serial(
             "sample spans."
         )
     shared = _shared(problem, _effects(problem), use_correction, False)
-    periods = len(np.unique(dates))
-    return Serial(maxlags=int(maxlags), dates=dates, periods=periods, **shared)
+    gaps = np.diff(np.unique(dates))
+    if 0 < maxlags < gaps.min():
+        warn(
+            f"The closest times are {gaps.min():,} apart, so maxlags={maxlags} allows for no "
+            "serial correlation. Raise it, or number the periods 0, 1, 2 and so on.",
+            CovarianceWarning,
+        )
+    return Serial(maxlags=int(maxlags), dates=dates, periods=len(gaps) + 1, **shared)
 
 
 def _dates(sample: Sample, time: Any) -> Indices:
@@ -78,7 +93,10 @@ def _dates(sample: Sample, time: Any) -> Indices:
             raise
         # An index with no regular frequency still gives the order.
         dates = pd.factorize(sample.index, sort=True)[0]
-    return np.arange(sample.nobs) if dates is None else dates
+    if dates is None:
+        check_series_in_order(sample.index)
+        return np.arange(sample.nobs)
+    return dates
 
 
 def _nonrobust(problem: Problem, use_correction: bool | None = None) -> Covariance:

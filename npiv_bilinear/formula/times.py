@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from .columns import finished, widened
 _DATES = ("datetime64", "datetime", "date")
 # The first or last working day of a month wanders by this many days.
 _WEEKEND_AND_HOLIDAY = 3
+# Dates that are written as one number: the digits that follow the year.
+_CODES = {"quarter": "[1-4]", "month": "(0[1-9]|1[0-2])", "day": "(0[1-9]|1[0-2])[0-3][0-9]"}
 
 
 def holds_times(index: pd.Index) -> bool:
@@ -43,11 +46,40 @@ def _counted(times: pd.Index) -> Indices:
     if times.dtype.kind in "if":
         values = finished(widened(times, "time"), "time")
         if np.all(np.isfinite(values) & (values == np.round(values))):
-            return values.astype(np.int64)
+            _check_not_coded(whole := values.astype(np.int64))
+            return whole
     raise DataError(
         f"time must hold whole numbers, dates or periods, not values such as "
         f"{times.tolist()[-1]!r}. Number the periods, or convert it with pandas.to_datetime."
     )
+
+
+def _check_not_coded(times: Indices) -> None:
+    """From 200012 to 200101 is one month, which would count as 89 periods."""
+    for unit, digits in _CODES.items():
+        pattern = re.compile(f"(1[89]|2[01])[0-9][0-9]{digits}")
+        runs = times // (10 if unit == "quarter" else 100)
+        if np.ptp(runs) and all(pattern.fullmatch(str(time)) for time in times):
+            raise DataError(
+                f"time looks like a year and {unit} in one number, such as {times.max()}, and "
+                "would have false gaps. Convert it to dates or periods, or number the periods "
+                "from 0."
+            )
+
+
+def check_series_in_order(index: pd.Index) -> None:
+    """With dates in one level of an index, rows are consecutive only series by series."""
+    if not isinstance(index, pd.MultiIndex):
+        return
+    for level, values in enumerate(index.levels):
+        if holds_times(values):
+            dates = pd.factorize(index.get_level_values(level), sort=True)[0]
+            series = pd.factorize(index.droplevel(level))[0]
+            if np.any(np.diff(np.lexsort((dates, series))) < 0):
+                raise DataError(
+                    "The index has dates, and the rows are not one series after another in their "
+                    "order. Give the dates as time in cov_kwds, or sort the rows."
+                )
 
 
 def _counted_dates(dates: pd.DatetimeIndex) -> Indices:

@@ -48,3 +48,26 @@ def test_a_date_index_gives_the_dates(data):
 def test_the_lags_must_fit_in_the_span(data):
     with pytest.raises(nb.OptionError, match="less than the 2 that"):
         hac(data, time="a")
+
+
+@pytest.mark.parametrize(("frequency", "code"), [("Q", "%Y%q"), ("M", "%Y%m"), ("D", "%Y%m%d")])
+def test_dates_written_as_one_number_are_refused(data, frequency, code):
+    periods = pd.period_range("1900-01-01", periods=len(data), freq=frequency)
+    data["time"] = periods.strftime(code).astype(int)
+    with pytest.raises(nb.DataError, match="false gaps"):
+        fit(LINEAR, data, cov_type="HAC", cov_kwds={"maxlags": 2, "time": "time"})
+
+
+def test_lags_that_reach_no_other_period(data):
+    with pytest.warns(nb.CovarianceWarning, match="5 apart"):
+        fit(LINEAR, data, cov_type="HAC", cov_kwds={"maxlags": 2, "time": 5 * data.year})
+
+
+def test_dates_in_a_level_of_the_index_must_be_in_order(data):
+    levels = [list("dcba"), pd.date_range("2000-01-01", periods=100)]
+    panel, hac = data.set_axis(pd.MultiIndex.from_product(levels)), {"maxlags": 2}
+    in_order, plain = (fit(LINEAR, d, cov_type="HAC", cov_kwds=hac) for d in (panel, data))
+    assert_same(in_order, plain)
+    for rows in (panel.sample(frac=1, random_state=0), panel.sort_index(level=1)):
+        with pytest.raises(nb.DataError, match="as time in cov_kwds"):
+            fit(LINEAR, rows, cov_type="HAC", cov_kwds=hac)
