@@ -7,7 +7,7 @@ is the vector of its values on them. Per-row arrays have the rows on their last 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
@@ -66,6 +66,8 @@ class Block:
         The variables behind the rows. Only the formula layer reads them.
     memory : dict
         What several statistics of one pass need, and the first has computed.
+    asked : list
+        The functions whose values are among that.
     """
 
     dense: Array
@@ -76,6 +78,7 @@ class Block:
     rows: slice | Indices = field(default_factory=lambda: slice(None))
     data: Any = None
     memory: dict[Any, Array] = field(default_factory=dict, repr=False)
+    asked: list[Array] = field(default_factory=list, repr=False)
 
     @property
     def size(self) -> int:
@@ -97,15 +100,28 @@ class Block:
         """`what` of some functions, computed once in a pass. The answer must not be overwritten."""
         if functions.size > _MOST_REMEMBERED:
             return compute(self)
-        key = what, functions.shape, functions.tobytes()
-        if key not in self.memory:
+        if (key := _key(what, functions)) not in self.memory:
             self.memory[key] = compute(self)
             self.memory[key].flags.writeable = False
         return self.memory[key]
 
     def shared(self, functions: Array) -> Array:
         """`values`, for functions that several statistics are likely to need."""
-        return self.remembered("values", functions, lambda block: block.values(functions))
+
+        def compute(block: Block) -> Array:
+            if functions.size <= _MOST_REMEMBERED:
+                block.asked.append(functions)
+            return block.values(functions)
+
+        return self.remembered("values", functions, compute)
+
+    def evaluate_together(self, asked: Sequence[Array]) -> None:
+        """Remember the values of several sets of functions, from one matrix product."""
+        values, start = self.values(np.column_stack(asked)), 0
+        values.flags.writeable = False
+        for functions in asked:
+            end, shape = start + functions[0].size, (*functions.shape[1:], self.size)
+            self.memory[_key("values", functions)], start = values[start:end].reshape(shape), end
 
     def quadratic(self, matrix: Array) -> Array:
         """b'Mb for each row b of a model matrix with dummies, and a symmetric M."""
@@ -160,6 +176,20 @@ class Block:
 
 
 Score = Callable[[Block], Array]
+
+
+def _key(what: str, functions: Array) -> tuple[Any, ...]:
+    return what, functions.shape, functions.tobytes()
+
+
+def sharing(blocks: Iterable[Block]) -> Iterator[Block]:
+    """The blocks of a pass. Each later one evaluates at once what the first was asked for."""
+    asked: list[Array] = []
+    for block in blocks:
+        if asked and block.sparse is None:
+            block.evaluate_together(asked)
+        yield block
+        asked = asked or block.asked
 
 
 @dataclass(frozen=True)

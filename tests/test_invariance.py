@@ -9,6 +9,7 @@ from literal import LINEAR, SIEVE, assert_same, fit, polynomial_problem
 from numpy.testing import assert_allclose
 
 import npiv_bilinear as nb
+from npiv_bilinear.data.memory import BlockBuilder
 
 few = settings(max_examples=20)
 seeds = st.integers(0, 10_000)
@@ -129,3 +130,21 @@ def test_a_basis_too_large_to_keep(monkeypatch, room, kept):
     assert len(partly.run.problem.source._kept.blocks) == kept
     assert_same(whole, partly, 1e-12)
     assert_allclose(partly.compare(), whole.compare(), rtol=1e-12)
+
+
+@pytest.mark.parametrize("formula", [LINEAR, SIEVE])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"cov_type": "cluster", "cov_kwds": {"groups": ["firm", "year"]}},
+        {"cov_type": "HAC", "cov_kwds": {"maxlags": 3}},
+    ],
+)
+def test_the_size_of_a_block_changes_nothing(data, formula, options, monkeypatch):
+    whole = fit(formula, data, weights="weight", **options)
+    expected = str(whole.summary())
+    monkeypatch.setattr(BlockBuilder, "block_rows", 133)
+    split = fit(formula, data, weights="weight", **options)
+    assert_allclose(split.conf_int(), whole.conf_int())
+    assert str(split.summary()) == expected

@@ -44,14 +44,15 @@ class Hat:
 
     def masses(self, block: Block) -> Array:
         """The rows' weights, scaled to add up to 1 over the sample."""
-        return block.weighted(np.full(block.size, 1 / self.moments.nobs))
+        return block.weighted(np.broadcast_to(1 / self.moments.nobs, block.size))
 
     def on_cells(self, block: Block) -> Array:
-        return np.zeros(block.size) if self.cells is None else self.cells[block.rows]
+        return np.broadcast_to(0.0, block.size) if self.cells is None else self.cells[block.rows]
 
     def on_controls(self, block: Block) -> Array:
         """Each row's leverage on the controls and the effects."""
-        return self.masses(block) * self._norms[0](block) + self.on_cells(block)
+        leverage = self.masses(block) * self._norms[0](block)
+        return leverage if self.cells is None else leverage + self.on_cells(block)
 
     def on_directions(self, block: Block) -> Array:
         return self.masses(block) * self._norms[1](block)
@@ -59,6 +60,8 @@ class Hat:
 
 def inflation(leverage: Array) -> Array:
     """1/(1 − h), by which a squared residual falls short; zero for a saturated unit."""
+    if leverage.max(initial=0) < SATURATED:
+        return 1 / (1 - leverage)
     return (leverage < SATURATED) / (1 - np.minimum(leverage, SATURATED))
 
 

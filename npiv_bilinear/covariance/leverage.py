@@ -49,6 +49,10 @@ def with_saturated(variance: Array, share: Array) -> Array:
     return np.where(share > _SATURATED_SHARE, np.inf, variance / (1 - np.minimum(share, 0.5)))
 
 
+def _sums_of_squares(rows: Array) -> Array:
+    return (rows[:, None] @ rows[..., None]).ravel()
+
+
 @dataclass(frozen=True)
 class _Leveraged(Statistic):
     """The rows of its total are the inflated squares, then Σγ², and the γ of saturated units.
@@ -91,17 +95,14 @@ class _Leveraged(Statistic):
 
     def _total(self, scores: Array, shares: Array, leverage: Array) -> Array:
         scores = scores * np.sqrt(inflation(leverage))
-        squares = (
-            scores @ scores.T if self.shape == "full" else np.einsum("tu,tu->t", scores, scores)
-        )
+        squares = scores @ scores.T if self.shape == "full" else _sums_of_squares(scores)
         saturated = leverage >= SATURATED
         lost = np.sum(shares * saturated, axis=1) if saturated.any() else np.zeros(len(shares))
-        return np.vstack([squares, np.einsum("tu,tu->t", shares, shares), lost])
+        return np.vstack([squares, _sums_of_squares(shares), lost])
 
     def of_rows(self, block: Block) -> Array:
-        shares, hat = block.shared(self.duals) * self._scales[:, None], self.hat
-        shares *= shares
-        shares *= hat.masses(block)
+        shares, hat = np.square(block.shared(self.duals)), self.hat
+        shares *= block.weighted(self._scales[:, None] ** 2 / hat.moments.nobs)
         scores = block.weighted(self.score(block)).reshape(shares.shape)
         return self._total(scores, shares, hat.on_controls(block) + hat.on_directions(block))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..blocks import Array, Block, Clusters, Grouping, Indices, Part, Source
+from ..blocks import Array, Block, Clusters, Grouping, Indices, Part, Source, sharing
 from .statistics import Statistic, Totals
 
 # Clusters whose sums would take more numbers than this are sorted, and done in batches. Adding
@@ -23,7 +23,7 @@ def by_row(source: Source, statistics: Sequence[Statistic]) -> list[Totals]:
 
     def task(part: Part) -> list[Array]:
         totals: list[Array] = [np.zeros(())] * len(statistics)
-        for block in part.blocks():
+        for block in sharing(part.blocks()):
             totals = add(totals, [statistic.of_rows(block) for statistic in statistics])
         return totals
 
@@ -61,7 +61,7 @@ def by_window(
     """Bartlett weights are what the squares of all moving sums over `width` dates add up to."""
     order = np.argsort(dates, kind="stable") if np.any(dates[1:] < dates[:-1]) else None
     windows, last = [_Windows(statistic, width) for statistic in statistics], dates.min()
-    for block in part.blocks(order):
+    for block in sharing(part.blocks(order)):
         own = dates[block.rows]
         starts = np.flatnonzero(np.append(True, own[1:] > own[:-1]))
         # No window spans a gap longer than itself, so such a gap is shortened.
@@ -101,7 +101,7 @@ def _cluster_sums(
     blocks: Iterable[Block], statistics: Sequence[Statistic], groupings: Sequence[Grouping]
 ) -> list[_ClusterSums]:
     found = [_ClusterSums(grouping.ids, []) for grouping in groupings]
-    for block in blocks if groupings else ():
+    for block in sharing(blocks if groupings else ()):
         for place, statistic in enumerate(statistics):
             values = statistic.values(block)
             for grouping, way in zip(groupings, found, strict=True):

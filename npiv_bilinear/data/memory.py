@@ -52,7 +52,7 @@ class BlockBuilder:
     @property
     def block_rows(self) -> int:
         """As many rows as keep a block in the processor's cache."""
-        return int(np.clip(2**17 // self.dense_width, 4096, 8192))
+        return int(np.clip(2**19 // self.dense_width, 4096, 8192))
 
     def block(
         self,
@@ -171,7 +171,7 @@ class MemorySource:
                 continue
             if start not in kept.blocks:
                 kept.add(start, self._block(slice(start, start + size)))
-            yield replace(kept.blocks[start], memory={})
+            yield replace(kept.blocks[start], memory={}, asked=[])
         self._checked = True
 
     def pilot(self) -> Block | None:

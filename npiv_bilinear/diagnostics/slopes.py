@@ -136,7 +136,7 @@ class _Inflated(Statistic):
         return inflation(leverage) if self.regression.jackknife else np.sqrt(inflation(leverage))
 
     def _packed(self, squares: Array, traces: Array, own: Array, leverage: Array) -> Array:
-        sums = traces @ traces, traces @ (traces + own), traces @ (leverage >= SATURATED)
+        sums = traces @ traces, traces @ (traces + own), traces[leverage >= SATURATED].sum()
         return np.append(squares, sums)
 
     def of_rows(self, block: Block) -> Array:
@@ -158,9 +158,9 @@ class _Inflated(Statistic):
 
     def values(self, block: Block) -> Array:
         hat, regression = self.hat, self.regression
-        masses, basis, f = hat.masses(block), block.shared(hat.basis), block.values(self._fitted)
+        masses, basis, f = hat.masses(block), block.shared(hat.basis), block.shared(self._fitted)
         tested = basis[hat.controls.size + regression.skip :]
-        residuals = block.weighted(block.values(regression.score.multipliers))
+        residuals = block.weighted(block.shared(regression.score.multipliers))
         traces = np.einsum("ij,ij->j", tested, tested) * masses
         parts = [
             np.array([np.ones(block.size), masses, hat.on_cells(block), traces, f * f * masses]),

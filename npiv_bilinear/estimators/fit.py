@@ -46,9 +46,7 @@ class MixedProducts:
     second: Array
 
     def __call__(self, block: Block) -> Array:
-        values = block.values(self.second)
-        values *= block.shared(self.first)
-        return self.mix @ values
+        return self.mix @ (block.shared(self.first) * block.shared(self.second))
 
     def mean(self, moments: Moments) -> Array:
         products = (moments.root @ self.first) * (moments.root @ self.second)

@@ -175,7 +175,7 @@ class _OwnTerms(Statistic):
         return f, v, directions[-2], directions[-1]
 
     def of_rows(self, block: Block) -> Array:
-        directions, masses = block.values(self._directions), self.hat.masses(block)
+        directions, masses = block.shared(self._directions), self.hat.masses(block)
         f, v, e, p = self._by_target(directions)
         judges, kept = self.judges, directions[: len(self.mix)]
         leverage = judges.leverage[block.rows] if judges else self.hat.on_directions(block)
@@ -189,7 +189,7 @@ class _OwnTerms(Statistic):
         )
 
     def values(self, block: Block) -> Array:
-        directions, masses = block.values(self._directions), self.hat.masses(block)
+        directions, masses = block.shared(self._directions), self.hat.masses(block)
         (f, v, e, p), rank = self._by_target(directions), len(self.mix)
         basis, ones = block.shared(self.hat.basis) * masses, np.ones((1, block.size))
         instruments = basis[self.hat.controls.size :]
