@@ -24,37 +24,39 @@ from ..tolerances import CANCELLED
 from .default import Inference
 from .errors import Estimates, estimates, influence_error, textbook_error
 
+_ORDER = (
+    *("ols", "linear_2sls", "sieve_2sls", "plugin", "doubly_robust", "debiased"),
+    *("linear_completion", "liml", "ujive", "fuller", "gmm", "bias_corrected"),
+)
 
-def compare(
-    run: Estimation, inference: Inference, which: Indices | None = None
-) -> dict[str, Estimates]:
-    """Each estimator's answer for all targets, or for some without the slow classical rivals.
 
-    `inference` is the fit's answer, which needs no second pass.
-    """
+def rivals(run: Estimation, which: Indices | None = None) -> Pending[dict[str, Estimates]]:
+    """The other estimators' answers for all targets, or for some without the classical ones."""
     equations, covariance, tuning = run.equations, run.covariance, run.tuning
-    chosen = np.arange(len(run.problem.targets)) if which is None else which
-    targets = run.problem.vectors[chosen]
-    own = inference.estimates[chosen]
+    targets = run.problem.vectors if which is None else run.problem.vectors[which]
     if not equations.instrumented:
-        return {LeastSquares.name: own}
+        return Pending.ready({})
     conventional = covariance.as_conventional()
 
-    def row(estimator: Estimator) -> Pending[Estimates]:
-        if estimator.name in _aliases(run):
-            return Pending.ready(own)
-        return estimates(estimator.fit(equations, targets), covariance, "diagonal")
+    rows: dict[str, Pending[Estimates]] = {}
 
-    rows = {e.name: row(e) for e in (LeastSquares(), LinearTwoStage()) if equations.has_y}
+    def add(estimator: Estimator) -> None:
+        if estimator.name not in _aliases(run):
+            fit = estimator.fit(equations, targets)
+            rows[estimator.name] = estimates(fit, covariance, "diagonal")
+
+    if equations.has_y:
+        add(LeastSquares())
+        add(LinearTwoStage())
     naive = Debiased(Truncation(equations.operator.rank), "both").fit(equations, targets)
     known_targets = replace(naive, targets=TargetVectors(targets.means))
     rows["sieve_2sls"] = influence_error(known_targets, _sandwich(conventional), "diagonal")
     doubly_robust = Debiased(tuning.filter, "both").fit(equations, targets)
     rows["plugin"] = _plug_in(doubly_robust, targets, conventional)
     rows["doubly_robust"] = influence_error(doubly_robust, conventional, "diagonal")
-    rows["debiased"] = row(run.debiased)
+    add(run.debiased)
     if equations.has_y and equations.has_sieve:
-        rows["linear_completion"] = row(Completion(run.debiased))
+        add(Completion(run.debiased))
     if which is None and equations.linear_regressors:
         with suppress(IdentificationError):
             # Without the allowance for leverage, this row has the error of other packages.
@@ -63,14 +65,19 @@ def compare(
         # With effects or clusters UJIVE takes a factorisation, which judges have already.
         if run.problem.judges or not (covariance.dependent or equations.absorbed):
             with suppress(NPIVError):
-                rows["ujive"] = row(Ujive.of(run.problem, covariance))
-    if run.classical:
-        rows[run.estimator.name] = Pending.ready(own)
-    found = dict(zip(rows, covariance.run(Pending.all(list(rows.values()))), strict=True))
-    plain_cutoff = isinstance(tuning.filter, Truncation) and not (run.plan or run.completed)
+                add(Ujive.of(run.problem, covariance))
+    return Pending.all(list(rows.values())).then(lambda found: dict(zip(rows, found, strict=True)))
+
+
+def compare(
+    run: Estimation, inference: Inference, others: dict[str, Estimates], chosen: Indices
+) -> dict[str, Estimates]:
+    """The `others` and the fit's own answers, which need no second pass, for the same targets."""
+    found = others | dict.fromkeys(_aliases(run), inference.estimates[chosen])
+    plain_cutoff = isinstance(run.tuning.filter, Truncation) and not (run.plan or run.completed)
     if inference.bias_corrected and plain_cutoff:
         found["bias_corrected"] = inference.bias_corrected[chosen]
-    return found
+    return {name: found[name] for name in _ORDER if name in found}
 
 
 def own_row(run: Estimation) -> str:
@@ -82,7 +89,8 @@ def own_row(run: Estimation) -> str:
 
 def _aliases(run: Estimation) -> set[str]:
     two_stage = Debiased(Truncation(run.equations.operator.rank))
-    if run.estimator == two_stage and not (run.equations.has_sieve or run.plan):
+    plain = run.estimator == two_stage and not (run.equations.has_sieve or run.plan)
+    if plain and run.equations.instrumented and run.equations.has_y:
         return {own_row(run), LinearTwoStage.name}
     return {own_row(run)}
 

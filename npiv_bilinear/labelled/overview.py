@@ -16,6 +16,7 @@ from ..diagnostics.anderson_rubin import anderson_rubin
 from ..estimation import Estimation
 from ..formula.matrix import Subterm
 from ..inference.companions import FEW, Companions, companions
+from ..inference.comparison import rivals
 from ..inference.errors import Estimates
 from ..problem import Problem
 from ..tolerances import CANCELLED
@@ -114,11 +115,14 @@ class OverviewResults(WeakInstrumentResults):
 
     @staticmethod
     def _in_advance(run: Estimation) -> Pending[dict[str, Any]]:
-        """Where a pass is costly, a linear summary's numbers do not wait for a second one."""
+        """Where a pass is costly, the summary's numbers do not wait for a second one."""
         equations = run.equations
         costly = equations.moments.nobs >= _MANY_ROWS or run.covariance.rows.whole is None
-        if not (costly and _is_classical(run)):
+        if not costly:
             return Pending.ready({})
+        if not _is_classical(run):
+            headline = np.flatnonzero([target.headline for target in run.problem.targets])
+            return rivals(run, headline).then(lambda found: {"_rivals": {tuple(headline): found}})
         parts: dict[str, Pending[Any]] = {"companions": companions(run)}
         if equations.has_one_regressor and equations.instrument_count <= FEW:
             parts["_own_anderson_rubin"] = anderson_rubin(equations, run.covariance)

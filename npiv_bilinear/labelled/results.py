@@ -33,7 +33,7 @@ from ..estimators.splitting import SplitFit
 from ..formula.constraints import restrictions
 from ..inference.combinations import combine
 from ..inference.companions import Companions, companions
-from ..inference.comparison import compare, own_row
+from ..inference.comparison import compare, own_row, rivals
 from ..inference.default import Inference, infer
 from ..inference.errors import Estimates
 from ..inference.intervals import breakdown
@@ -61,7 +61,7 @@ class Results(ResultsWrapper):
     ) -> None:
         self.model, self.run, self.inference, self.diagnostics = model, run, inference, diagnostics
         self.selection = selection
-        self._comparisons: dict[tuple[int, ...] | None, dict[str, Estimates]] = {}
+        self._rivals: dict[tuple[int, ...] | None, dict[str, Estimates]] = {}
 
     @classmethod
     def _of(cls, model: Any, run: Estimation, selection: Selection | None = None) -> Self:
@@ -163,11 +163,13 @@ class Results(ResultsWrapper):
 
     def rivals(self, which: Sequence[int] | None = None) -> dict[str, Estimates]:
         """`compare` as arrays; for some targets alone, without the slow classical estimators."""
-        key = None if which is None else tuple(which)
-        if key not in self._comparisons:
-            chosen = None if which is None else np.array(which, dtype=int)
-            self._comparisons[key] = compare(self.run, self.inference, chosen)
-        return self._comparisons[key]
+        key, run = None if which is None else tuple(which), self.run
+        chosen = (
+            np.arange(len(run.problem.targets)) if which is None else np.array(which, dtype=int)
+        )
+        if key not in self._rivals:
+            self._rivals[key] = run.covariance.run(rivals(run, None if which is None else chosen))
+        return compare(run, self.inference, self._rivals[key], chosen)
 
     def _by_target(self, values: Array) -> pd.Series:
         return pd.Series(values, self._problem.names, copy=True)

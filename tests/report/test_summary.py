@@ -183,9 +183,10 @@ def test_the_idioms_of_statsmodels(data):
 
 
 @pytest.mark.parametrize("options", [{}, {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}}])
-def test_a_large_fit_has_its_summary_from_one_pass(data, options, monkeypatch):
-    expected = str(fit(LINEAR, data, **options).summary())
+@pytest.mark.parametrize("formula", [LINEAR, SIEVE])
+def test_a_large_fit_has_its_summary_from_one_pass(data, formula, options, monkeypatch):
+    expected = str(fit(formula, data, **options).summary())
     monkeypatch.setattr(overview, "_MANY_ROWS", len(data))
-    res = fit(LINEAR, data, **options)
+    res = fit(formula, data, **options)
     monkeypatch.setattr(MemorySource, "blocks", None)
     assert str(res.summary()) == expected
