@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from ..blocks import Array, Block, Score
+from ..blocks import Score
 from ..covariance.kinds import Covariance, Variance
 from ..covariance.statistics import MOST_ENTRIES, Pending, Products
 from ..estimators.filters import Truncation
 from ..estimators.fit import added, outcome_terms
+from ..inference.secondary import secondary_score
 from ..linalg.equations import Equations
-from ..linalg.spaces import RightHandSide
 from ..linalg.vectors import TargetVectors
 from .hypothesis import EXACT_FIT, NONE_LEFT_OVER, UNLISTED, HypothesisTest
 
@@ -51,19 +51,6 @@ def secondary_tests(
         reason = "there are too many targets to test at once; name fewer"
         norms = np.linalg.norm(means, axis=1)
         return Pending.ready([HypothesisTest.undefined(means.shape[1], reason, n) for n in norms])
-    shares = Truncation(rank).shares(operator.correlations)
-    dual = operator.adjoint.solve(RightHandSide(targets.means), shares)
-    products = Products(equations.moments, beyond, -dual)
-
-    def score(block: Block) -> Array:
-        scores = products(block)
-        for target, mean in enumerate(means):
-            if target in targets.places:
-                rows = block.functionals[targets.places[target]]
-                scores[target] += rows.apply(beyond) / targets.shares[target]
-            else:
-                scores[target] += mean[:, None]
-        return scores
 
     def finish(found: Variance) -> list[HypothesisTest]:
         # Where a⊥ is zero to rounding, so may its scores be, and their ratio means nothing.
@@ -75,4 +62,4 @@ def secondary_tests(
             for mean, own, tested in zip(means, found.matrix, nonzero, strict=True)
         ]
 
-    return covariance.plain(score, "blocks").then(finish)
+    return covariance.plain(secondary_score(equations, rank, targets), "blocks").then(finish)

@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 
 from ..blocks import Array, Block, Indices, Score, by_rows, total
-from ..covariance.statistics import Products
 from ..estimation import Estimation
 from ..estimators.filters import Truncation
 from ..estimators.fit import added, outcome_terms
 from ..linalg.spaces import RightHandSide
 from ..tolerances import CANCELLED, SAME_ERROR
+from .secondary import secondary_score
 
 
 @dataclass(frozen=True)
@@ -124,15 +124,6 @@ def secondary_residual(run: Estimation, target: int) -> Residual:
     """a⊥ of one target, a function of X."""
     operator, rank = run.equations.operator, run.tuning.rank
     own, basis = run.problem.vectors[np.array([target])], operator.x_basis.functions[:, rank:]
-    side = RightHandSide(own.means)
-    g = operator.adjoint.solve(side, Truncation(rank).shares(operator.correlations))
-    products = Products(run.equations.moments, basis, -g)
-
-    def score(block: Block) -> Array:
-        scores = products(block)
-        for i, function in enumerate(basis.T):
-            own.add_values(scores[:, i], block, function, np.zeros(1))
-        return scores
-
+    side, score = RightHandSide(own.means), secondary_score(run.equations, rank, own)
     scale = float(np.linalg.norm(operator.regressors.coordinates(side)))
     return Residual(basis, basis.T @ own.means[:, 0], score, scale)

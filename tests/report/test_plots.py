@@ -159,3 +159,13 @@ def test_kept_directions_below_the_noise_are_told_apart(data):
     clear, weak = res.plot_singular_values().lines[:2]
     assert max(weak.get_ydata()) < res.diagnostics.noise_level <= min(clear.get_ydata())
     assert len(clear.get_ydata()) + len(weak.get_ydata()) == 5 and "weak" in weak.get_label()
+
+
+def test_a_constant_in_a_nonlinear_target_leaves_its_residual_alone(data):
+    bins, found = Bins.of(data.x.to_numpy(), None, 5), []
+    for constant in (0, 100):
+        target = nb.NonlinearFunctional(lambda d, h, c=constant: c + d.x * np.exp(h(d) / 3))
+        run = fit(SIEVE, data, targets=[target], regularization=nb.Cutoff(2)).run
+        found.append(secondary_residual(run, 0).in_bins(run, bins))
+    assert np.all(found[0][1] > 0)
+    assert_allclose(*found, rtol=1e-5)
