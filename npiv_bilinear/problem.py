@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .blocks import Array, by_rows
+from .blocks import Array, Indices, by_rows
 from .data.effects import Effects, rank_of
 from .data.memory import MemorySource
 from .data.partitions import PartitionSource
@@ -74,6 +74,11 @@ class Problem:
     @property
     def names(self) -> list[str]:
         return [target.name for target in self.targets]
+
+    @property
+    def headline(self) -> Indices:
+        """The positions of the headline targets."""
+        return np.flatnonzero([target.headline for target in self.targets])
 
     def column_names(self, columns: Any) -> list[str]:
         return [self.design.matrix.names[column] for column in columns]

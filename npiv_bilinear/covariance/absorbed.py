@@ -10,7 +10,7 @@ from ..blocks import Array, Grouping, Indices
 from ..data.effects import rank_of
 
 
-def _within(cells: Indices, groups: Indices) -> bool:
+def is_nested(cells: Indices, groups: Indices) -> bool:
     """Whether each cell lies in one group."""
     group_of = np.empty(int(cells.max()) + 1, dtype=groups.dtype)
     group_of[cells] = groups
@@ -21,8 +21,8 @@ def crossing(effects: Sequence[Indices], clusters: Sequence[Grouping]) -> list[I
     """The effects that are nested in no way of clustering, and that no finer effect spans."""
     found: list[Indices] = []
     for cells in sorted(effects, key=lambda cells: -int(cells.max())):
-        nested = any(_within(cells, way.codes) for way in clusters[:2])
-        if not (nested or any(_within(finer, cells) for finer in found)):
+        nested = any(is_nested(cells, way.codes) for way in clusters[:2])
+        if not (nested or any(is_nested(finer, cells) for finer in found)):
             found.append(cells)
     return found
 

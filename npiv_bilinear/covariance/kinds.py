@@ -24,6 +24,7 @@ from ..blocks import (
 )
 from ..data.memory import KnownClusters
 from ..errors import DataError, OptionError, UnavailableError
+from .absorbed import is_nested
 from .statistics import Factored, Pending, Products, Shape, Squares, Statistic, Totals
 from .units import by_cluster, by_row, by_window
 
@@ -159,10 +160,13 @@ class Covariance:
 
     def scaled(self, score: Score, df_resid: int, shape: Shape = "full") -> Pending[Variance]:
         """The same with the factor n/(n − k) of Stata and statsmodels."""
-        factor = self.rows.nobs / df_resid
+        factor = self._factor(df_resid)
         return self.plain(score, shape).then(
             lambda found: Variance(factor * found.matrix, (), factor)
         )
+
+    def _factor(self, df_resid: int) -> float:
+        return self.rows.nobs / df_resid
 
     def variance(self, score: Score, df_resid: int, shape: Shape = "full") -> Pending[Variance]:
         """`scaled` or `plain`, as the user chose."""
@@ -288,10 +292,7 @@ class Clustered(Covariance):
         return rng.permutation(_even_folds(int(units.max()) + 1, folds, "separate clusters"))[units]
 
     def respects(self, labels: Indices) -> bool:
-        return all(
-            np.unique([way.codes, labels], axis=1).shape[1] == len(way.ids)
-            for way in self.groupings("crossfit")
-        )
+        return all(is_nested(way.codes, labels) for way in self.groupings("crossfit"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -317,12 +318,9 @@ class Serial(Covariance):
     def df(self, variance: Variance, df_resid: int) -> Array:
         return super().df(variance, min(df_resid, self.periods - 1))
 
-    def scaled(self, score: Score, df_resid: int, shape: Shape = "full") -> Pending[Variance]:
-        """With the factor of clusters by date, which is n/(n − k) if each row has its own."""
-        factor = self.periods / (self.periods - 1) * (self.rows.nobs - 1) / df_resid
-        return self.plain(score, shape).then(
-            lambda found: Variance(factor * found.matrix, (), factor)
-        )
+    def _factor(self, df_resid: int) -> float:
+        """That of clusters by date, which is n/(n − k) if each row has its own."""
+        return self.periods / (self.periods - 1) * (self.rows.nobs - 1) / df_resid
 
     def without_rows(self) -> Self:
         return replace(super().without_rows(), dates=self.dates[:0].copy())

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 
 import numpy as np
 from scipy import optimize, special
@@ -70,13 +68,6 @@ class Part:
     def uniform(self, alpha: float, points: slice) -> Array:
         level = uniform_level(self.estimates.variance.matrix[points, points], alpha)
         return self.pointwise(level)[:, points]
-
-
-def hull(bands: Sequence[Array]) -> Array:
-    """The smallest band that holds them all. Where the first is undefined, so is it."""
-    lower, upper = zip(*bands, strict=True)
-    found = np.array([reduce(np.fmin, lower), reduce(np.fmax, upper)])
-    return np.where(np.isnan(bands[0]), np.nan, found)
 
 
 def regression_space(problem: Problem) -> Space:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..blocks import Array, Mask
+from ..covariance.absorbed import is_nested
 from ..covariance.statistics import Pending
 from ..diagnostics.reach import LEAST_REACH, reach
 from ..errors import IdentificationError, OptionError, PartialReachWarning, check_alpha, warn
@@ -18,6 +19,7 @@ from ..estimators.filters import Filter, Truncation
 from ..estimators.tuning import RankTest
 from ..formula.slopes import Slopes
 from ..functionals import Mean, derivative_scale, subterms_reading
+from ..inference.intervals import hull
 from ..linalg.spaces import whiten
 from ..problem import Problem
 from ..specification import Specification
@@ -71,11 +73,7 @@ class Question:
             return False
         data = problem.sample("curve")
         codes = [data.labels(name, "at")[0] for name in self._changed]
-        return any(
-            np.unique([cells, own], axis=1).shape[1] == cells.max() + 1
-            for cells in problem.effects.codes
-            for own in codes
-        )
+        return any(is_nested(cells, own) for cells in problem.effects.codes for own in codes)
 
 
 def slopes_in(problem: Problem, name: str) -> Slopes | None:
@@ -179,7 +177,7 @@ def curve(
     first, second = run.covariance.run(Pending.all([main, Pending.all(further)]))
     parts = [*first, *second]
 
-    found, pointwise = parts[0].estimates, bands.hull([part.pointwise(alpha) for part in parts])
+    found, pointwise = parts[0].estimates, hull([part.pointwise(alpha) for part in parts])
     columns: dict[str, Any] = {}
     for place, (label, prefix) in enumerate([("estimate", ""), ("derivative", "derivative_")]):
         names = [
@@ -190,7 +188,7 @@ def curve(
         if some.start >= points.axis.size:
             columns |= dict.fromkeys(names, np.nan)
             continue
-        band = bands.hull([part.uniform(alpha, some) for part in parts])
+        band = hull([part.uniform(alpha, some) for part in parts])
         values = np.vstack([found.values[some], found.errors[some], pointwise[:, some], band])
         columns |= dict(zip(names, np.where(hidden[some], np.nan, values), strict=True))
     columns |= {"reach": reached, "partial": reached < LEAST_REACH}

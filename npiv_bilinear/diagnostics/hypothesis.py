@@ -96,8 +96,11 @@ class HypothesisTest:
     def __str__(self) -> str:
         if self.reason:
             return f"undefined: {self.reason}"
-        pvalue = "p < 0.001" if self.pvalue < 0.001 else f"p = {self.pvalue:.3f}"
-        return f"{self.distribution} = {self.statistic:.2f}, {pvalue}"
+        return f"{self.distribution} = {self.statistic:.2f}, {written_pvalue(self.pvalue)}"
+
+
+def written_pvalue(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
 
 
 def moment_variance(

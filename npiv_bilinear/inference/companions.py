@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from .. import regressions
 from ..covariance.statistics import Pending
 from ..estimation import Estimation
@@ -54,7 +52,7 @@ def companions(run: Estimation) -> Pending[Companions]:
         return pending.then(lambda found: Named(names, found))
 
     def regression(own: Problem) -> Pending[Named]:
-        fit = LeastSquares().fit(own.equations, own.vectors[_headline(own)])
+        fit = LeastSquares().fit(own.equations, own.vectors[own.headline])
         return named(own, estimates(fit, covariance, "diagonal"))
 
     beside = [regressions.ols(problem)]
@@ -62,7 +60,7 @@ def companions(run: Estimation) -> Pending[Companions]:
         beside.append(regressions.reduced_form(problem))
         names = problem.column_names(stage.x_basis.kept)
         beside += [regressions.first_stage(problem, name) for name in names]
-    fit = run.fit.of(problem.vectors[_headline(problem)])
+    fit = run.fit.of(problem.vectors[problem.headline])
     textbook = named(problem, textbook_error(fit, covariance.as_conventional(), "diagonal"))
 
     def finish(found: list[Named]) -> Companions:
@@ -70,7 +68,3 @@ def companions(run: Estimation) -> Pending[Companions]:
         return Companions(found[0], found[-1], dict(pairs[2:]), dict(pairs[1:2]))
 
     return Pending.all([*map(regression, beside), textbook]).then(finish)
-
-
-def _headline(problem: Problem) -> np.ndarray:
-    return np.flatnonzero([target.headline for target in problem.targets])

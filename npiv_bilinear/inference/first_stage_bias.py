@@ -88,11 +88,10 @@ def leave_out(
         usable = (denominator > 0) & (totals.ways[:2, 2].max(axis=0) < _SELF_FITTED)
         denominator = np.where(usable, denominator, 1)
         shift = np.where(usable, -signed[1] / denominator, 0)
-        own = Totals(
-            totals.ways[:, 5] - shift * (2 * totals.ways[:, 6] - shift * totals.ways[:, 7])
-        )
-        added = own.at_least_one_way() / denominator**2 - squares[4]
-        spreads = np.sqrt(np.maximum(own.at_least_one_way() * squares[3], 0))
+        ways = totals.ways[:, 5] - shift * (2 * totals.ways[:, 6] - shift * totals.ways[:, 7])
+        own = Totals(ways).at_least_one_way()
+        added = own / denominator**2 - squares[4]
+        spreads = np.sqrt(np.maximum(own * squares[3], 0))
         correlation = np.clip(ratio(signed[8] - shift * signed[9], spreads), -1, 1)
         found.correlation[moved] = np.sign(scale) * correlation
         # Spare instruments enter D as a square, which doubles its variance.

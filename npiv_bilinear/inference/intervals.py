@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy import special
@@ -83,6 +84,13 @@ class Ratio(Interval):
         return super().pvalues(null) / 2
 
 
+def hull(intervals: Sequence[Bounds | Array]) -> Array:
+    """The ends of the smallest that holds them all. Where the first is undefined, so is it."""
+    lower, upper = zip(*intervals, strict=True)
+    found = np.array([reduce(np.fmin, lower), reduce(np.fmax, upper)])
+    return np.where(np.isnan(intervals[0]), np.nan, found)
+
+
 @dataclass(frozen=True)
 class Hull:
     """The smallest interval that holds `wald` and the `others`.
@@ -99,13 +107,9 @@ class Hull:
         return self.relevance <= critical(self.wald.df, alpha)
 
     def bounds(self, alpha: float) -> Bounds:
-        lower, upper = self.wald.bounds(alpha)
-        defined, unfounded = ~np.isnan(lower), self._unfounded(alpha)
-        for interval in self.others:
-            low, high = interval.bounds(alpha)
-            lower, upper = np.fmin(lower, low), np.fmax(upper, high)
-        lower, upper = np.where(unfounded, -np.inf, lower), np.where(unfounded, np.inf, upper)
-        return np.where(defined, lower, np.nan), np.where(defined, upper, np.nan)
+        lower, upper = hull([interval.bounds(alpha) for interval in (self.wald, *self.others)])
+        unfounded = self._unfounded(alpha) & ~np.isnan(lower)
+        return np.where(unfounded, -np.inf, lower), np.where(unfounded, np.inf, upper)
 
     def pvalues(self, null: Array | float = 0) -> Array:
         """The least α at which the interval leaves out `null`."""

@@ -121,7 +121,7 @@ class OverviewResults(WeakInstrumentResults):
         if not costly:
             return Pending.ready({})
         if not _is_classical(run):
-            headline = np.flatnonzero([target.headline for target in run.problem.targets])
+            headline = run.problem.headline
             return rivals(run, headline).then(lambda found: {"_rivals": {tuple(headline): found}})
         parts: dict[str, Pending[Any]] = {"companions": companions(run)}
         if equations.has_one_regressor and equations.instrument_count <= FEW:

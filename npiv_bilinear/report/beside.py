@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from ..diagnostics.hypothesis import written_pvalue
 from ..inference.companions import FEW, Named
 from ..inference.errors import Estimates
 from ..labelled.overview import OverviewResults as Results
@@ -148,5 +149,5 @@ def _tests(results: Results) -> Iterator[list[str]]:
     if test.df and test.reason:
         yield ["Hansen's J", "undefined", test.reason]
     elif test.df:
-        remark = f"{test.distribution}, {evidence.pvalue(test.pvalue)}"
+        remark = f"{test.distribution}, {written_pvalue(test.pvalue)}"
         yield ["Hansen's J", fixed(test.statistic, 2), remark]

@@ -14,10 +14,6 @@ _DISAGREEMENT = "they move people with different effects, or one is invalid"
 NO_VALUE = "no one value fits all the instruments"
 
 
-def pvalue(value: float) -> str:
-    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
-
-
 def copied(results: Results) -> str:
     if not (results.instrumented and (names := results.diagnostics.copied_columns)):
         return ""

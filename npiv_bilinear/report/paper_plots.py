@@ -14,7 +14,7 @@ from ..labelled.overview import OverviewResults as Results
 from . import intervals
 from .axes import GREY, MAIN, SECOND, axes_or_new, label_axes
 from .cells import interval, number, percent
-from .columns import Column, named_columns
+from .columns import Column, listed, named_columns
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -150,7 +150,7 @@ def plot_fits(
     heads, columns = named_columns(results, names, alpha)
     labels = heads or [f"({i}) {column.method}" for i, column in enumerate(columns, 1)]
     default = [column.headline[0] for column in columns if column.headline]
-    wanted = default if target is None else [target] if isinstance(target, str) else list(target)
+    wanted = default if target is None else listed(target)
     chosen = [
         _first_of(
             column.headline[:1] if target is None and column.headline else wanted, column, label

@@ -27,11 +27,9 @@ BIASED = (
 
 def featured(results: Results) -> list[int]:
     """The targets that a reader must hear about: the headline ones, then any other partial one."""
-    headline = np.array([target.headline for target in results.run.problem.targets])
-    return [
-        *np.flatnonzero(headline).tolist(),
-        *np.flatnonzero(results.diagnostics.partial.to_numpy() & ~headline).tolist(),
-    ]
+    headline = results.run.problem.headline
+    partial = np.flatnonzero(results.diagnostics.partial.to_numpy())
+    return [*headline.tolist(), *np.setdiff1d(partial, headline).tolist()]
 
 
 def few_clusters(results: Results, least: int) -> str:
