@@ -154,7 +154,7 @@ class Reader:
     def _filled(self, sample: Sample, evaluator: Evaluator) -> Sample:
         inputs = {n: evaluator.value(n) for n in self.nodes if isinstance(n, Column) or n.is_stored}
         if sample.positions is ALL:  # Nothing has copied the user's arrays yet.
-            inputs = {node: replace(v, values=v.values.copy()) for node, v in inputs.items()}
+            inputs = _copied(inputs)
         data = sample.data
         data.inputs = inputs
         for node in variables_in(self.roots):
@@ -163,6 +163,20 @@ class Reader:
             else:
                 data.variables[node] = finished_value(evaluator.value(node), node)
         return sample
+
+
+def _copied(values: Mapping[Node, Value]) -> dict[Node, Value]:
+    """The columns of floats share one allocation, which the system maps far faster than many."""
+    floats = {
+        node: value.values
+        for node, value in values.items()
+        if isinstance(node, Column) and value.values.dtype == np.float64
+    }
+    copies = dict(zip(floats, np.array(list(floats.values())), strict=True))
+    return {
+        node: replace(value, values=copies[node] if node in copies else value.values.copy())
+        for node, value in values.items()
+    }
 
 
 def _on_rows(index: pd.Index, values: Mapping[Node, Value], rows: slice | Indices) -> Evaluator:
