@@ -7,7 +7,7 @@ is the vector of its values on them. Per-row arrays have the rows on their last 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
@@ -19,8 +19,8 @@ Indices = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 T = TypeVar("T")
 
-# BLAS copies the block for a matrix product, which costs more than this many products by vectors.
-_FEW_FUNCTIONS = 3
+# BLAS copies the block for a matrix product, which costs more than so few products by vectors.
+_FEW_FUNCTIONS, _FEW_PRODUCTS = 3, 7
 # Functions with more coefficients than this are not worth recognising.
 _MOST_REMEMBERED = 2**14
 
@@ -77,7 +77,7 @@ class Block:
     outcome: FunctionalRows | None = None
     rows: slice | Indices = field(default_factory=lambda: slice(None))
     data: Any = None
-    memory: dict[Any, Array] = field(default_factory=dict, repr=False)
+    memory: dict[Hashable, Any] = field(default_factory=dict, repr=False)
     asked: list[Array] = field(default_factory=list, repr=False)
 
     @property
@@ -96,32 +96,21 @@ class Block:
         values += self.dense.T @ functions[:split]
         return values.T
 
-    def remembered(self, what: str, functions: Array, compute: Score) -> Array:
-        """`what` of some functions, computed once in a pass. The answer must not be overwritten."""
-        if functions.size > _MOST_REMEMBERED:
-            return compute(self)
-        if (key := _key(what, functions)) not in self.memory:
-            self.memory[key] = compute(self)
-            self.memory[key].flags.writeable = False
-        return self.memory[key]
+    def remembered(self, key: Hashable, compute: Callable[[Block], T]) -> T:
+        """What `compute` gives, once in a pass. The answer must not be overwritten."""
+        if (found := self.memory.get(key)) is None:
+            found = self.memory[key] = compute(self)
+        return found
 
     def shared(self, functions: Array) -> Array:
         """`values`, for functions that several statistics are likely to need."""
-
-        def compute(block: Block) -> Array:
-            if functions.size <= _MOST_REMEMBERED:
-                block.asked.append(functions)
-            return block.values(functions)
-
-        return self.remembered("values", functions, compute)
-
-    def evaluate_together(self, asked: Sequence[Array]) -> None:
-        """Remember the values of several sets of functions, from one matrix product."""
-        values, start = self.values(np.column_stack(asked)), 0
-        values.flags.writeable = False
-        for functions in asked:
-            end, shape = start + functions[0].size, (*functions.shape[1:], self.size)
-            self.memory[_key("values", functions)], start = values[start:end].reshape(shape), end
+        if functions.size > _MOST_REMEMBERED:
+            return self.values(functions)
+        if (found := self.memory.get(key := fingerprint(functions))) is None:
+            self.asked.append(functions)
+            found = self.memory[key] = self.values(functions)
+            found.flags.writeable = False
+        return found
 
     def quadratic(self, matrix: Array) -> Array:
         """b'Mb for each row b of a model matrix with dummies, and a symmetric M."""
@@ -178,18 +167,43 @@ class Block:
 Score = Callable[[Block], Array]
 
 
-def _key(what: str, functions: Array) -> tuple[Any, ...]:
-    return what, functions.shape, functions.tobytes()
+def fingerprint(functions: Array) -> Hashable:
+    """What is equal for equal functions, and for no others."""
+    return functions.shape, functions.tobytes()
+
+
+class _Together:
+    """Several sets of functions, whose distinct members are evaluated in one matrix product."""
+
+    def __init__(self, asked: Sequence[Array]) -> None:
+        distinct: dict[bytes, int] = {}
+        self.places: dict[Hashable, Any] = {}
+        for functions in asked:
+            own = [
+                distinct.setdefault(f.tobytes(), len(distinct)) for f in np.atleast_2d(functions.T)
+            ]
+            run = slice(min(own, default=0), max(own, default=-1) + 1)
+            adjacent = own == list(range(run.start, run.stop))
+            place = own[0] if functions.ndim == 1 else run if adjacent else np.array(own)
+            self.places[fingerprint(functions)] = place
+        self.functions = np.frombuffer(b"".join(distinct)).reshape(-1, len(asked[0])).T
+
+    def evaluate(self, block: Block) -> None:
+        values = block.values(self.functions)
+        values.flags.writeable = False
+        block.memory.update((key, values[place]) for key, place in self.places.items())
 
 
 def sharing(blocks: Iterable[Block]) -> Iterator[Block]:
     """The blocks of a pass. Each later one evaluates at once what the first was asked for."""
-    asked: list[Array] = []
+    first, together = None, None
     for block in blocks:
-        if asked and block.sparse is None:
-            block.evaluate_together(asked)
+        if first is None:
+            first = block.asked
+        elif first and block.sparse is None:
+            together = together or _Together(first)
+            together.evaluate(block)
         yield block
-        asked = asked or block.asked
 
 
 @dataclass(frozen=True)
@@ -268,6 +282,16 @@ class Roles:
     @property
     def regressors(self) -> Indices:
         return np.concatenate([self.controls, self.endogenous])
+
+
+def products(rows: Array) -> Array:
+    """The sums of the products of every two rows."""
+    return (rows @ rows[..., None])[..., 0] if len(rows) <= _FEW_PRODUCTS else rows @ rows.T
+
+
+def dots(left: Array, right: Array) -> Array:
+    """The sum of the products of each row with its partner."""
+    return (left[..., None, :] @ right[..., None]).ravel()
 
 
 def total(source: Source, summand: Callable[[Block], Array]) -> Array:

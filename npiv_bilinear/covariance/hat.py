@@ -2,18 +2,78 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
-from ..blocks import Array, Block
+from ..blocks import Array, Block, Mask, fingerprint
 from ..linalg.moments import Moments
 from ..linalg.spaces import Space
-from .statistics import SquaredNorms
 
 # A unit with more leverage than this shows nothing of its own error.
 SATURATED = 0.99
+
+
+class Leverage:
+    """The leverage h of some units.
+
+    Attributes
+    ----------
+    saturated : ndarray or None
+        None if no unit is.
+    capped : ndarray
+        1/(1 − h), by which a squared residual falls short, with h at most `SATURATED`.
+    inflation : ndarray
+        The same, but zero for a saturated unit.
+    """
+
+    def __init__(self, values: Array) -> None:
+        self.values = values
+        self.saturated: Mask | None = None
+        if values.max(initial=0) < SATURATED:
+            self.inflation = self.capped = 1 / (1 - values)
+        else:
+            self.saturated, self.capped = (
+                values >= SATURATED,
+                1 / (1 - np.minimum(values, SATURATED)),
+            )
+            self.inflation = self.capped * ~self.saturated
+
+    @cached_property
+    def stretch(self) -> Array:
+        """The root of `inflation`, for the residual itself."""
+        return np.sqrt(self.inflation)
+
+
+@dataclass(frozen=True)
+class _Projection:
+    """Each row's leverage on some orthonormal functions."""
+
+    moments: Moments
+    functions: Array
+
+    @cached_property
+    def key(self) -> Hashable:
+        return "leverage", fingerprint(self.functions)
+
+    @cached_property
+    def _kernel(self) -> Array | None:
+        well_scaled = self.moments.well_scaled(self.functions)
+        return self.functions @ self.functions.T if well_scaled else None
+
+    def __call__(self, block: Block) -> Array:
+        return block.remembered(self.key, self._of)
+
+    def _of(self, block: Block) -> Array:
+        many = self.functions.shape[1] > len(block.dense)
+        if block.sparse is not None and many and self._kernel is not None:
+            squares = block.quadratic(self._kernel)
+        else:
+            values = block.shared(self.functions)
+            squares = np.einsum("ij,ij->j", values, values)
+        return block.weighted(squares) * (1 / self.moments.nobs)
 
 
 @dataclass(frozen=True)
@@ -38,31 +98,33 @@ class Hat:
         return np.hstack([self.controls.functions, self.directions])
 
     @cached_property
-    def _norms(self) -> tuple[SquaredNorms, SquaredNorms]:
-        controls = SquaredNorms(self.moments, self.controls.functions)
-        return controls, SquaredNorms(self.moments, self.directions)
+    def _projections(self) -> tuple[_Projection, _Projection]:
+        controls = _Projection(self.moments, self.controls.functions)
+        return controls, _Projection(self.moments, self.directions)
 
     def masses(self, block: Block) -> Array:
         """The rows' weights, scaled to add up to 1 over the sample."""
-        return block.weighted(np.broadcast_to(1 / self.moments.nobs, block.size))
+        return block.weighted(np.full(block.size, 1 / self.moments.nobs))
 
     def on_cells(self, block: Block) -> Array:
-        return np.broadcast_to(0.0, block.size) if self.cells is None else self.cells[block.rows]
+        return np.zeros(block.size) if self.cells is None else self.cells[block.rows]
 
-    def on_controls(self, block: Block) -> Array:
+    def on_controls(self, block: Block) -> Leverage:
         """Each row's leverage on the controls and the effects."""
-        leverage = self.masses(block) * self._norms[0](block)
-        return leverage if self.cells is None else leverage + self.on_cells(block)
+        return self._with_cells(block, self._projections[:1])
 
     def on_directions(self, block: Block) -> Array:
-        return self.masses(block) * self._norms[1](block)
+        return self._projections[1](block)
 
+    def on_all(self, block: Block) -> Leverage:
+        return self._with_cells(block, self._projections)
 
-def inflation(leverage: Array) -> Array:
-    """1/(1 − h), by which a squared residual falls short; zero for a saturated unit."""
-    if leverage.max(initial=0) < SATURATED:
-        return 1 / (1 - leverage)
-    return (leverage < SATURATED) / (1 - np.minimum(leverage, SATURATED))
+    def _with_cells(self, block: Block, projections: Sequence[_Projection]) -> Leverage:
+        def compute(block: Block) -> Leverage:
+            cells = [] if self.cells is None else [self.on_cells(block)]
+            return Leverage(reduce(np.add, [each(block) for each in projections] + cells))
+
+        return block.remembered((id(self.cells), *(each.key for each in projections)), compute)
 
 
 def ratio(top: Array, bottom: Array) -> Array:

@@ -13,9 +13,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..blocks import Array, Block, Indices, Mask, Score
+from ..blocks import Array, Block, Indices, Mask, Score, dots, products
 from ..tolerances import CANCELLED, SINGULAR
-from .hat import SATURATED, Hat, inflation, mixed_products, ratio
+from .hat import Hat, Leverage, mixed_products, ratio
 from .kinds import Variance
 from .statistics import Pending, Shape, Statistic, Totals
 
@@ -47,10 +47,6 @@ def leveraged_variance(score: Score, duals: Array, hat: Hat, shape: Shape) -> Pe
 def with_saturated(variance: Array, share: Array) -> Array:
     """A variance that left out saturated units, which hold `share` of the target."""
     return np.where(share > _SATURATED_SHARE, np.inf, variance / (1 - np.minimum(share, 0.5)))
-
-
-def _sums_of_squares(rows: Array) -> Array:
-    return (rows[:, None] @ rows[..., None]).ravel()
 
 
 @dataclass(frozen=True)
@@ -93,18 +89,23 @@ class _Leveraged(Statistic):
         sizes = [count, count, rough, width if rough else 0, 4, width * len(self._span[1])]
         return np.cumsum(sizes)
 
-    def _total(self, scores: Array, shares: Array, leverage: Array) -> Array:
-        scores = scores * np.sqrt(inflation(leverage))
-        squares = scores @ scores.T if self.shape == "full" else _sums_of_squares(scores)
-        saturated = leverage >= SATURATED
-        lost = np.sum(shares * saturated, axis=1) if saturated.any() else np.zeros(len(shares))
-        return np.vstack([squares, _sums_of_squares(shares), lost])
+    def _squares(self, scores: Array) -> Array:
+        return products(scores) if self.shape == "full" else dots(scores, scores)[None]
+
+    @staticmethod
+    def _spread(shares: Array, leverage: Leverage) -> Array:
+        found = np.zeros((2, len(shares)))
+        found[0] = dots(shares, shares)
+        if leverage.saturated is not None:
+            found[1] = np.sum(shares * leverage.saturated, axis=1)
+        return found
 
     def of_rows(self, block: Block) -> Array:
-        shares, hat = np.square(block.shared(self.duals)), self.hat
-        shares *= block.weighted(self._scales[:, None] ** 2 / hat.moments.nobs)
-        scores = block.weighted(self.score(block)).reshape(shares.shape)
-        return self._total(scores, shares, hat.on_controls(block) + hat.on_directions(block))
+        leverage, duals = self.hat.on_all(block), block.shared(self.duals)
+        scores = self.score(block).reshape(duals.shape) * block.weighted(leverage.stretch)
+        squares, shares = self._squares(scores), np.square(duals, out=scores)
+        shares *= block.weighted(self._scales[:, None] ** 2 / self.hat.moments.nobs)
+        return np.concatenate([squares, self._spread(shares, leverage)])
 
     def values(self, block: Block) -> Array:
         values, hat = np.empty((self._ends[-1], block.size)), self.hat
@@ -131,4 +132,5 @@ class _Leveraged(Statistic):
         of_rest = ratio(trace - of_mean, np.round(rows) - 1)
         flat = np.minimum(ratio(means**2, mass * shares[rough]), 1)
         leverage[rough] = of_rest + flat * (of_mean - of_rest)
-        return self._total(scores, shares, np.maximum(leverage, shares) + ratio(cells, rows))
+        found = Leverage(np.maximum(leverage, shares) + ratio(cells, rows))
+        return np.concatenate([self._squares(scores * found.stretch), self._spread(shares, found)])

@@ -10,9 +10,8 @@ from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
 
-from ..blocks import Array, Block, Score, T
+from ..blocks import Array, Block, Score, T, dots, products
 from ..linalg.moments import Moments
-from ..tolerances import MOST_CANCELLATION
 
 U = TypeVar("U")
 # Which products of an (m, d, rows) score to keep: all; each entry with itself; or the d by d
@@ -95,35 +94,6 @@ class Pending(Generic[T]):
 
 
 @dataclass(frozen=True)
-class SquaredNorms:
-    """The sum of the squares of some functions, on each row."""
-
-    moments: Moments
-    functions: Array
-
-    @cached_property
-    def well_scaled(self) -> bool:
-        """Whether the functions lose few digits to cancellation between columns."""
-        sizes = np.linalg.norm(self.moments.root, axis=0)
-        gross = np.linalg.norm(sizes[:, None] * self.functions, axis=0)
-        return bool(np.all(gross <= MOST_CANCELLATION * self.moments.norm(self.functions)))
-
-    @cached_property
-    def _kernel(self) -> Array:
-        return self.functions @ self.functions.T
-
-    def __call__(self, block: Block) -> Array:
-        return block.remembered("squared norms", self.functions, self._of)
-
-    def _of(self, block: Block) -> Array:
-        many = self.functions.shape[1] > len(block.dense)
-        if block.sparse is not None and many and self.well_scaled:
-            return block.quadratic(self._kernel)
-        values = block.shared(self.functions)
-        return np.einsum("ij,ij->j", values, values)
-
-
-@dataclass(frozen=True)
 class Products:
     """The score whose entry (i, j) is the i-th of `multipliers` times the j-th of `functions`.
 
@@ -138,8 +108,8 @@ class Products:
         return block.shared(self.multipliers)[:, None] * block.shared(self.functions)
 
     @cached_property
-    def squared_norms(self) -> SquaredNorms:
-        return SquaredNorms(self.moments, self.functions)
+    def well_scaled(self) -> bool:
+        return self.moments.well_scaled(self.functions)
 
 
 @dataclass(frozen=True)
@@ -165,24 +135,28 @@ class Squares(Statistic):
 
     def of_units(self, sums: Array) -> Array:
         if self.shape == "diagonal":
-            return (sums[..., None, :] @ sums[..., None]).ravel()
+            return dots(sums, sums)
         if self.shape == "blocks":
-            return np.array([part @ part.T for part in sums])
-        flat = sums.reshape(-1, sums.shape[-1])
-        return flat @ flat.T
+            return np.array([products(part) for part in sums])
+        return products(sums.reshape(-1, sums.shape[-1]))
 
     def of_rows(self, block: Block) -> Array:
+        return self.of_scaled_rows(block, block.weights)
+
+    def of_scaled_rows(self, block: Block, scales: Array | None) -> Array:
+        """`of_rows`, with `scales` in place of the weights."""
         score = self.score
-        dummies = block.sparse is not None and self.shape == "full"
-        if isinstance(score, Products) and dummies and score.squared_norms.well_scaled:
-            # Sums over the dummies themselves stay sparse. The functions are applied at the end.
-            factors = block.weighted(block.values(score.multipliers))
-            grams = {}
-            for i, j in itertools.combinations_with_replacement(range(len(factors)), 2):
-                grams[i, j] = grams[j, i] = replace(block, weights=factors[i] * factors[j]).gram()
-            count = range(len(factors))
-            return np.array([[grams[i, j] for j in count] for i in count])
-        return super().of_rows(block)
+        if not isinstance(score, Products):
+            return self.of_units(score(block) if scales is None else score(block) * scales)
+        factors = block.shared(score.multipliers)
+        factors = factors if scales is None else factors * scales
+        if block.sparse is None or self.shape != "full" or not score.well_scaled:
+            return self.of_units(factors[:, None] * block.shared(score.functions))
+        # Sums over the dummies themselves stay sparse. The functions are applied at the end.
+        grams, count = {}, range(len(factors))
+        for i, j in itertools.combinations_with_replacement(count, 2):
+            grams[i, j] = grams[j, i] = replace(block, weights=factors[i] * factors[j]).gram()
+        return np.array([[grams[i, j] for j in count] for i in count])
 
     def finish_rows(self, total: Array) -> Array:
         if not (isinstance(self.score, Products) and total.ndim == 4):

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.sparse import linalg
 
 from ..blocks import Array, Indices
-from ..covariance.hat import SATURATED, inflation, ratio
+from ..covariance.hat import SATURATED, Leverage, ratio
 from ..covariance.kinds import Covariance, Homoskedastic, Variance
 from ..covariance.statistics import Pending, Products
 from ..linalg.dummies import on_basis
@@ -76,7 +76,7 @@ class _Units:
     def inflated(self, f: Array, v: Array) -> Array:
         """The residuals v as in HC2. All of x counts as noise in a saturated unit."""
         leverage = self.spread(self.leverage)
-        return np.where(leverage >= SATURATED, f + v, v * np.sqrt(inflation(leverage)))
+        return np.where(leverage >= SATURATED, f + v, v * Leverage(leverage).stretch)
 
     def trace(self, residuals: Array) -> float:
         if self.codes is None:

@@ -11,10 +11,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ..blocks import Array, Block
-from ..covariance.hat import SATURATED, Hat, inflation, ratio
+from ..blocks import Array, Block, products
+from ..covariance.hat import SATURATED, Hat, Leverage, ratio
 from ..covariance.kinds import Covariance, Variance
-from ..covariance.statistics import Pending, Products, SquaredNorms, Squares, Statistic, Totals
+from ..covariance.statistics import Pending, Products, Squares, Statistic, Totals
 from ..linalg.equations import Equations
 from ..linalg.spaces import RightHandSide, Space
 from ..tolerances import CANCELLED
@@ -128,26 +128,26 @@ class _Inflated(Statistic):
         return Squares(replace(self.regression.score, multipliers=self.regression.outcomes))
 
     @cached_property
-    def _norms(self) -> SquaredNorms:
-        return self.regression.score.squared_norms
+    def _on_tested(self) -> Hat:
+        return replace(self.hat, directions=self.regression.tested)
 
-    def _stretch(self, leverage: Array) -> Array:
+    def _stretch(self, leverage: Leverage) -> Array:
         """What a unit's residuals are multiplied by."""
-        return inflation(leverage) if self.regression.jackknife else np.sqrt(inflation(leverage))
+        return leverage.inflation if self.regression.jackknife else leverage.stretch
 
-    def _packed(self, squares: Array, traces: Array, own: Array, leverage: Array) -> Array:
-        sums = traces @ traces, traces @ (traces + own), traces[leverage >= SATURATED].sum()
-        return np.append(squares, sums)
+    def _packed(self, squares: Array, traces: Array, own: Array, leverage: Leverage) -> Array:
+        saturated = 0 if leverage.saturated is None else traces[leverage.saturated].sum()
+        square = traces @ traces
+        return np.append(squares, np.array([square, square + traces @ own, saturated]))
 
     def of_rows(self, block: Block) -> Array:
         regression, hat = self.regression, self.hat
-        traces, leverage = hat.masses(block) * self._norms(block), hat.on_controls(block)
-        if not regression.imposed:
-            leverage = leverage + (hat.on_directions(block) if regression.skip else traces)
-        inflated = replace(block, weights=block.weighted(self._stretch(leverage)))
-        squares = Squares(regression.score).of_rows(inflated)
-        if len(saturated := np.flatnonzero(leverage >= SATURATED)):
-            squares += self._unfitted.of_rows(block.take(saturated))
+        leverage = hat.on_controls(block) if regression.imposed else hat.on_all(block)
+        scales = block.weighted(self._stretch(leverage))
+        squares = Squares(regression.score).of_scaled_rows(block, scales)
+        if leverage.saturated is not None:
+            squares += self._unfitted.of_rows(block.take(np.flatnonzero(leverage.saturated)))
+        traces = self._on_tested.on_directions(block)
         return self._packed(squares, traces, traces, leverage)
 
     def finish_rows(self, total: Array) -> Array:
@@ -182,8 +182,8 @@ class _Inflated(Statistic):
             constant = ratio(of_constant**2, mass)
             dummy = constant[controls:].sum(axis=0) > CANCELLED
             leverage[dummy & (cells + constant.sum(axis=0) >= SATURATED)] = 1
-        saturated = leverage >= SATURATED
-        scores = scores * (self._stretch(leverage) + saturated)
+        saturated, found = leverage >= SATURATED, Leverage(leverage)
+        scores = scores * (self._stretch(found) + saturated)
         if not regression.imposed:
             # The part of the unit's own sums that the regression took away, along f.
             slopes = regression.slopes
@@ -191,4 +191,4 @@ class _Inflated(Statistic):
             taken = of_f[controls + regression.skip :, saturated] * self.hat.moments.nobs
             scores[:, saturated] += np.kron(mix[:, None], taken)
         own = along[controls + regression.skip :].sum(axis=0)
-        return self._packed(scores @ scores.T, traces, own, leverage)
+        return self._packed(products(scores), traces, own, found)

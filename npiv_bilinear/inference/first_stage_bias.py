@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..blocks import Array, Block, Grouping, Indices, Score, Source
-from ..covariance.hat import SATURATED, Hat, inflation, mixed_products, ratio
+from ..blocks import Array, Block, Grouping, Indices, Score, Source, dots
+from ..covariance.hat import Hat, Leverage, mixed_products, ratio
 from ..covariance.kinds import Covariance
 from ..covariance.statistics import Pending, Statistic, Totals
 from ..covariance.units import by_cluster
@@ -110,9 +110,10 @@ def leave_out(
 class _Units(NamedTuple):
     """Arrays of targets by units. f is the fitted x, v its residual, and p the fitted e.
 
-    `xx`, `xe`, `vx` and `ve` are the own terms, such as Sₓ'Sₑ. `ff`, `fv`, `fe` and `pv` are plain
-    sums of products. The leverages are of the unit's part of f: on the `controls`, on the `kept`
-    instruments and on all the `instruments`; and `constant` is that of a constant on the unit.
+    `xx`, `xe`, `vx` and `ve` are the own terms, such as Sₓ'Sₑ, as far as they count. `ff`, `fv`,
+    `fe` and `pv` are plain sums of products. The leverages are of the unit's part of f, on the
+    controls with the `kept` instruments and with all the `instruments`. `largest` is the greater
+    of the last and that of a constant on the unit.
     """
 
     xx: Array
@@ -123,10 +124,9 @@ class _Units(NamedTuple):
     fv: Array
     fe: Array
     pv: Array
-    controls: Array
-    kept: Array
-    instruments: Array
-    constant: Array
+    kept: Leverage
+    instruments: Leverage
+    largest: Array
 
 
 @dataclass(frozen=True)
@@ -168,28 +168,47 @@ class _OwnTerms(Statistic):
         width = self.hat.controls.size + instruments
         return np.cumsum([4 * count, 3, width * (rank + 1), instruments * (rank + 1)])
 
-    def _by_target(self, directions: Array) -> tuple[Array, Array, Array, Array]:
-        rank = len(self.mix)
-        f, v = self.mix.T @ directions[:rank], self.mix.T @ directions[rank:-2]
-        return f, v, directions[-2], directions[-1]
+    @cached_property
+    def _by_target(self) -> Array:
+        """f and then v for each target, and last e and p."""
+        fitted, errors, rest = np.split(self._directions, [len(self.mix), -2], axis=1)
+        return np.hstack([fitted @ self.mix, errors @ self.mix, rest])
+
+    @cached_property
+    def _kept(self) -> Hat:
+        return replace(self.hat, directions=self._directions[:, : len(self.mix)])
+
+    def _variables(self, block: Block) -> tuple[Array, Array, Array, Array]:
+        values, count = block.shared(self._by_target), self.mix.shape[1]
+        return values[:count], values[count:-2], values[-2], values[-1]
+
+    def _counted(self, controls: Leverage) -> Array:
+        """How much of an own term counts.
+
+        An exactly identified fit has next to no bias, so only the spare instruments count. The
+        controls have taken their share of each own term already.
+        """
+        instruments = self.equations.instrument_count
+        return (instruments - len(self.mix)) / max(instruments - 1, 1) * controls.capped
 
     def of_rows(self, block: Block) -> Array:
-        directions, masses = block.shared(self._directions), self.hat.masses(block)
-        f, v, e, p = self._by_target(directions)
-        judges, kept = self.judges, directions[: len(self.mix)]
-        leverage = judges.leverage[block.rows] if judges else self.hat.on_directions(block)
-        x, weighted = f + v, f * masses
-        own_x, own_v = x * (masses * leverage), v * (masses * leverage)
+        (f, v, e, p), hat = self._variables(block), self.hat
+        masses, controls = hat.masses(block), hat.on_controls(block)
+        if self.judges:
+            leverage = self.judges.leverage[block.rows]
+            first_stage = Leverage(controls.values + leverage)
+        else:
+            leverage, first_stage = hat.on_directions(block), hat.on_all(block)
+        x, weighted, counted = f + v, f * masses, masses * leverage * self._counted(controls)
+        own_x, own_v = x * counted, v * counted
         own = own_x * x, own_x * e, own_v * x, own_v * e
         plain = weighted * f, weighted * v, weighted * e, v * (masses * p)
-        on_kept = np.einsum("ij,ij->j", kept, kept) * masses
-        return self._total(
-            _Units(*own, *plain, self.hat.on_controls(block), on_kept, leverage, leverage)
-        )
+        kept = self._kept.on_all(block)
+        return _total(_Units(*own, *plain, kept, first_stage, first_stage.values))
 
     def values(self, block: Block) -> Array:
         directions, masses = block.shared(self._directions), self.hat.masses(block)
-        (f, v, e, p), rank = self._by_target(directions), len(self.mix)
+        (f, v, e, p), rank = self._variables(block), len(self.mix)
         basis, ones = block.shared(self.hat.basis) * masses, np.ones((1, block.size))
         instruments = basis[self.hat.controls.size :]
         parts = [
@@ -223,34 +242,31 @@ class _OwnTerms(Statistic):
         )
         # A unit's dummy among the controls is no instrument.
         constant = np.where(of_instruments > CANCELLED, of_controls + of_instruments + cells, 0)
-        return self._total(_Units(*own, ff, fv, fe, pv, on[0] + cells, on[1], on[2], constant))
+        controlled = on[0] + cells
+        counted, first_stage = self._counted(Leverage(controlled)), Leverage(controlled + on[2])
+        xx, xe, vx, ve = (term * counted for term in own)
+        kept, largest = Leverage(controlled + on[1]), np.maximum(first_stage.values, constant)
+        return _total(_Units(xx, xe, vx, ve, ff, fv, fe, pv, kept, first_stage, largest))
 
-    def _total(self, units: _Units) -> Array:
-        """The own terms of D and its numerator, the mean leverage, and the variances of D and 2SLS.
 
-        Then come the coefficients of the leave-out's variance, which is quadratic in the shift, and
-        those of its covariance with D, which is linear.
-        """
-        # An exactly identified fit has next to no bias, so only the spare instruments count. The
-        # controls have taken their share of each own term already.
-        instruments = self.equations.instrument_count
-        spare = (instruments - len(self.mix)) / max(instruments - 1, 1)
-        scale = spare / (1 - np.minimum(units.controls, SATURATED))
-        xx, xe, vx, ve = (term * scale for term in units[:4])
-        first_stage = units.controls + units.instruments
-        weights, influence = inflation(units.controls + units.kept), units.fe + units.pv
-        level, slope = influence - xe - ve, units.ff + 2 * units.fv - xx - vx
-        noise = units.fv - vx
-        parts = [
-            xx,
-            xe,
-            np.maximum(first_stage, units.constant) * units.ff,
-            noise**2 / (1 - np.minimum(first_stage, SATURATED)),
-            weights * influence**2,
-            weights * level**2,
-            weights * level * slope,
-            weights * slope**2,
-            weights * level * noise,
-            weights * slope * noise,
-        ]
-        return np.array([part.sum(axis=1) for part in parts])
+def _total(units: _Units) -> Array:
+    """The own terms of D and its numerator, the mean leverage, and the variances of D and 2SLS.
+
+    Then come the coefficients of the leave-out's variance, which is quadratic in the shift, and
+    those of its covariance with D, which is linear.
+    """
+    influence, noise = units.fe + units.pv, units.fv - units.vx
+    level, slope = influence - units.xe - units.ve, units.ff + units.fv - units.xx + noise
+    weights = units.kept.inflation
+    of_level, of_slope = weights * level, weights * slope
+    pairs = [
+        (units.largest, units.ff),
+        (units.instruments.capped * noise, noise),
+        (weights * influence, influence),
+        (of_level, level),
+        (of_level, slope),
+        (of_slope, slope),
+        (of_level, noise),
+        (of_slope, noise),
+    ]
+    return np.array([units.xx.sum(axis=1), units.xe.sum(axis=1), *(dots(*pair) for pair in pairs)])

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..blocks import Array, Block, Indices, Mask, Part, Source
 from ..errors import DataError
-from ..tolerances import ROUNDING, SAME_VALUE, VANISHING
+from ..tolerances import MOST_CANCELLATION, ROUNDING, SAME_VALUE, VANISHING
 from .gram import Preconditioner
 
 _MOST_PASSES = 8
@@ -64,6 +64,12 @@ class Moments:
     def vanishes(self, functions: Array) -> Mask:
         """Whether each function is zero on every row, up to rounding."""
         return self.norm(functions) <= VANISHING * self.noise @ np.abs(functions)
+
+    def well_scaled(self, functions: Array) -> bool:
+        """Whether the functions lose few digits to cancellation between columns."""
+        sizes = np.linalg.norm(self.root, axis=0)
+        gross = np.linalg.norm(sizes[:, None] * functions, axis=0)
+        return bool(np.all(gross <= MOST_CANCELLATION * self.norm(functions)))
 
     def column(self, index: int | Indices) -> Array:
         """The model matrix's own columns, as functions."""
