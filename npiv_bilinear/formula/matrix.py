@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from scipy.sparse import csr_array
 
 from ..blocks import Array, Indices
 from ..errors import FormulaError
+from .expressions import Node
 from .factors import Factor
 from .limits import check_columns
 from .parsing import Term
@@ -234,12 +236,26 @@ class ModelMatrix:
     def width(self) -> int:
         return len(self.names)
 
+    @cached_property
+    def _plain(self) -> list[Node | None]:
+        """For each dense subterm after the constant, the node whose values it is as they stand."""
+        return [
+            subterm.factors[0].node if [c is None for c in subterm.contrasts] == [True] else None
+            for subterm in self.dense[1:]
+        ]
+
     def evaluate(self, data: Rows, checked: bool = False) -> tuple[Array, Any]:
-        """The dense and the sparse columns on some rows, which may be `checked` to be finite."""
+        """The dense and the sparse columns on some rows, which may be `checked` to be finite.
+
+        Those of a model in plain columns are a view of the data.
+        """
         seen: dict[Factor, Any] = {}
-        dense = stack(self.dense, data, seen)
-        if not checked:
-            check_finite(self.dense, dense)
+        if data.floats and data.floats.nodes == self._plain:
+            dense = data.floats.values
+        else:
+            dense = stack(self.dense, data, seen)
+            if not checked:
+                check_finite(self.dense, dense)
         if not self.sparse:
             return dense, None
         split, count = dense.shape

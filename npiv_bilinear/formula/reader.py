@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -153,30 +153,16 @@ class Reader:
 
     def _filled(self, sample: Sample, evaluator: Evaluator) -> Sample:
         inputs = {n: evaluator.value(n) for n in self.nodes if isinstance(n, Column) or n.is_stored}
-        if sample.positions is ALL:  # Nothing has copied the user's arrays yet.
-            inputs = _copied(inputs)
         data = sample.data
         data.inputs = inputs
+        if sample.positions is ALL:  # Nothing has copied the user's arrays yet.
+            data.copy_inputs()
         for node in variables_in(self.roots):
             if isinstance(node, Column):
                 data.variable(node)
             else:
                 data.variables[node] = finished_value(evaluator.value(node), node)
         return sample
-
-
-def _copied(values: Mapping[Node, Value]) -> dict[Node, Value]:
-    """The columns of floats share one allocation, which the system maps far faster than many."""
-    floats = {
-        node: value.values
-        for node, value in values.items()
-        if isinstance(node, Column) and value.values.dtype == np.float64
-    }
-    copies = dict(zip(floats, np.array(list(floats.values())), strict=True))
-    return {
-        node: replace(value, values=copies[node] if node in copies else value.values.copy())
-        for node, value in values.items()
-    }
 
 
 def _on_rows(index: pd.Index, values: Mapping[Node, Value], rows: slice | Indices) -> Evaluator:

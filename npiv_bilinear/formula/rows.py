@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -34,6 +34,17 @@ class _Taken(Mapping[Node, Value]):
         return len(self._values)
 
 
+class Floats(NamedTuple):
+    """The constant and then some finite columns, one in each row of `values`."""
+
+    nodes: Sequence[Node]
+    values: Array
+
+    def take(self, rows: slice | Indices) -> Floats | None:
+        """None unless that copies nothing."""
+        return Floats(self.nodes, self.values[:, rows]) if isinstance(rows, slice) else None
+
+
 @dataclass(eq=False)
 class Rows:
     """``rows[name]`` is a finished column.
@@ -50,6 +61,8 @@ class Rows:
         The subgroup of each target that has one, by the target's name.
     positions : slice or ndarray
         Where these rows stand among those that they were taken from.
+    floats : Floats or None
+        The array that some of the inputs are part of. A pickle leaves it out.
     """
 
     index: pd.Index
@@ -58,6 +71,26 @@ class Rows:
     codes: dict[tuple[Node, str], Indices] = field(default_factory=dict)
     masks: dict[str, Mask] = field(default_factory=dict)
     positions: slice | Indices = field(default_factory=lambda: slice(None))
+    floats: Floats | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"floats": None}
+
+    def copy_inputs(self) -> None:
+        """Columns of floats share one allocation, which the system maps far faster than many."""
+        inputs = self.inputs
+        nodes = [n for n in inputs if isinstance(n, Column) and inputs[n].values.dtype == float]
+        values, finite = np.empty((1 + len(nodes), self.count)), True
+        values[0] = 1
+        copies: dict[Node, Array] = dict(zip(nodes, values[1:], strict=True))
+        for node, copy in copies.items():
+            copy[:] = inputs[node].values
+            finite &= bool(np.isfinite(copy).all())
+        self.floats = Floats(nodes, values) if finite else None
+        self.inputs = {
+            node: replace(value, values=copies[node] if node in copies else value.values.copy())
+            for node, value in inputs.items()
+        }
 
     @property
     def count(self) -> int:
@@ -105,6 +138,7 @@ class Rows:
             {factor: codes[rows] for factor, codes in self.codes.items()},
             {name: mask[rows] for name, mask in self.masks.items()},
             rows,
+            self.floats and self.floats.take(rows),
         )
 
     def batches(self, size: int) -> Iterator[Rows]:
@@ -120,7 +154,7 @@ class Rows:
         inputs = ChainMap(new, kept)  # type: ignore[arg-type]
         variables = {node: v for node, v in self.variables.items() if not node.depends_on(changes)}
         codes = {key: own for key, own in self.codes.items() if not key[0].depends_on(changes)}
-        return replace(self, inputs=inputs, variables=variables, codes=codes)
+        return replace(self, inputs=inputs, variables=variables, codes=codes, floats=None)
 
 
 def fitted_value(column: Column, values: Any) -> Value:

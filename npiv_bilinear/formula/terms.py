@@ -203,6 +203,9 @@ def build(
         subterms = matrix.add(formula.controls + own, intercept)
         return [subterm for subterm in subterms if not (absorbed and subterm is constant)]
 
+    outcome = (
+        matrix.add([(formula.outcome,)], False)[0] if has_outcome and formula.outcome else None
+    )
     ordered = coded(formula.endogenous)
     control_terms = {frozenset(term) for term in ((), *formula.controls)}
     controls = [subterm for subterm in ordered if frozenset(subterm.term) in control_terms]
@@ -223,9 +226,6 @@ def build(
     sides += [(beyond(other.endogenous), beyond(other.instruments)) for other in others]
     if terms.residuals is not None:
         sides.append((beyond(terms.residuals.endogenous), beyond(terms.residuals.instruments)))
-    outcome = (
-        matrix.add([(formula.outcome,)], False)[0] if has_outcome and formula.outcome else None
-    )
     variables = {
         factor.node.code: matrix.add([(factor.code,)], False)[0] for factor in _plain(terms, data)
     }
