@@ -178,7 +178,8 @@ class _Together:
     def __init__(self, asked: Sequence[Array]) -> None:
         distinct: dict[bytes, int] = {}
         self.places: dict[Hashable, Any] = {}
-        for functions in asked:
+        # With the widest first, most sets are a run of rows, and are not copied.
+        for functions in sorted(asked, key=np.size, reverse=True):
             own = [
                 distinct.setdefault(f.tobytes(), len(distinct)) for f in np.atleast_2d(functions.T)
             ]
@@ -213,7 +214,7 @@ class Stored:
     values: Array
 
     def __call__(self, block: Block) -> Array:
-        return self.values[..., block.rows]
+        return self.values[..., block.rows].copy()
 
 
 @dataclass(frozen=True)

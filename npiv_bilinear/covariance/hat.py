@@ -73,7 +73,8 @@ class _Projection:
         else:
             values = block.shared(self.functions)
             squares = np.einsum("ij,ij->j", values, values)
-        return block.weighted(squares) * (1 / self.moments.nobs)
+        squares *= block.weighted(np.array(1 / self.moments.nobs))
+        return squares
 
 
 @dataclass(frozen=True)

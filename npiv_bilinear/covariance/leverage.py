@@ -8,12 +8,13 @@ dual g, its variance is estimated from those few: with their shares γ of Σg²,
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from ..blocks import Array, Block, Indices, Mask, Score, dots, products
+from ..blocks import Array, Block, Indices, Mask, Score, dots, fingerprint, products
 from ..tolerances import CANCELLED, SINGULAR
 from .hat import Hat, Leverage, mixed_products, ratio
 from .kinds import Variance
@@ -25,7 +26,10 @@ _SATURATED_SHARE = 0.05
 
 
 def leveraged_variance(score: Score, duals: Array, hat: Hat, shape: Shape) -> Pending[Variance]:
-    """The covariance of the means of `score`, with degrees of freedom for each."""
+    """The covariance of the means of `score`, with degrees of freedom for each.
+
+    What `score` returns is overwritten.
+    """
     statistic = _Leveraged(score, duals, hat, shape)
 
     def finish(totals: Totals) -> Variance:
@@ -69,6 +73,10 @@ class _Leveraged(Statistic):
         return ratio(np.ones(1), self.hat.moments.norm(self.duals))
 
     @cached_property
+    def _key(self) -> Hashable:
+        return fingerprint(self.duals)
+
+    @cached_property
     def _rough(self) -> Mask:
         duals = self.duals * self._scales
         controlled = self.hat.controls.images.T @ (self.hat.moments.root @ duals)
@@ -102,10 +110,17 @@ class _Leveraged(Statistic):
 
     def of_rows(self, block: Block) -> Array:
         leverage, duals = self.hat.on_all(block), block.shared(self.duals)
-        scores = self.score(block).reshape(duals.shape) * block.weighted(leverage.stretch)
-        squares, shares = self._squares(scores), np.square(duals, out=scores)
-        shares *= block.weighted(self._scales[:, None] ** 2 / self.hat.moments.nobs)
-        return np.concatenate([squares, self._spread(shares, leverage)])
+        scores = self.score(block).reshape(duals.shape)
+        scores *= block.weighted(leverage.stretch)
+        squares = self._squares(scores)
+
+        def spread(block: Block) -> Array:
+            shares = np.square(duals, out=scores)
+            shares *= block.weighted(self._scales[:, None] ** 2 / self.hat.moments.nobs)
+            return self._spread(shares, leverage)
+
+        # Regressions that differ only in their outcome have the same.
+        return np.concatenate([squares, block.remembered((self._key, leverage), spread)])
 
     def values(self, block: Block) -> Array:
         values, hat = np.empty((self._ends[-1], block.size)), self.hat

@@ -113,12 +113,14 @@ def first_stage(
 ) -> Pending[FirstStage]:
     """Test all but the first `skip` canonical instruments in the regression of `function`."""
     stage = equations.first_stage
-    fitted = stage.z_basis.coordinates(RightHandSide(function=function))
+    # Any basis gives the same test of them all, and other statistics evaluate the model's own.
+    instruments = stage.z_basis if skip else equations.operator.z_basis
+    fitted = instruments.coordinates(RightHandSide(function=function))
     explained = float(fitted @ fitted / equations.moments.norm(function) ** 2)
     if explained > 1 - SINGULAR or df < 1:
         reason = EXACT if df > 0 else TOO_FEW
         return Pending.ready(FirstStage(min(explained, 1), HypothesisTest.undefined(df, reason)))
-    regression = Regression(equations, stage.z_basis, _outcomes(equations, function), skip)
+    regression = Regression(equations, instruments, _outcomes(equations, function), skip)
     slopes = fitted[skip:]
 
     def finish(found: tuple[Variance, Support]) -> FirstStage:

@@ -74,7 +74,8 @@ class TargetVectors:
         return self.means.T @ (function + self.constant)
 
     def add_deviations(self, scores: Array, block: Block, function: Array) -> None:
-        self.add_values(scores, block, function, self.values(function))
+        if self.places:
+            self.add_values(scores, block, function, self.values(function))
 
     def add_values(self, scores: Array, block: Block, function: Array, centre: Array) -> None:
         """Add m(W; function) − centre, scaled up from each subgroup, to `scores`."""
