@@ -123,11 +123,12 @@ def _knots(ordered: Array, levels: Array) -> Array:
     """
     knots = _quantiles(ordered, levels)
     pieces = len(levels) - 1
+    even = (knots[-1] - knots[0]) / pieces
+    if np.diff(knots).min() > tolerances.CROWDED_KNOTS * even:
+        return knots
     starts = np.flatnonzero(_starts_a_value(ordered))
     counts = np.diff(starts, append=len(ordered))
-    even = (knots[-1] - knots[0]) / pieces
-    are_crowded = np.diff(knots).min() <= tolerances.CROWDED_KNOTS * even
-    if not are_crowded or counts.max() <= max(len(ordered) / (2 * pieces), 1):
+    if counts.max() <= max(len(ordered) / (2 * pieces), 1):
         return knots
     end_shares = counts[[0, -1]] / len(ordered)
     # A heap would fill over half a piece. It counts as often as the commonest other value.
