@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -18,14 +18,18 @@ from .expressions import Column, Node, Transform
 from .values import Value
 
 
-class _Taken(Mapping[Node, Value]):
-    """Some rows of each value, taken only when asked for: most blocks need none."""
+class _Taken(Mapping[Node, Any]):
+    """Some rows of each value, taken only when asked for: most blocks need few."""
 
-    def __init__(self, values: Mapping[Node, Value], rows: slice | Indices) -> None:
+    def __init__(self, values: Mapping[Node, Any], rows: slice | Indices) -> None:
         self._values, self._rows = values, rows
 
-    def __getitem__(self, node: Node) -> Value:
-        return self._values[node].take(self._rows)
+    def __getitem__(self, node: Node) -> Any:
+        value = self._values[node]
+        return value.take(self._rows) if isinstance(value, Value) else value[self._rows]
+
+    def __contains__(self, node: object) -> bool:
+        return node in self._values
 
     def __iter__(self) -> Iterator[Node]:
         return iter(self._values)
@@ -53,7 +57,7 @@ class Rows:
     ----------
     inputs : mapping
         The values of the columns and of the stored nodes, from which all others follow.
-    variables : dict
+    variables : mapping
         The finished values of nodes, as far as they have been asked for.
     codes : dict
         For each categorical factor of the sample, by its node and its code, each row's level.
@@ -67,7 +71,7 @@ class Rows:
 
     index: pd.Index
     inputs: Mapping[Node, Value] = field(default_factory=dict)
-    variables: dict[Node, Values] = field(default_factory=dict)
+    variables: MutableMapping[Node, Values] = field(default_factory=dict)
     codes: dict[tuple[Node, str], Indices] = field(default_factory=dict)
     masks: dict[str, Mask] = field(default_factory=dict)
     positions: slice | Indices = field(default_factory=lambda: slice(None))
@@ -134,7 +138,7 @@ class Rows:
         return Rows(
             self.index[rows],
             _Taken(self.inputs, rows),
-            {node: values[rows] for node, values in self.variables.items()},
+            ChainMap({}, _Taken(self.variables, rows)),  # type: ignore[arg-type]
             {factor: codes[rows] for factor, codes in self.codes.items()},
             {name: mask[rows] for name, mask in self.masks.items()},
             rows,
@@ -152,7 +156,7 @@ class Rows:
         kept = {n: v for n, v in self.inputs.items() if n not in stale} if stale else self.inputs
         new = {node: Value.of_column(values, node.code) for node, values in changes.items()}
         inputs = ChainMap(new, kept)  # type: ignore[arg-type]
-        variables = {node: v for node, v in self.variables.items() if not node.depends_on(changes)}
+        variables = {n: self.variables[n] for n in self.variables if not n.depends_on(changes)}
         codes = {key: own for key, own in self.codes.items() if not key[0].depends_on(changes)}
         return replace(self, inputs=inputs, variables=variables, codes=codes, floats=None)
 
