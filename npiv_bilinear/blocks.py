@@ -7,6 +7,7 @@ is the vector of its values on them. Per-row arrays have the rows on their last 
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
@@ -169,7 +170,9 @@ Score = Callable[[Block], Array]
 
 def fingerprint(functions: Array) -> Hashable:
     """What is equal for equal functions, and for no others."""
-    return functions.shape, functions.tobytes()
+    content = functions.tobytes()
+    large = functions.size > _MOST_REMEMBERED
+    return functions.shape, hashlib.sha256(content).digest() if large else content
 
 
 class _Together:

@@ -148,3 +148,28 @@ def test_the_size_of_a_block_changes_nothing(data, formula, options, monkeypatch
     split = fit(formula, data, weights="weight", **options)
     assert_allclose(split.conf_int(), whole.conf_int())
     assert str(split.summary()) == expected
+
+
+@pytest.mark.parametrize("formula", [LINEAR, SIEVE])
+@pytest.mark.parametrize("groups", ["year", ["firm", "year"]])
+def test_rows_sorted_by_cluster_give_the_same(formula, groups, monkeypatch):
+    """Their sums are taken run by run, and a run may span blocks."""
+    data, options = draw(1500), {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
+    monkeypatch.setattr(BlockBuilder, "block_rows", 133)
+    scattered = fit(formula, data, weights="weight", **options)
+    adjacent = fit(formula, data.sort_values("year"), weights="weight", **options)
+    assert_allclose(adjacent.conf_int(), scattered.conf_int())
+    assert str(adjacent.summary()) == str(scattered.summary())
+
+
+def test_the_order_of_terms_changes_nothing_in_a_model_of_plain_columns():
+    """Such a model reads its copy of the data in place, if the columns stand in its own order."""
+    data = draw(20_000).astype({"a": float, "s": float})
+    expected = fit("y ~ w + a + [x ~ z + q + s]", data.astype({"a": int}))
+    for formula in ("y ~ w + a + [x ~ z + q + s]", "y ~ [x ~ s + z + q] + a + w"):
+        assert_same(fit(formula, data), expected, names=["x", "w", "a"])
+    assert_same(
+        fit("y ~ w + w:a + a + [x ~ z]", data),
+        fit("y ~ w + I(w * a) + a + [x ~ z]", data),
+        names=["x"],
+    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -11,6 +11,7 @@ import numpy as np
 from ..blocks import Array, Block, Mask, fingerprint
 from ..linalg.moments import Moments
 from ..linalg.spaces import Space
+from .statistics import Summand
 
 # A unit with more leverage than this shows nothing of its own error.
 SATURATED = 0.99
@@ -49,14 +50,14 @@ class Leverage:
 
 @dataclass(frozen=True)
 class _Projection:
-    """Each row's leverage on some orthonormal functions."""
+    """Some orthonormal functions. Called on a block, it gives each row's leverage on them."""
 
     moments: Moments
     functions: Array
 
     @cached_property
     def key(self) -> Hashable:
-        return "leverage", fingerprint(self.functions)
+        return fingerprint(self.functions)
 
     @cached_property
     def _kernel(self) -> Array | None:
@@ -64,7 +65,7 @@ class _Projection:
         return self.functions @ self.functions.T if well_scaled else None
 
     def __call__(self, block: Block) -> Array:
-        return block.remembered(self.key, self._of)
+        return block.remembered(("leverage", self.key), self._of)
 
     def _of(self, block: Block) -> Array:
         many = self.functions.shape[1] > len(block.dense)
@@ -75,6 +76,16 @@ class _Projection:
             squares = np.einsum("ij,ij->j", values, values)
         squares *= block.weighted(np.array(1 / self.moments.nobs))
         return squares
+
+    def times(self, factor: Array | None) -> Summand:
+        """Each function times the rows' masses, and times one more function."""
+
+        def score(block: Block) -> Array:
+            values = block.remembered(self.key, lambda block: block.shared(self.functions))
+            masses = block.weighted(np.array(1 / self.moments.nobs))
+            return values * (masses if factor is None else masses * block.shared(factor))
+
+        return Summand((self.key, None if factor is None else fingerprint(factor)), score)
 
 
 @dataclass(frozen=True)
@@ -95,10 +106,6 @@ class Hat:
     cells: Array | None
 
     @cached_property
-    def basis(self) -> Array:
-        return np.hstack([self.controls.functions, self.directions])
-
-    @cached_property
     def _projections(self) -> tuple[_Projection, _Projection]:
         controls = _Projection(self.moments, self.controls.functions)
         return controls, _Projection(self.moments, self.directions)
@@ -106,9 +113,6 @@ class Hat:
     def masses(self, block: Block) -> Array:
         """The rows' weights, scaled to add up to 1 over the sample."""
         return block.weighted(np.full(block.size, 1 / self.moments.nobs))
-
-    def on_cells(self, block: Block) -> Array:
-        return np.zeros(block.size) if self.cells is None else self.cells[block.rows]
 
     def on_controls(self, block: Block) -> Leverage:
         """Each row's leverage on the controls and the effects."""
@@ -122,10 +126,34 @@ class Hat:
 
     def _with_cells(self, block: Block, projections: Sequence[_Projection]) -> Leverage:
         def compute(block: Block) -> Leverage:
-            cells = [] if self.cells is None else [self.on_cells(block)]
+            cells = [] if self.cells is None else [self.cells[block.rows]]
             return Leverage(reduce(np.add, [each(block) for each in projections] + cells))
 
         return block.remembered((id(self.cells), *(each.key for each in projections)), compute)
+
+    @property
+    def sizes(self) -> Summand:
+        """What adds up to a unit's rows, its mass, and its rows' leverages on the effects."""
+
+        def score(block: Block) -> Array:
+            cells = np.zeros(block.size) if self.cells is None else self.cells[block.rows]
+            return np.array([np.ones(block.size), self.masses(block), cells])
+
+        return Summand(("sizes", id(self.cells)), score)
+
+    @property
+    def traces(self) -> list[Summand]:
+        """What adds up to a unit's trace of the hat: on the controls, and on the directions."""
+        return [Summand(("trace", each.key), each) for each in self._projections]
+
+    def along(self, factors: Iterable[Array | None], controls: bool = True) -> list[Summand]:
+        """For each factor, its products with the `controls`, and then with the directions."""
+        parts = self._projections if controls else self._projections[1:]
+        return [part.times(factor) for factor in factors for part in parts]
+
+    @property
+    def width(self) -> int:
+        return self.controls.size + self.directions.shape[1]
 
 
 def ratio(top: Array, bottom: Array) -> Array:
@@ -134,8 +162,8 @@ def ratio(top: Array, bottom: Array) -> Array:
 
 
 def mixed_products(mix: Array, first: Array, second: Array) -> Array:
-    """For each column c of `mix` and each unit, the sum over k of (c'first[k])·(c'second[k])."""
+    """For each column c of `mix` and each unit, the inner product of c'`first` and c'`second`."""
     total = np.zeros((mix.shape[1], first.shape[-1]))
-    for one, other in zip(first, second, strict=True):
+    for one, other in zip(first.swapaxes(0, 1), second.swapaxes(0, 1), strict=True):
         total += (mix.T @ one) * (mix.T @ other)
     return total

@@ -8,17 +8,17 @@ dual g, its variance is estimated from those few: with their shares γ of Σg²,
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from ..blocks import Array, Block, Indices, Mask, Score, dots, fingerprint, products
+from ..blocks import Array, Block, Mask, Score, dots, fingerprint, products
 from ..tolerances import CANCELLED, SINGULAR
 from .hat import Hat, Leverage, mixed_products, ratio
 from .kinds import Variance
-from .statistics import Pending, Shape, Statistic, Totals
+from .statistics import Pending, Shape, Statistic, Summand, Totals
 
 # Saturated units may hold this share of a target, and are then given the variance of the others.
 # With more, the target has no finite error.
@@ -87,15 +87,13 @@ class _Leveraged(Statistic):
         """A few functions, and the mix of them that gives each other target's dual."""
         duals = (self.duals * self._scales)[:, ~self._rough]
         _, values, mix = np.linalg.svd(self.hat.moments.root @ duals, full_matrices=False)
-        mix = mix[values**2 > SINGULAR]
+        mix, directions = mix[values**2 > SINGULAR], self.hat.directions
+        if len(mix) == directions.shape[1]:
+            # Other statistics sum along the directions too.
+            coordinates = self.hat.moments.inner(directions, duals)
+            if self.hat.moments.vanishes(duals - directions @ coordinates).all():
+                return directions, coordinates
         return duals @ mix.T, mix
-
-    @cached_property
-    def _ends(self) -> Indices:
-        """Where each kind of sum ends among the values."""
-        count, rough, width = len(self._rough), self._rough.sum(), self.hat.basis.shape[1]
-        sizes = [count, count, rough, width if rough else 0, 4, width * len(self._span[1])]
-        return np.cumsum(sizes)
 
     def _squares(self, scores: Array) -> Array:
         return products(scores) if self.shape == "full" else dots(scores, scores)[None]
@@ -112,40 +110,44 @@ class _Leveraged(Statistic):
         leverage, duals = self.hat.on_all(block), block.shared(self.duals)
         scores = self.score(block).reshape(duals.shape)
         scores *= block.weighted(leverage.stretch)
-        squares = self._squares(scores)
+        # Regressions that differ only in their outcome have the same spread.
+        spread = block.remembered(
+            (self._key, leverage), lambda block: self._spread(self._shares(block), leverage)
+        )
+        return np.concatenate([self._squares(scores), spread])
 
-        def spread(block: Block) -> Array:
-            shares = np.square(duals, out=scores)
-            shares *= block.weighted(self._scales[:, None] ** 2 / self.hat.moments.nobs)
-            return self._spread(shares, leverage)
+    def _scores(self, block: Block) -> Array:
+        return block.weighted(self.score(block)).reshape(len(self._scales), block.size)
 
-        # Regressions that differ only in their outcome have the same.
-        return np.concatenate([squares, block.remembered((self._key, leverage), spread)])
+    def _shares(self, block: Block) -> Array:
+        shares = np.square(block.shared(self.duals))
+        shares *= block.weighted(self._scales[:, None] ** 2 / self.hat.moments.nobs)
+        return shares
 
-    def values(self, block: Block) -> Array:
-        values, hat = np.empty((self._ends[-1], block.size)), self.hat
-        scores, shares, means, indicator, own, fitted = np.split(values, self._ends[:-1])
-        scores[:] = block.weighted(self.score(block)).reshape(scores.shape)
-        masses, duals = hat.masses(block), block.shared(self.duals) * self._scales[:, None]
-        np.multiply(duals[self._rough], masses, out=means)
-        np.multiply(np.square(duals, out=duals), masses, out=shares)
-        basis = block.shared(hat.basis)
-        own[0], own[1], own[2] = 1, masses, hat.on_cells(block)
-        own[3] = np.einsum("ij,ij->j", basis, basis) * masses
-        basis = basis * masses
-        indicator[:] = basis[: len(indicator)]
-        fitted[:] = (basis[:, None] * block.values(self._span[0])).reshape(fitted.shape)
-        return values
+    def _means(self, block: Block) -> Array:
+        means = block.shared(self.duals)[self._rough]
+        means *= block.weighted(self._scales[self._rough, None] / self.hat.moments.nobs)
+        return means
 
-    def of_units(self, sums: Array) -> Array:
-        scores, shares, means, indicator, own, fitted = np.split(sums, self._ends[:-1])
-        (rows, mass, cells, trace), mix, rough = own, self._span[1], self._rough
-        leverage = np.empty(shares.shape)
-        fitted = fitted.reshape(self.hat.basis.shape[1], len(mix), len(rows))
+    @property
+    def summands(self) -> Sequence[Sequence[Score]]:
+        hat, shares = self.hat, Summand(("shares", self._key), self._shares)
+        fitted = hat.along(self._span[0].T)
+        every: list[Sequence[Score]] = [[self._scores], [shares], [hat.sizes], fitted]
+        if not self._rough.any():
+            return every
+        return [*every, [self._means], hat.along([None]), hat.traces]
+
+    def of_units(self, sums: Sequence[Array]) -> Array:
+        scores, shares, (rows, mass, cells), fitted, *of_rough = sums
+        leverage, mix, rough = np.empty(shares.shape), self._span[1], self._rough
+        fitted = fitted.reshape(len(mix), self.hat.width, len(rows))
         leverage[~rough] = ratio(mixed_products(mix, fitted, fitted), shares[~rough])
-        of_mean = ratio(np.einsum("ku,ku->u", indicator, indicator), mass)
-        of_rest = ratio(trace - of_mean, np.round(rows) - 1)
-        flat = np.minimum(ratio(means**2, mass * shares[rough]), 1)
-        leverage[rough] = of_rest + flat * (of_mean - of_rest)
+        if rough.any():
+            means, indicator, traces = of_rough
+            of_mean = ratio(np.einsum("ku,ku->u", indicator, indicator), mass)
+            of_rest = ratio(traces.sum(axis=0) - of_mean, np.round(rows) - 1)
+            flat = np.minimum(ratio(means**2, mass * shares[rough]), 1)
+            leverage[rough] = of_rest + flat * (of_mean - of_rest)
         found = Leverage(np.maximum(leverage, shares) + ratio(cells, rows))
         return np.concatenate([self._squares(scores * found.stretch), self._spread(shares, found)])

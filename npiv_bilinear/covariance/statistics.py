@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Generic, Literal, TypeVar
 
@@ -21,23 +21,35 @@ Shape = Literal["full", "diagonal", "blocks"]
 MOST_ENTRIES = 30_000
 
 
+@dataclass(frozen=True)
+class Summand:
+    """A score that is equal to any other with its `key`."""
+
+    key: Hashable
+    score: Score = field(compare=False)
+
+    def __call__(self, block: Block) -> Array:
+        return self.score(block)
+
+
 class Statistic:
     """A total over units, of some function of each unit's sums.
 
     A unit is what the covariance takes as independent: a row, a cluster or a window of time.
     """
 
-    def values(self, block: Block) -> Array:
-        """What is summed within a unit, weighted, with the rows on the last axis."""
+    @property
+    def summands(self) -> Sequence[Sequence[Score]]:
+        """What is summed within a unit, weighted. Statistics with equal ones share those sums."""
         raise NotImplementedError
 
-    def of_units(self, sums: Array) -> Array:
-        """The total over some units, which are on the last axis."""
+    def of_units(self, sums: Sequence[Array]) -> Array:
+        """The total over some units, from the sums of each group of `summands`, stacked."""
         raise NotImplementedError
 
     def of_rows(self, block: Block) -> Array:
-        """The total where each row is a unit. A shortcut may leave work for `finish_rows`."""
-        return self.of_units(self.values(block))
+        """The total where each row is a unit. It may leave work for `finish_rows`."""
+        raise NotImplementedError
 
     def finish_rows(self, total: Array) -> Array:
         return total
@@ -133,7 +145,14 @@ class Squares(Statistic):
     def values(self, block: Block) -> Array:
         return block.weighted(self.score(block))
 
-    def of_units(self, sums: Array) -> Array:
+    @property
+    def summands(self) -> Sequence[Sequence[Score]]:
+        return [[self.values]]
+
+    def of_units(self, sums: Sequence[Array]) -> Array:
+        return self._of(*sums)
+
+    def _of(self, sums: Array) -> Array:
         if self.shape == "diagonal":
             return dots(sums, sums)
         if self.shape == "blocks":
@@ -147,11 +166,11 @@ class Squares(Statistic):
         """`of_rows`, with `scales` in place of the weights."""
         score = self.score
         if not isinstance(score, Products):
-            return self.of_units(score(block) if scales is None else score(block) * scales)
+            return self._of(score(block) if scales is None else score(block) * scales)
         factors = block.shared(score.multipliers)
         factors = factors if scales is None else factors * scales
         if block.sparse is None or self.shape != "full" or not score.well_scaled:
-            return self.of_units(factors[:, None] * block.shared(score.functions))
+            return self._of(factors[:, None] * block.shared(score.functions))
         # Sums over the dummies themselves stay sparse. The functions are applied at the end.
         grams, count = {}, range(len(factors))
         for i, j in itertools.combinations_with_replacement(count, 2):

@@ -6,12 +6,13 @@ to go by, and its whole contribution to the slopes counts as noise.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from ..blocks import Array, Block, products
+from ..blocks import Array, Block, Score, products
 from ..covariance.hat import SATURATED, Hat, Leverage, ratio
 from ..covariance.kinds import Covariance, Variance
 from ..covariance.statistics import Pending, Products, Squares, Statistic, Totals
@@ -156,25 +157,23 @@ class _Inflated(Statistic):
             squares = self._unfitted.finish_rows(squares.reshape(count, count, size, size))
         return np.append(squares, total[-3:])
 
-    def values(self, block: Block) -> Array:
-        hat, regression = self.hat, self.regression
-        masses, basis, f = hat.masses(block), block.shared(hat.basis), block.shared(self._fitted)
-        tested = basis[hat.controls.size + regression.skip :]
-        residuals = block.weighted(block.shared(regression.score.multipliers))
-        traces = np.einsum("ij,ij->j", tested, tested) * masses
-        parts = [
-            np.array([np.ones(block.size), masses, hat.on_cells(block), traces, f * f * masses]),
-            basis * (f * masses),
-            basis * masses if hat.directions.shape[1] > 1 else basis[:0],
-            (residuals[:, None] * tested).reshape(-1, block.size),
-        ]
-        return np.vstack(parts)
+    def _fitted_squares(self, block: Block) -> Array:
+        return self.hat.masses(block) * block.shared(self._fitted) ** 2
 
-    def of_units(self, sums: Array) -> Array:
-        regression, controls = self.regression, self.hat.controls.size
-        width = self.hat.basis.shape[1]
-        ends = [5, 5 + width, len(sums) - regression.slopes.size]
-        (rows, mass, cells, traces, ff), of_f, of_constant, scores = np.split(sums, ends)
+    @property
+    def summands(self) -> Sequence[Sequence[Score]]:
+        hat, imposed = self.hat, self.regression.imposed
+        return [
+            [hat.sizes, self._on_tested.traces[1], self._fitted_squares],
+            hat.along([self._fitted]),
+            hat.along([None] if hat.directions.shape[1] > 1 and not imposed else []),
+            [Squares(self.regression.score).values],
+        ]
+
+    def of_units(self, sums: Sequence[Array]) -> Array:
+        regression, controls, width = self.regression, self.hat.controls.size, self.hat.width
+        (rows, mass, cells, traces, ff), of_f, of_constant, scores = sums
+        scores = scores.reshape(-1, len(rows))
         cells, along = ratio(cells, rows), ratio(of_f**2, ff)
         leverage = cells + along[: controls if regression.imposed else width].sum(axis=0)
         if not regression.imposed:

@@ -8,13 +8,14 @@ What remains of it, D, shows whether there is a first stage at all.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from ..blocks import Array, Block, Grouping, Indices, Score, Source, dots
+from ..blocks import Array, Block, Grouping, Score, Source, dots
 from ..covariance.hat import Hat, Leverage, mixed_products, ratio
 from ..covariance.kinds import Covariance
 from ..covariance.statistics import Pending, Statistic, Totals
@@ -162,13 +163,6 @@ class _OwnTerms(Statistic):
         return np.column_stack([fitted, errors, self.residual, explained])
 
     @cached_property
-    def _ends(self) -> Indices:
-        rank, count = self.mix.shape
-        instruments = self.hat.directions.shape[1] + (2 * rank + 2 if self.unlisted else 0)
-        width = self.hat.controls.size + instruments
-        return np.cumsum([4 * count, 3, width * (rank + 1), instruments * (rank + 1)])
-
-    @cached_property
     def _by_target(self) -> Array:
         """f and then v for each target, and last e and p."""
         fitted, errors, rest = np.split(self._directions, [len(self.mix), -2], axis=1)
@@ -206,39 +200,43 @@ class _OwnTerms(Statistic):
         kept = self._kept.on_all(block)
         return _total(_Units(*own, *plain, kept, first_stage, first_stage.values))
 
-    def values(self, block: Block) -> Array:
-        directions, masses = block.shared(self._directions), self.hat.masses(block)
-        (f, v, e, p), rank = self._variables(block), len(self.mix)
-        basis, ones = block.shared(self.hat.basis) * masses, np.ones((1, block.size))
-        instruments = basis[self.hat.controls.size :]
-        parts = [
-            np.array([f * f, f * v, f * e, p * v]) * masses,
-            np.array([ones[0], masses, self.hat.on_cells(block)]),
-            basis[:, None] * np.vstack([directions[:rank], ones]),
-            instruments[:, None] * directions[rank:-1],
-        ]
-        if self.unlisted:
-            of_f, of_v = np.split(self.unlisted(block), 2, axis=1)
-            parts = [*parts[:3], of_f, parts[3], of_v]
-        return np.vstack([part.reshape(-1, block.size) for part in parts])
+    def _plain(self, block: Block) -> Array:
+        f, v, e, p = self._variables(block)
+        return np.array([f * f, f * v, f * e, p * v]) * self.hat.masses(block)
 
-    def of_units(self, sums: Array) -> Array:
-        (rank, count), mix, size = self.mix.shape, self.mix, sums.shape[-1]
-        plain, (rows, mass, cells), of_f, of_v = np.split(sums, self._ends[:-1])
-        ff, fv, fe, pv = plain.reshape(4, count, size)
-        of_f, of_v = of_f.reshape(-1, rank + 1, size), of_v.reshape(-1, rank + 1, size)
-        controls, instruments = np.split(of_f[:, :rank], [self.hat.controls.size])
-        v, e = of_v[:, :rank], of_v[:, rank]
+    @property
+    def summands(self) -> Sequence[Sequence[Score]]:
+        hat, rank = self.hat, len(self.mix)
+        return [
+            [self._plain],
+            [hat.sizes],
+            hat.along([*self._directions.T[:rank], None]),
+            hat.along(self._directions.T[rank:-1], controls=False),
+            [self.unlisted] if self.unlisted else [],
+        ]
+
+    def of_units(self, sums: Sequence[Array]) -> Array:
+        (ff, fv, fe, pv), (rows, mass, cells), of_f, of_v, unlisted = sums
+        mix, rank, split = self.mix, len(self.mix), self.hat.controls.size
+        of_f, of_v = of_f.reshape(rank + 1, -1, len(rows)), of_v.reshape(rank + 1, -1, len(rows))
+        if self.unlisted:
+            more_f, more_v = np.split(unlisted.swapaxes(0, 1), 2)
+            of_f, of_v = np.hstack([of_f, more_f]), np.hstack([of_v, more_v])
+        controls, instruments, v, e = (
+            of_f[:rank, :split],
+            of_f[:rank, split:],
+            of_v[:rank],
+            of_v[rank],
+        )
         x, cells = instruments + v, ratio(cells, rows)
-        xe, ve = (mix.T @ np.einsum("kju,ku->ju", one, e) for one in (x, v))
+        xe, ve = (mix.T @ np.einsum("jku,ku->ju", one, e) for one in (x, v))
         own = mixed_products(mix, x, x), xe, mixed_products(mix, v, x), ve
         on = [
             ratio(mixed_products(mix, b, b), ff)
-            for b in (controls, instruments[:rank], instruments)
+            for b in (controls, instruments[:, :rank], instruments)
         ]
         of_controls, of_instruments = (
-            ratio(np.einsum("ku,ku->u", part, part), mass)
-            for part in np.split(of_f[:, rank], [self.hat.controls.size])
+            ratio(np.einsum("ku,ku->u", part, part), mass) for part in np.split(of_f[rank], [split])
         )
         # A unit's dummy among the controls is no instrument.
         constant = np.where(of_instruments > CANCELLED, of_controls + of_instruments + cells, 0)

@@ -216,6 +216,19 @@ def test_unused_columns_are_neither_converted_nor_pickled(data):
     )
 
 
+def test_a_model_holds_and_pickles_one_copy_of_its_columns():
+    data = draw(500_000)[["y", "x", "z", "q", "w"]]
+    size = data.to_numpy().nbytes
+    tracemalloc.start()
+    res = fit(LINEAR, data)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert size < held < 1.3 * size
+    stored = pickle.dumps(res)
+    assert len(stored) < 2.1 * size  # The columns as they were given, and as they are used.
+    assert_same(pickle.loads(stored).model.fit(), res)
+
+
 @pytest.mark.parametrize("as_dict", [False, True])
 def test_an_edit_does_not_reach_groups_that_are_named_later(data, as_dict):
     options = {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}}
