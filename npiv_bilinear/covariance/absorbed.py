@@ -1,4 +1,4 @@
-"""How absorbed effects bear on errors: through the degrees of freedom, and through leverage."""
+"""Which absorbed effects bear on the errors, and what they count for."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..blocks import Array, Grouping, Indices
+from ..blocks import Grouping, Indices
 from ..data.effects import rank_of
 
 
@@ -30,17 +30,3 @@ def crossing(effects: Sequence[Indices], clusters: Sequence[Grouping]) -> list[I
 def counted_rank(effects: Sequence[Indices]) -> int:
     """What some crossing effects count for in a small-sample factor: at least the intercept."""
     return rank_of(effects) if effects else 1
-
-
-def cell_leverage(
-    effects: Sequence[Indices], weights: Array | None, total_weights: Array | None
-) -> Array | None:
-    """Each row's leverage on the effects: exact for one, and for several that are balanced.
-
-    `total_weights` differ from the `weights` where a row stands for several.
-    """
-    left = None
-    for cells in effects:
-        share = (1 if weights is None else weights) / np.bincount(cells, total_weights)[cells]
-        left = 1 - share if left is None else left * (1 - share)
-    return None if left is None else 1 - left

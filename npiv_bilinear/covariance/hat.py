@@ -8,9 +8,10 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from ..blocks import Array, Block, Mask, fingerprint
+from ..blocks import Array, Block, Mask, Source, fingerprint
 from ..linalg.moments import Moments
 from ..linalg.spaces import Space
+from .cells import Cells
 from .statistics import Summand
 
 # A unit with more leverage than this shows nothing of its own error.
@@ -96,14 +97,15 @@ class Hat:
     ----------
     directions : ndarray
         Orthonormal functions, net of the controls.
-    cells : ndarray or None
-        Each row's leverage on those absorbed effects that cut across the units.
+    cells : Cells or None
+        Those absorbed effects that cut across the units.
     """
 
     moments: Moments
     controls: Space
     directions: Array
-    cells: Array | None
+    cells: Cells | None
+    source: Source
 
     @cached_property
     def _projections(self) -> tuple[_Projection, _Projection]:
@@ -126,20 +128,25 @@ class Hat:
 
     def _with_cells(self, block: Block, projections: Sequence[_Projection]) -> Leverage:
         def compute(block: Block) -> Leverage:
-            cells = [] if self.cells is None else [self.cells[block.rows]]
+            cells = [] if self.cells is None else [self.cells.by_row[block.rows]]
             return Leverage(reduce(np.add, [each(block) for each in projections] + cells))
 
-        return block.remembered((id(self.cells), *(each.key for each in projections)), compute)
+        return block.remembered((self.cells, *(each.key for each in projections)), compute)
 
     @property
     def sizes(self) -> Summand:
-        """What adds up to a unit's rows, its mass, and its rows' leverages on the effects."""
+        """What adds up to a unit's rows and its mass."""
+        return Summand("sizes", lambda block: np.array([np.ones(block.size), self.masses(block)]))
 
-        def score(block: Block) -> Array:
-            cells = np.zeros(block.size) if self.cells is None else self.cells[block.rows]
-            return np.array([np.ones(block.size), self.masses(block), cells])
+    def on_cells(self, functions: Array | None) -> list[Summand]:
+        """What `per_row` makes the leverage on the effects of a unit's part of each function.
 
-        return Summand(("sizes", id(self.cells)), score)
+        None is the constant.
+        """
+        if self.cells is None:
+            return []
+        key = self.cells, None if functions is None else fingerprint(functions)
+        return [Summand(key, self.cells.score(self.source, functions))]
 
     @property
     def traces(self) -> list[Summand]:
@@ -154,6 +161,11 @@ class Hat:
     @property
     def width(self) -> int:
         return self.controls.size + self.directions.shape[1]
+
+
+def per_row(sums: Array, rows: Array) -> Array:
+    """The means from the sums of `Hat.on_cells`, which are zero if there are no effects."""
+    return ratio(sums, rows) if len(sums) else np.zeros((1, len(rows)))
 
 
 def ratio(top: Array, bottom: Array) -> Array:

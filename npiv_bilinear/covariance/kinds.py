@@ -24,7 +24,10 @@ from ..blocks import (
 )
 from ..data.memory import KnownClusters
 from ..errors import DataError, OptionError, UnavailableError
+from ..linalg.equations import Equations
 from .absorbed import is_nested
+from .cells import Cells
+from .hat import Hat
 from .statistics import Factored, Pending, Products, Shape, Squares, Statistic, Totals
 from .units import by_cluster, by_row, by_window
 
@@ -86,8 +89,8 @@ class Covariance:
         Whether the errors are those of 2SLS too, which take both equations to have solutions.
     use_t : bool or None
         The user's choice, if any.
-    cells : ndarray or None
-        Each row's leverage on the absorbed effects that are not nested in the clusters.
+    cells : Cells or None
+        The absorbed effects that are not nested in the clusters.
     names : sequence of str
         What the user calls each way of clustering; empty for an array.
     """
@@ -99,7 +102,7 @@ class Covariance:
     conventional: bool = False
     textbook: bool = False
     use_t: bool | None = None
-    cells: Array | None = None
+    cells: Cells | None = None
     names: Sequence[str] = ()
 
     @property
@@ -145,6 +148,12 @@ class Covariance:
     def homoskedastic(self) -> Covariance:
         return self if isinstance(self, Homoskedastic) else Homoskedastic(source=self.source)
 
+    def hat(self, equations: Equations, directions: Array) -> Hat:
+        """The regression on the controls, the effects and `directions`, for these units."""
+        return Hat(
+            equations.moments, equations.operator.controls, directions, self.cells, self.rows
+        )
+
     def run(self, pending: Pending[T]) -> T:
         """Take the pass over the rows that `pending` waits for."""
         return pending.finish(self._totals(pending.statistics) if pending.statistics else [])
@@ -158,8 +167,20 @@ class Covariance:
         totals = Pending.of(Squares(score, shape))
         return totals.then(lambda found: Variance(found.combined() / squared, found.clusters))
 
+    def of_moments(
+        self, score: Score, functions: Array, shape: Shape = "full"
+    ) -> Pending[Variance]:
+        """`plain`, for a score that is a residual times `functions`.
+
+        Unless the user asks for ivreg2's numbers, absorbed effects that cut across the units still
+        count, since they may take half of the residual.
+        """
+        lost = self.cells.mean(self.rows, functions) if self.cells and not self.conventional else 0
+        plain = self.plain(score, shape)
+        return plain.then(lambda found: Variance(found.matrix / (1 - lost), found.clusters))
+
     def scaled(self, score: Score, df_resid: int, shape: Shape = "full") -> Pending[Variance]:
-        """The same with the factor n/(n − k) of Stata and statsmodels."""
+        """`plain`, with the factor n/(n − k) of Stata and statsmodels."""
         factor = self._factor(df_resid)
         return self.plain(score, shape).then(
             lambda found: Variance(factor * found.matrix, (), factor)

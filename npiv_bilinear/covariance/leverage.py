@@ -16,7 +16,7 @@ import numpy as np
 
 from ..blocks import Array, Block, Mask, Score, dots, fingerprint, products
 from ..tolerances import CANCELLED, SINGULAR
-from .hat import Hat, Leverage, mixed_products, ratio
+from .hat import Hat, Leverage, mixed_products, per_row, ratio
 from .kinds import Variance
 from .statistics import Pending, Shape, Statistic, Summand, Totals
 
@@ -132,14 +132,14 @@ class _Leveraged(Statistic):
     @property
     def summands(self) -> Sequence[Sequence[Score]]:
         hat, shares = self.hat, Summand(("shares", self._key), self._shares)
-        fitted = hat.along(self._span[0].T)
-        every: list[Sequence[Score]] = [[self._scores], [shares], [hat.sizes], fitted]
+        fitted, cells = hat.along(self._span[0].T), hat.on_cells(self.duals)
+        every: list[Sequence[Score]] = [[self._scores], [shares], [hat.sizes], fitted, cells]
         if not self._rough.any():
             return every
         return [*every, [self._means], hat.along([None]), hat.traces]
 
     def of_units(self, sums: Sequence[Array]) -> Array:
-        scores, shares, (rows, mass, cells), fitted, *of_rough = sums
+        scores, shares, (rows, mass), fitted, cells, *of_rough = sums
         leverage, mix, rough = np.empty(shares.shape), self._span[1], self._rough
         fitted = fitted.reshape(len(mix), self.hat.width, len(rows))
         leverage[~rough] = ratio(mixed_products(mix, fitted, fitted), shares[~rough])
@@ -149,5 +149,5 @@ class _Leveraged(Statistic):
             of_rest = ratio(traces.sum(axis=0) - of_mean, np.round(rows) - 1)
             flat = np.minimum(ratio(means**2, mass * shares[rough]), 1)
             leverage[rough] = of_rest + flat * (of_mean - of_rest)
-        found = Leverage(np.maximum(leverage, shares) + ratio(cells, rows))
+        found = Leverage(np.maximum(leverage, shares) + per_row(cells, rows))
         return np.concatenate([self._squares(scores * found.stretch), self._spread(shares, found)])

@@ -23,7 +23,8 @@ from ..formula.groupings import name_of, ways
 from ..formula.sample import Sample
 from ..formula.times import check_series_in_order
 from ..problem import Problem
-from .absorbed import cell_leverage, counted_rank, crossing
+from .absorbed import counted_rank, crossing
+from .cells import Cells
 from .kinds import Clustered, Covariance, Homoskedastic, Serial
 
 
@@ -32,13 +33,13 @@ def _effects(problem: Problem, clusters: Sequence[Grouping] = ()) -> list[Indice
 
 
 def _shared(
-    problem: Problem, effects: Sequence[Indices], correction: Any, usual: bool
+    problem: Problem, effects: Sequence[Indices], correction: Any, usual: bool, *units: Indices
 ) -> dict[str, Any]:
     """By default errors allow for leverage, and all else has the factor if that is `usual`."""
     cells = None
     if effects:
         sample = problem.held_rows("absorb")
-        cells = cell_leverage(effects, sample.weights, sample.total_weights)
+        cells = Cells(effects, sample.weights, sample.counts, units)
     return {
         "source": problem.rows(),
         "corrected": usual if correction is None else bool(correction),
@@ -54,10 +55,11 @@ def _robust(problem: Problem, use_correction: bool | None = None) -> Covariance:
 def _clustered(problem: Problem, groups: Any, use_correction: bool | None = None) -> Covariance:
     rows = problem.rows()
     clusters, effects, nested = rows.clusters(groups), list[Indices](), 0
-    if problem.effects is not None:
-        effects = _effects(problem, problem.held_rows("absorb").clusters(groups))
+    held = problem.held_rows("absorb").clusters(groups) if problem.effects else []
+    if held:
+        effects = _effects(problem, held)
         nested = problem.equations.absorbed - counted_rank(effects)
-    shared = _shared(problem, effects, use_correction, True)
+    shared = _shared(problem, effects, use_correction, True, *(way.codes for way in held[:2]))
     names = [name_of(way) for way in ways(groups)]
     return Clustered(clusters=clusters, nested=nested, names=names, **shared)
 
@@ -73,7 +75,9 @@ def _serial(
             f"HAC needs several periods, and maxlags must be less than the {span + 1:,} that the "
             "sample spans."
         )
-    shared = _shared(problem, _effects(problem), use_correction, False)
+    # For the leverage on effects, windows that do not overlap stand for those that do.
+    windows = [pd.factorize(dates // (maxlags + 1))[0]] if problem.effects else []
+    shared = _shared(problem, _effects(problem), use_correction, False, *windows)
     gaps = np.diff(np.unique(dates))
     if 0 < maxlags < gaps.min():
         warn(

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from ..blocks import Array, Stored, by_rows, total
-from ..covariance.hat import SATURATED, Hat, ratio
+from ..covariance.hat import SATURATED, ratio
 from ..covariance.kinds import Covariance, Variance
 from ..covariance.leverage import leveraged_variance
 from ..covariance.statistics import Pending
@@ -102,10 +102,7 @@ class Population:
         """
         covariance, equations = self.covariance, self.problem.equations
         if covariance.leveraged:
-            operator = equations.operator
-            hat = Hat(
-                equations.moments, operator.controls, operator.z_basis.functions, covariance.cells
-            )
+            hat = covariance.hat(equations, equations.operator.z_basis.functions)
             duals = np.tile(self.instrument[:, None], len(scores))
             pending = leveraged_variance(Stored(scores), duals, hat, "full")
         else:

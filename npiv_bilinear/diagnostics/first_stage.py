@@ -10,7 +10,6 @@ from functools import partial
 import numpy as np
 
 from ..blocks import Array, Mask
-from ..covariance.hat import Hat
 from ..covariance.kinds import Covariance, Homoskedastic, Variance
 from ..covariance.leverage import leveraged_variance
 from ..covariance.statistics import Pending, Products
@@ -149,7 +148,7 @@ def first_stage_table(
     duals = z_basis.functions @ z_basis.functions[z_basis.kept].T
     products = Products(moments, duals, (function - fitted)[:, None])
     if covariance.leveraged:
-        hat = Hat(moments, stage.controls, z_basis.functions, covariance.cells)
+        hat = covariance.hat(equations, z_basis.functions)
         variance = leveraged_variance(products, duals, hat, "diagonal")
     else:
         variance = covariance.scaled(products, equations.free_rows - z_basis.size)

@@ -106,16 +106,10 @@ def written_pvalue(value: float) -> str:
 def moment_variance(
     score: Products, equations: Equations, covariance: Covariance
 ) -> Pending[Variance]:
-    """The covariance of some moments as ivreg2's score tests take it: with no small-sample factor.
-
-    Unless the user asks for ivreg2's numbers, absorbed effects that cut across the units still
-    count, since they may be half of the rows.
-    """
+    """The covariance of some moments as ivreg2's score tests take it, with no factor for k."""
     if isinstance(covariance, Homoskedastic):
         return covariance.scaled(score, equations.moments.nobs - equations.absorbed)
-    lost = 0 if covariance.cells is None or covariance.conventional else covariance.cells.mean()
-    plain = covariance.plain(score)
-    return plain.then(lambda found: Variance(found.matrix / (1 - lost), found.clusters))
+    return covariance.of_moments(score, score.functions)
 
 
 def quadratic_form(vector: Array, covariance: Array, skip_zeros: bool = False) -> float:

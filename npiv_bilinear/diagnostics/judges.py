@@ -49,6 +49,7 @@ class _Units:
 
     @classmethod
     def of(cls, judges: Judges, codes: Indices | None, f: Array, cells: Array) -> _Units:
+        """`cells` has the leverage on the effects by row; for clusters, of f and of a constant."""
         controls = judges.controls.basis
         if codes is None:
             on_controls = cells + np.einsum("ij,ij->i", controls, controls)
@@ -62,7 +63,8 @@ class _Units:
                 on_basis(codes, vectors, controls),
             )
         )
-        leverage, constant = np.bincount(codes, cells) / np.bincount(codes) + on_controls + own
+        on_cells = np.array([np.bincount(codes, row) for row in cells]) / np.bincount(codes)
+        leverage, constant = on_cells + on_controls + own
         # A cluster whose dummy is among the instruments is saturated, wherever f points.
         leverage[(own[1] > CANCELLED) & (constant >= SATURATED)] = 1
         return cls(judges, codes, leverage, own[0])
@@ -87,6 +89,16 @@ class _Units:
         """The three sums behind `Support`."""
         traces = self.sums(self.judges.leverage)
         return np.array([traces, traces + self.own, self.leverage >= SATURATED]) @ traces
+
+
+def _ways(judges: Judges, covariance: Covariance, f: Array) -> list[_Units]:
+    """The rows, or each way of clustering them."""
+    cells, groupings = covariance.cells, covariance.groupings("judges")
+    if not groupings:
+        return [_Units.of(judges, None, f, cells.by_row if cells else np.zeros(1))]
+    pair = f / judges.root, np.ones(len(f))
+    by_row = np.array([cells.of(values) if cells else 0 * f for values in pair])
+    return [_Units.of(judges, way.codes, f, by_row) for way in groupings]
 
 
 @dataclass(frozen=True)
@@ -170,9 +182,7 @@ class JudgeStages:
         self, covariance: Covariance, variance: Variance, f: Array, v: Array, df: int, free: int
     ) -> FirstStage:
         judges, count, leveraged = self.judges, self.judges.count, covariance.leveraged
-        cells = np.zeros(len(f)) if covariance.cells is None else covariance.cells
-        ways = [_Units.of(judges, way.codes, f, cells) for way in covariance.groupings("judges")]
-        ways = ways or [_Units.of(judges, None, f, cells)]
+        ways = _ways(judges, covariance, f)
         squares, wishart, saturated = np.max([units.support() for units in ways[:2]], axis=0)
         wishart_df = min(count * (count + 1) / wishart, variance.df(free))
         support = Support(count**2 / squares, wishart_df, saturated / count)

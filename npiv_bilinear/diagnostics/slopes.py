@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from ..blocks import Array, Block, Score, products
-from ..covariance.hat import SATURATED, Hat, Leverage, ratio
+from ..covariance.hat import SATURATED, Hat, Leverage, per_row, ratio
 from ..covariance.kinds import Covariance, Variance
 from ..covariance.statistics import Pending, Products, Squares, Statistic, Totals
 from ..linalg.equations import Equations
@@ -92,8 +92,7 @@ class Regression:
     def with_leverage(self, covariance: Covariance) -> Pending[tuple[Variance, Support]]:
         """The covariance of the slopes, outcome by outcome, and what it rests on."""
         moments, count = self.equations.moments, len(self.slopes)
-        controls = self.equations.operator.controls
-        hat = Hat(moments, controls, self.instruments.functions, covariance.cells)
+        hat = covariance.hat(self.equations, self.instruments.functions)
 
         def finish(totals: Totals) -> tuple[Variance, Support]:
             squares, wishart, saturated = totals.ways[:2, -3:].max(axis=0)
@@ -162,25 +161,30 @@ class _Inflated(Statistic):
 
     @property
     def summands(self) -> Sequence[Sequence[Score]]:
-        hat, imposed = self.hat, self.regression.imposed
+        hat = self.hat
+        may_be_dummies = hat.directions.shape[1] > 1 and not self.regression.imposed
+        own: list[Score] = [hat.sizes, self._on_tested.traces[1], self._fitted_squares]
         return [
-            [hat.sizes, self._on_tested.traces[1], self._fitted_squares],
+            own,
             hat.along([self._fitted]),
-            hat.along([None] if hat.directions.shape[1] > 1 and not imposed else []),
+            hat.on_cells(self._fitted[:, None]),
+            hat.along([None]) if may_be_dummies else [],
+            hat.on_cells(None) if may_be_dummies else [],
             [Squares(self.regression.score).values],
         ]
 
     def of_units(self, sums: Sequence[Array]) -> Array:
         regression, controls, width = self.regression, self.hat.controls.size, self.hat.width
-        (rows, mass, cells, traces, ff), of_f, of_constant, scores = sums
+        (rows, mass, traces, ff), of_f, cells, of_constant, constant_cells, scores = sums
         scores = scores.reshape(-1, len(rows))
-        cells, along = ratio(cells, rows), ratio(of_f**2, ff)
+        cells, along = per_row(cells, rows)[0], ratio(of_f**2, ff)
         leverage = cells + along[: controls if regression.imposed else width].sum(axis=0)
         if not regression.imposed:
             # A cluster whose dummy is among the instruments is saturated, wherever f points.
             constant = ratio(of_constant**2, mass)
             dummy = constant[controls:].sum(axis=0) > CANCELLED
-            leverage[dummy & (cells + constant.sum(axis=0) >= SATURATED)] = 1
+            whole = per_row(constant_cells, rows)[0] + constant.sum(axis=0)
+            leverage[dummy & (whole >= SATURATED)] = 1
         saturated, found = leverage >= SATURATED, Leverage(leverage)
         scores = scores * (self._stretch(found) + saturated)
         if not regression.imposed:

@@ -6,15 +6,24 @@ from functools import partial
 
 import numpy as np
 
-from ..blocks import Score
+from ..blocks import Array, Score
 from ..covariance.kinds import Covariance, Variance
-from ..covariance.statistics import MOST_ENTRIES, Pending, Products
+from ..covariance.statistics import MOST_ENTRIES, Pending, Products, Shape
 from ..estimators.filters import Truncation
 from ..estimators.fit import added, outcome_terms
 from ..inference.secondary import secondary_score
 from ..linalg.equations import Equations
 from ..linalg.vectors import TargetVectors
 from .hypothesis import EXACT_FIT, NONE_LEFT_OVER, UNLISTED, HypothesisTest
+
+
+def _variance(
+    covariance: Covariance, score: Score, functions: Array, shape: Shape
+) -> Pending[Variance]:
+    """It allows for absorbed effects if the fit's errors allow for leverage."""
+    if covariance.leveraged:
+        return covariance.of_moments(score, functions, shape)
+    return covariance.plain(score, shape)
 
 
 def primary_test(
@@ -34,7 +43,7 @@ def primary_test(
         if equations.moments.vanishes(equations.y - h):
             return Pending.ready(HypothesisTest.undefined(len(mean), EXACT_FIT, 0.0))
         score = Products(equations.moments, beyond, (equations.y - h)[:, None])
-    return covariance.plain(score).then(partial(HypothesisTest.of_mean, mean))
+    return _variance(covariance, score, beyond, "full").then(partial(HypothesisTest.of_mean, mean))
 
 
 def secondary_tests(
@@ -62,4 +71,5 @@ def secondary_tests(
             for mean, own, tested in zip(means, found.matrix, nonzero, strict=True)
         ]
 
-    return covariance.plain(secondary_score(equations, rank, targets), "blocks").then(finish)
+    score = secondary_score(equations, rank, targets)
+    return _variance(covariance, score, beyond, "blocks").then(finish)

@@ -8,7 +8,6 @@ from functools import partial
 import numpy as np
 
 from ..blocks import Array, Indices
-from ..covariance.hat import Hat
 from ..covariance.kinds import Covariance, Variance
 from ..covariance.leverage import leveraged_variance
 from ..covariance.statistics import Pending, Shape
@@ -52,7 +51,7 @@ def influence_error(fit: Fit, covariance: Covariance, shape: Shape) -> Pending[E
     values, scores = zip(*fit.repeats(), strict=True)
     equations = fit.equations
     if covariance.leveraged:
-        hat = Hat(equations.moments, equations.operator.controls, fit.instruments, covariance.cells)
+        hat = covariance.hat(equations, fit.instruments)
         each = [leveraged_variance(score, fit.dual, hat, shape) for score in scores]
     else:
         each = [covariance.variance(score, equations.df_resid, shape) for score in scores]

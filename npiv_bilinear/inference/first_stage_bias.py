@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..blocks import Array, Block, Grouping, Score, Source, dots
-from ..covariance.hat import Hat, Leverage, mixed_products, ratio
+from ..covariance.hat import Hat, Leverage, mixed_products, per_row, ratio
 from ..covariance.kinds import Covariance
 from ..covariance.statistics import Pending, Statistic, Totals
 from ..covariance.units import by_cluster
@@ -80,7 +80,7 @@ def leave_out(
     mix = np.ones((1, 1)) if rank == 1 else duals[:, moved] / sizes[moved]
     scale = duals[0, moved] if rank == 1 else sizes[moved]
     h = operator.solve(equations.outcome, Truncation(rank).shares(operator.correlations))
-    hat = Hat(equations.moments, operator.controls, operator.z_basis.functions, covariance.cells)
+    hat = covariance.hat(equations, operator.z_basis.functions)
     spare = equations.instrument_count - rank
 
     def finish(totals: Totals) -> LeaveOut:
@@ -210,13 +210,15 @@ class _OwnTerms(Statistic):
         return [
             [self._plain],
             [hat.sizes],
+            hat.on_cells(self._by_target[:, : self.mix.shape[1]]),
+            hat.on_cells(None),
             hat.along([*self._directions.T[:rank], None]),
             hat.along(self._directions.T[rank:-1], controls=False),
             [self.unlisted] if self.unlisted else [],
         ]
 
     def of_units(self, sums: Sequence[Array]) -> Array:
-        (ff, fv, fe, pv), (rows, mass, cells), of_f, of_v, unlisted = sums
+        (ff, fv, fe, pv), (rows, mass), cells, constant_cells, of_f, of_v, unlisted = sums
         mix, rank, split = self.mix, len(self.mix), self.hat.controls.size
         of_f, of_v = of_f.reshape(rank + 1, -1, len(rows)), of_v.reshape(rank + 1, -1, len(rows))
         if self.unlisted:
@@ -228,7 +230,7 @@ class _OwnTerms(Statistic):
             of_v[:rank],
             of_v[rank],
         )
-        x, cells = instruments + v, ratio(cells, rows)
+        x, cells = instruments + v, per_row(cells, rows)
         xe, ve = (mix.T @ np.einsum("jku,ku->ju", one, e) for one in (x, v))
         own = mixed_products(mix, x, x), xe, mixed_products(mix, v, x), ve
         on = [
@@ -239,7 +241,8 @@ class _OwnTerms(Statistic):
             ratio(np.einsum("ku,ku->u", part, part), mass) for part in np.split(of_f[rank], [split])
         )
         # A unit's dummy among the controls is no instrument.
-        constant = np.where(of_instruments > CANCELLED, of_controls + of_instruments + cells, 0)
+        constant = of_controls + of_instruments + per_row(constant_cells, rows)
+        constant = np.where(of_instruments > CANCELLED, constant, 0)
         controlled = on[0] + cells
         counted, first_stage = self._counted(Leverage(controlled)), Leverage(controlled + on[2])
         xx, xe, vx, ve = (term * counted for term in own)

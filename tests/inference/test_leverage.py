@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from conftest import draw
-from literal import LINEAR, PLAIN, SIEVE, assert_same, fit, matrix, two_stage
+from literal import LINEAR, PLAIN, SIEVE, assert_rate, assert_same, fit, matrix, two_stage
 from numpy.testing import assert_allclose
 from pytest import approx
 from scipy import stats
@@ -81,6 +81,60 @@ def test_one_absorbed_effect_has_the_leverage_of_its_dummies(data, groups):
     absorbed = fit(LINEAR, data, absorb="firm", **options)
     dummies = fit("y ~ w + C(firm) + [x ~ z + q]", data, **options)
     assert_allclose(absorbed.conf_int(), dummies.conf_int(), rtol=1e-7)
+
+
+def paired(seed, clusters=40, size=10):
+    """A trial in which one cluster of each pair is encouraged, with a shock to each cluster."""
+    rng, cluster = np.random.default_rng(seed), np.repeat(np.arange(clusters), size)
+    (q, shock), (v, e, w) = (
+        rng.normal(size=(2, clusters))[:, cluster],
+        rng.normal(size=(3, len(cluster))),
+    )
+    x = 2 * (cluster % 2) + q + v
+    columns = {"y": x + shock + 0.5 * v + e, "x": x, "z": cluster % 2, "q": q, "w": w}
+    return pd.DataFrame(columns).assign(cluster=cluster, pair=cluster // 2)
+
+
+@pytest.mark.parametrize("effect", ["pair", "region", "year"])
+def test_an_effect_across_clusters_has_the_leverage_of_its_dummies(effect):
+    data, rng = paired(0), np.random.default_rng(1)
+    data = data.assign(region=data.cluster // 5, year=rng.integers(3, size=400))
+    data = data.assign(weight=rng.uniform(0.3, 3, 400)).sample(frac=0.8, random_state=0)
+    options = {"weights": "weight", "targets": [nb.Coefficient("x")], **clustered("cluster")}
+    absorbed = fit(LINEAR, data, absorb=effect, **options)
+    dummies = fit(f"y ~ w + C({effect}) + [x ~ z + q]", data, **options)
+    assert_allclose(absorbed.conf_int(), dummies.conf_int(), rtol=1e-7)
+    assert absorbed.diagnostics.least_f == approx(dummies.diagnostics.least_f)
+    assert_allclose(absorbed.anderson_rubin(), dummies.anderson_rubin())
+    for name, part in (("x", "ols"), ("z", "first_stage"), ("q", "reduced_form")):
+        assert getattr(absorbed, part)().bse[name] == approx(getattr(dummies, part)().bse[name])
+
+
+def test_pairs_of_clusters_keep_the_level_of_the_interval_and_of_hansens_test():
+    """The pairs' effects take half of each cluster's shock."""
+    options = {"absorb": "pair", **clustered("cluster")}
+    fits = [fit(LINEAR, paired(seed, 200, 5), **options) for seed in range(400)]
+    assert_rate([res.t_test("x = 1").pvalue < 0.2 for res in fits], 0.2)
+    assert_rate([res.diagnostics.primary.pvalue < 0.2 for res in fits], 0.2)
+
+
+def test_each_target_has_its_own_leverage_on_the_effects():
+    """Along w, which differs from row to row, a pair's effect fits little of a cluster."""
+    absorbed = fit(LINEAR, paired(0), absorb="pair", **clustered("cluster"))
+    dummies = fit("y ~ w + C(pair) + [x ~ z + q]", paired(0), **clustered("cluster"))
+    plain = fit(LINEAR, paired(0), absorb="pair", **clustered("cluster", use_correction=False))
+    assert absorbed.bse["w"] == approx(dummies.bse["w"], rel=0.03)
+    assert absorbed.bse["w"] < 1.15 * plain.bse["w"] and absorbed.bse["x"] > 1.4 * plain.bse["x"]
+
+
+def test_under_hac_unit_effects_have_nearly_the_leverage_of_their_dummies():
+    rng, options = np.random.default_rng(0), {"maxlags": 4, "time": "t"}
+    z, v, e = rng.normal(size=(3, 20, 30)).cumsum(axis=2).reshape(3, -1)
+    data = pd.DataFrame({"y": z + 2 * v + e, "x": z + v, "z": z})
+    data = data.assign(unit=np.arange(600) // 30, t=np.arange(600) % 30)
+    absorbed = fit("y ~ [x ~ z]", data, absorb="unit", cov_type="HAC", cov_kwds=options)
+    dummies = fit("y ~ C(unit) + [x ~ z]", data, cov_type="HAC", cov_kwds=options)
+    assert absorbed.bse["x"] == approx(dummies.bse["x"], rel=0.02)
 
 
 def test_two_absorbed_effects_have_nearly_the_leverage_of_their_dummies():
