@@ -18,10 +18,10 @@ def is_nested(cells: Indices, groups: Indices) -> bool:
 
 
 def crossing(effects: Sequence[Indices], clusters: Sequence[Grouping]) -> list[Indices]:
-    """The effects that are nested in no way of clustering, and that no finer effect spans."""
+    """The effects that are nested in none of the `clusters`, and that no finer effect spans."""
     found: list[Indices] = []
     for cells in sorted(effects, key=lambda cells: -int(cells.max())):
-        nested = any(is_nested(cells, way.codes) for way in clusters[:2])
+        nested = any(is_nested(cells, way.codes) for way in clusters)
         if not (nested or any(is_nested(finer, cells) for finer in found)):
             found.append(cells)
     return found

@@ -65,13 +65,10 @@ class Cells:
         weighted = values * self._masses
         return [units.leverage(weighted, weighted * values) for units in self._units]
 
-    def _on(self, by_unit: Sequence[Array], rows: slice | Indices) -> Array:
-        pairs = zip(by_unit, self.ways, strict=True)
-        return reduce(np.maximum, (own.take(codes[rows], axis=-1) for own, codes in pairs))
-
     def of(self, values: Array) -> Array:
-        """For each row, the leverage of its unit's part of `values`; of two ways, the greater."""
-        return self._on(self._by_unit(values), slice(None))
+        """For each way and row, the leverage of the row's unit along `values`."""
+        pairs = zip(self._by_unit(values), self.ways, strict=True)
+        return np.array([own[codes] for own, codes in pairs])
 
     def score(self, source: Source, functions: Array | None) -> Score:
         """`of` for each function, or for the constant, with a number kept for each unit alone."""
@@ -82,16 +79,17 @@ class Cells:
             return [np.array(way) for way in zip(*found, strict=True)]
 
         def score(block: Block) -> Array:
-            return self._on(by_unit(), block.rows)
+            pairs = zip(by_unit(), self.ways, strict=True)
+            return np.array([own.take(codes[block.rows], axis=1) for own, codes in pairs])
 
         return score
 
-    def mean(self, source: Source, functions: Array) -> float:
-        """The leverage of the units on which some functions rest, on average."""
+    def means(self, source: Source, functions: Array) -> Array:
+        """For each way, the mean leverage of the units on which some functions rest."""
         if not self.ways:
-            return float(np.average(self.by_row, weights=self.counts))
+            return np.array([np.average(self.by_row, weights=self.counts)])
         each = self._values(source, functions)
-        return float(np.mean([np.average(self.of(v), weights=self._masses * v**2) for v in each]))
+        return np.mean([np.average(self.of(v), 1, self._masses * v**2) for v in each], axis=0)
 
     def _values(self, source: Source, functions: Array | None) -> Iterator[Array]:
         if functions is None:

@@ -163,9 +163,9 @@ class Hat:
         return self.controls.size + self.directions.shape[1]
 
 
-def per_row(sums: Array, rows: Array) -> Array:
+def per_row(sums: Array, rows: Array, way: int) -> Array:
     """The means from the sums of `Hat.on_cells`, which are zero if there are no effects."""
-    return ratio(sums, rows) if len(sums) else np.zeros((1, len(rows)))
+    return ratio(sums[way], rows) if len(sums) else np.zeros((1, len(rows)))
 
 
 def ratio(top: Array, bottom: Array) -> Array:

@@ -90,7 +90,7 @@ class Covariance:
     use_t : bool or None
         The user's choice, if any.
     cells : Cells or None
-        The absorbed effects that are not nested in the clusters.
+        The absorbed effects, but for those that are nested in every way of clustering.
     names : sequence of str
         What the user calls each way of clustering; empty for an array.
     """
@@ -175,9 +175,14 @@ class Covariance:
         Unless the user asks for ivreg2's numbers, absorbed effects that cut across the units still
         count, since they may take half of the residual.
         """
-        lost = self.cells.mean(self.rows, functions) if self.cells and not self.conventional else 0
-        plain = self.plain(score, shape)
-        return plain.then(lambda found: Variance(found.matrix / (1 - lost), found.clusters))
+        if self.cells is None or self.conventional:
+            return self.plain(score, shape)
+        divisors = (1 - self.cells.means(self.rows, functions)) * self.rows.nobs**2
+
+        def finish(found: Totals) -> Variance:
+            return Variance(Totals((found.ways.T / divisors).T).combined(), found.clusters)
+
+        return Pending.of(Squares(score, shape)).then(finish)
 
     def scaled(self, score: Score, df_resid: int, shape: Shape = "full") -> Pending[Variance]:
         """`plain`, with the factor n/(n − k) of Stata and statsmodels."""

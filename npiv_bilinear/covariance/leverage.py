@@ -138,7 +138,7 @@ class _Leveraged(Statistic):
             return every
         return [*every, [self._means], hat.along([None]), hat.traces]
 
-    def of_units(self, sums: Sequence[Array]) -> Array:
+    def of_units(self, sums: Sequence[Array], way: int) -> Array:
         scores, shares, (rows, mass), fitted, cells, *of_rough = sums
         leverage, mix, rough = np.empty(shares.shape), self._span[1], self._rough
         fitted = fitted.reshape(len(mix), self.hat.width, len(rows))
@@ -149,5 +149,5 @@ class _Leveraged(Statistic):
             of_rest = ratio(traces.sum(axis=0) - of_mean, np.round(rows) - 1)
             flat = np.minimum(ratio(means**2, mass * shares[rough]), 1)
             leverage[rough] = of_rest + flat * (of_mean - of_rest)
-        found = Leverage(np.maximum(leverage, shares) + per_row(cells, rows))
+        found = Leverage(np.maximum(leverage, shares) + per_row(cells, rows, way))
         return np.concatenate([self._squares(scores * found.stretch), self._spread(shares, found)])

@@ -57,9 +57,10 @@ def _clustered(problem: Problem, groups: Any, use_correction: bool | None = None
     clusters, effects, nested = rows.clusters(groups), list[Indices](), 0
     held = problem.held_rows("absorb").clusters(groups) if problem.effects else []
     if held:
-        effects = _effects(problem, held)
-        nested = problem.equations.absorbed - counted_rank(effects)
-    shared = _shared(problem, effects, use_correction, True, *(way.codes for way in held[:2]))
+        nested = problem.equations.absorbed - counted_rank(_effects(problem, held[:2]))
+        # An effect that is nested in one way may still fit much of a cluster of the other.
+        effects = _effects(problem, held[-1:])
+    shared = _shared(problem, effects, use_correction, True, *(way.codes for way in held))
     names = [name_of(way) for way in ways(groups)]
     return Clustered(clusters=clusters, nested=nested, names=names, **shared)
 

@@ -43,8 +43,11 @@ class Statistic:
         """What is summed within a unit, weighted. Statistics with equal ones share those sums."""
         raise NotImplementedError
 
-    def of_units(self, sums: Sequence[Array]) -> Array:
-        """The total over some units, from the sums of each group of `summands`, stacked."""
+    def of_units(self, sums: Sequence[Array], way: int) -> Array:
+        """The total over some units, from the sums of each group of `summands`, stacked.
+
+        `way` is the place of their way of forming units, as in `Totals`.
+        """
         raise NotImplementedError
 
     def of_rows(self, block: Block) -> Array:
@@ -149,7 +152,7 @@ class Squares(Statistic):
     def summands(self) -> Sequence[Sequence[Score]]:
         return [[self.values]]
 
-    def of_units(self, sums: Sequence[Array]) -> Array:
+    def of_units(self, sums: Sequence[Array], way: int) -> Array:
         return self._of(*sums)
 
     def _of(self, sums: Array) -> Array:

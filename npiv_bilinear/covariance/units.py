@@ -46,13 +46,15 @@ class _Shared:
         ]
         self.summands = list(known)
 
-    def totals(self, sums: Sequence[Array]) -> list[Array]:
+    def totals(self, sums: Sequence[Array], way: int = 0) -> list[Array]:
         """Each statistic's total, from the sums of each summand over some units."""
         totals: list[Array] = [np.zeros(())] * len(self.statistics)
         for start in range(0, sums[0].shape[-1], _CHUNK):
             chunk = [own[..., start : start + _CHUNK] for own in sums]
             pairs = zip(self.statistics, self._places, strict=True)
-            found = [own.of_units([_stacked(chunk, g) for g in groups]) for own, groups in pairs]
+            found = [
+                own.of_units([_stacked(chunk, g) for g in groups], way) for own, groups in pairs
+            ]
             totals = _added(totals, found)
         return totals
 
@@ -166,7 +168,9 @@ def _short_blocks(part: Part, rows: Indices, size: int) -> Iterator[Block]:
         yield from part.blocks(rows[start : start + size])
 
 
-def _in_batches(part: Part, shared: _Shared, grouping: Grouping, size: int) -> list[Array]:
+def _in_batches(
+    part: Part, shared: _Shared, grouping: Grouping, way: int, size: int
+) -> list[Array]:
     """The totals, from the rows of `size` clusters at a time."""
     nobs, firsts = len(grouping.codes), np.arange(0, len(grouping.ids), size)
     # This is a stable argsort, in a fifth of the time.
@@ -179,7 +183,7 @@ def _in_batches(part: Part, shared: _Shared, grouping: Grouping, size: int) -> l
     for first, rows in zip(firsts, batches, strict=True):
         batch = Grouping(codes, grouping.ids[first : first + size])
         (found,) = _cluster_sums(_short_blocks(part, rows, size), shared.summands, [batch])
-        totals = _added(totals, shared.totals(found.sums))
+        totals = _added(totals, shared.totals(found.sums, way))
     return totals
 
 
@@ -189,15 +193,15 @@ def _in_memory(part: Part, shared: _Shared, groupings: Sequence[Grouping]) -> li
     if max(len(grouping.ids) for grouping in groupings) > _CHUNK:
         row = next(part.blocks(np.arange(1)))
         entries = sum(summand(row).size for summand in shared.summands)
-    fits = [len(grouping.ids) * entries <= _MOST_SUMS for grouping in groupings]
-    small = [grouping for grouping, fit in zip(groupings, fits, strict=True) if fit]
+    small = [way for way, own in enumerate(groupings) if len(own.ids) * entries <= _MOST_SUMS]
     size, blocks = max(_MOST_SUMS // entries, 1), part.blocks()
     if size < _CHUNK:
         blocks = _short_blocks(part, np.arange(len(groupings[0].codes)), size)
-    found = iter([shared.totals(way.sums) for way in _cluster_sums(blocks, shared.summands, small)])
+    summed = _cluster_sums(blocks, shared.summands, [groupings[way] for way in small])
+    found = {way: shared.totals(summed.pop(0).sums, way) for way in small}
     return [
-        next(found) if fit else _in_batches(part, shared, grouping, min(size, _CHUNK))
-        for grouping, fit in zip(groupings, fits, strict=True)
+        found.get(way) or _in_batches(part, shared, grouping, way, min(size, _CHUNK))
+        for way, grouping in enumerate(groupings)
     ]
 
 
@@ -213,6 +217,6 @@ def by_cluster(source: Source, statistics: Sequence[Statistic], clusters: Cluste
             lambda one, other: [a.merged(b) for a, b in zip(one, other, strict=True)],
             clusters.columns,
         )
-        ways = [shared.totals(way.sums) for way in found]
+        ways = [shared.totals(own.sums, way) for way, own in enumerate(found)]
         counts = tuple(len(way.ids) for way in found)
     return [Totals(np.array(totals), counts) for totals in zip(*ways, strict=True)]

@@ -96,9 +96,10 @@ def _ways(judges: Judges, covariance: Covariance, f: Array) -> list[_Units]:
     cells, groupings = covariance.cells, covariance.groupings("judges")
     if not groupings:
         return [_Units.of(judges, None, f, cells.by_row if cells else np.zeros(1))]
-    pair = f / judges.root, np.ones(len(f))
-    by_row = np.array([cells.of(values) if cells else 0 * f for values in pair])
-    return [_Units.of(judges, way.codes, f, by_row) for way in groupings]
+    by_row = np.zeros((2, len(groupings), len(f)))
+    if cells:
+        by_row[0], by_row[1] = cells.of(f / judges.root), cells.of(np.ones(len(f)))
+    return [_Units.of(judges, way.codes, f, by_row[:, i]) for i, way in enumerate(groupings)]
 
 
 @dataclass(frozen=True)

@@ -173,17 +173,17 @@ class _Inflated(Statistic):
             [Squares(self.regression.score).values],
         ]
 
-    def of_units(self, sums: Sequence[Array]) -> Array:
+    def of_units(self, sums: Sequence[Array], way: int) -> Array:
         regression, controls, width = self.regression, self.hat.controls.size, self.hat.width
         (rows, mass, traces, ff), of_f, cells, of_constant, constant_cells, scores = sums
         scores = scores.reshape(-1, len(rows))
-        cells, along = per_row(cells, rows)[0], ratio(of_f**2, ff)
+        cells, along = per_row(cells, rows, way)[0], ratio(of_f**2, ff)
         leverage = cells + along[: controls if regression.imposed else width].sum(axis=0)
         if not regression.imposed:
             # A cluster whose dummy is among the instruments is saturated, wherever f points.
             constant = ratio(of_constant**2, mass)
             dummy = constant[controls:].sum(axis=0) > CANCELLED
-            whole = per_row(constant_cells, rows)[0] + constant.sum(axis=0)
+            whole = per_row(constant_cells, rows, way)[0] + constant.sum(axis=0)
             leverage[dummy & (whole >= SATURATED)] = 1
         saturated, found = leverage >= SATURATED, Leverage(leverage)
         scores = scores * (self._stretch(found) + saturated)

@@ -150,7 +150,8 @@ class _OwnTerms(Statistic):
         vectors = np.insert(vectors, len(self.mix), judges.root, axis=1)
         sums = judges.coordinates(way.codes, vectors, judges.scaled(rows, self.hat.directions))
         shares = sums.T / np.bincount(way.codes)
-        terms = replace(self, unlisted=lambda block: shares[..., way.codes[block.rows]])
+        hat = replace(self.hat, cells=self.hat.cells and replace(self.hat.cells, ways=[way.codes]))
+        terms = replace(self, hat=hat, unlisted=lambda block: shares[..., way.codes[block.rows]])
         return by_cluster(rows, [terms], KnownClusters([way]))[0].combined()
 
     @cached_property
@@ -217,7 +218,7 @@ class _OwnTerms(Statistic):
             [self.unlisted] if self.unlisted else [],
         ]
 
-    def of_units(self, sums: Sequence[Array]) -> Array:
+    def of_units(self, sums: Sequence[Array], way: int) -> Array:
         (ff, fv, fe, pv), (rows, mass), cells, constant_cells, of_f, of_v, unlisted = sums
         mix, rank, split = self.mix, len(self.mix), self.hat.controls.size
         of_f, of_v = of_f.reshape(rank + 1, -1, len(rows)), of_v.reshape(rank + 1, -1, len(rows))
@@ -230,7 +231,7 @@ class _OwnTerms(Statistic):
             of_v[:rank],
             of_v[rank],
         )
-        x, cells = instruments + v, per_row(cells, rows)
+        x, cells = instruments + v, per_row(cells, rows, way)
         xe, ve = (mix.T @ np.einsum("jku,ku->ju", one, e) for one in (x, v))
         own = mixed_products(mix, x, x), xe, mixed_products(mix, v, x), ve
         on = [
@@ -241,7 +242,7 @@ class _OwnTerms(Statistic):
             ratio(np.einsum("ku,ku->u", part, part), mass) for part in np.split(of_f[rank], [split])
         )
         # A unit's dummy among the controls is no instrument.
-        constant = of_controls + of_instruments + per_row(constant_cells, rows)
+        constant = of_controls + of_instruments + per_row(constant_cells, rows, way)
         constant = np.where(of_instruments > CANCELLED, constant, 0)
         controlled = on[0] + cells
         counted, first_stage = self._counted(Leverage(controlled)), Leverage(controlled + on[2])

@@ -95,12 +95,13 @@ def paired(seed, clusters=40, size=10):
     return pd.DataFrame(columns).assign(cluster=cluster, pair=cluster // 2)
 
 
+@pytest.mark.parametrize("groups", ["cluster", ["cluster", "year"]])
 @pytest.mark.parametrize("effect", ["pair", "region", "year"])
-def test_an_effect_across_clusters_has_the_leverage_of_its_dummies(effect):
+def test_an_effect_across_clusters_has_the_leverage_of_its_dummies(effect, groups):
     data, rng = paired(0), np.random.default_rng(1)
-    data = data.assign(region=data.cluster // 5, year=rng.integers(3, size=400))
+    data = data.assign(region=data.cluster // 5, year=rng.integers(12, size=400))
     data = data.assign(weight=rng.uniform(0.3, 3, 400)).sample(frac=0.8, random_state=0)
-    options = {"weights": "weight", "targets": [nb.Coefficient("x")], **clustered("cluster")}
+    options = {"weights": "weight", "targets": [nb.Coefficient("x")], **clustered(groups)}
     absorbed = fit(LINEAR, data, absorb=effect, **options)
     dummies = fit(f"y ~ w + C({effect}) + [x ~ z + q]", data, **options)
     assert_allclose(absorbed.conf_int(), dummies.conf_int(), rtol=1e-7)
