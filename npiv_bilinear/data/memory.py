@@ -52,7 +52,8 @@ class BlockBuilder:
     @property
     def block_rows(self) -> int:
         """As many rows as keep a block in the processor's cache."""
-        return int(np.clip(2**19 // self.dense_width, 4096, 8192))
+        # Columns that lie a power of two apart compete for the same lines of the cache.
+        return int(np.clip(500_000 // self.dense_width, 4000, 10_000))
 
     def block(
         self,
