@@ -40,7 +40,7 @@ def _standard(values: np.ndarray) -> np.ndarray:
     return (values - values.mean()) / values.std()
 
 
-def _clustered(groups: str | list[str]) -> dict[str, Any]:
+def clustered(groups: str | list[str]) -> dict[str, Any]:
     return {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
 
 
@@ -96,9 +96,9 @@ class Lines:
         e = e * (0.5 + np.abs(index) / 2) if self.fanning else e
         y = x - w + self.endogeneity * v + np.sqrt(1 - self.endogeneity**2) * e
         weights = rng.lognormal(0, self.weight_spread, self.units)[unit]
-        options = _clustered("unit") if self.by_unit else {}
+        options = clustered("unit") if self.by_unit else {}
         if self.setting == "grid":
-            options = _clustered(["unit", "period"])
+            options = clustered(["unit", "period"])
         if self.setting == "series":
             options = {"cov_type": "HAC", "cov_kwds": {"maxlags": round(1.3 * np.sqrt(n) / 2)}}
         return Sample(
@@ -181,7 +181,7 @@ class Curves:
         data = pd.DataFrame(
             {"y": y, "x": x, "z": z, "w": w, "group": group, "upper": x > self.median}
         )
-        options = _clustered("group") if self.cluster > 1 else {}
+        options = clustered("group") if self.cluster > 1 else {}
         return Sample(data, "y ~ w + [spline(x) ~ spline(z)]", targets, self.truths, {}, options)
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 import npiv_bilinear as nb
 
 from .families import STORIES, Curves, Lines, Sample
+from .layouts import LAYOUTS
 from .report import in_parallel, markdown, publish
 
 # The rules were chosen on earlier seeds.
@@ -61,6 +62,11 @@ def story(name: str, seed: int, n: int) -> list[dict[str, Any]]:
     return intervals(sample, story=name, n=n)
 
 
+def layout(name: str, seed: int, samples: int) -> list[dict[str, Any]]:
+    rng = np.random.default_rng(seed)
+    return [row for _ in range(samples) for row in intervals(LAYOUTS[name](rng), layout=name)]
+
+
 def collected(task: Any, jobs: list[tuple[Any, ...]]) -> pd.DataFrame:
     return pd.DataFrame([row for answer in in_parallel(task, jobs) for row in answer])
 
@@ -87,6 +93,16 @@ def lines_table(seeds: range, samples: int) -> pd.DataFrame:
     return pd.DataFrame({"setting": name} | performance(part) for name, part in parts)
 
 
+def layouts_table(seeds: range, samples: int) -> pd.DataFrame:
+    runs = collected(layout, [(name, seed, samples) for name in LAYOUTS for seed in seeds])
+    covered = 100 * runs.groupby(["layout", "interval"]).covers.mean()
+    return pd.DataFrame(
+        {"layout": name}
+        | {f"{kind} covers, %": f"{covered[name, kind]:.1f}" for kind in ("default", "textbook")}
+        for name in LAYOUTS
+    )
+
+
 def curves_table(seeds: range, samples: int, sizes: list[int]) -> pd.DataFrame:
     runs = collected(curves, [(seed, samples, n) for n in sizes for seed in seeds])
     return pd.DataFrame(
@@ -109,7 +125,7 @@ def stories_table(seeds: range, sizes: list[int]) -> pd.DataFrame:
 
 
 def main() -> None:
-    studies = ["lines", "curves", "stories"]
+    studies = ["lines", "layouts", "curves", "stories"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", help=f"any of {', '.join(studies)}")
     parser.add_argument("--first", type=int, default=FIRST_SEED, help="the first seed")
@@ -121,6 +137,7 @@ def main() -> None:
     seeds = range(args.first, args.first + args.designs)
     tables = {
         "lines": lambda: lines_table(seeds, 2 * args.samples),
+        "layouts": lambda: layouts_table(seeds, args.samples // 2),
         "curves": lambda: curves_table(seeds, args.samples, args.sizes),
         "stories": lambda: stories_table(seeds, args.sizes),
     }
