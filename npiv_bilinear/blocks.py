@@ -145,8 +145,8 @@ class Block:
             values = self.values(extra)
             weighted = self.weighted(values)
             gram[width:, :split], gram[width:, width:] = (
-                weighted @ self.dense.T,
-                weighted @ values.T,
+                inner(weighted, self.dense),
+                inner(weighted, values),
             )
             if self.sparse is not None:
                 gram[width:, split:width] = weighted @ self.sparse
@@ -288,9 +288,15 @@ class Roles:
         return np.concatenate([self.controls, self.endogenous])
 
 
+def inner(left: Array, right: Array) -> Array:
+    """The sums of the products of each row of `left` with each of `right`."""
+    few = len(left) <= (_FEW_PRODUCTS if left is right else _FEW_FUNCTIONS)
+    return (right @ left[..., None])[..., 0] if few else left @ right.T
+
+
 def products(rows: Array) -> Array:
-    """The sums of the products of every two rows."""
-    return (rows @ rows[..., None])[..., 0] if len(rows) <= _FEW_PRODUCTS else rows @ rows.T
+    """`inner` of some rows with themselves."""
+    return inner(rows, rows)
 
 
 def dots(left: Array, right: Array) -> Array:

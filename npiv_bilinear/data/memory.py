@@ -62,11 +62,12 @@ class BlockBuilder:
         rows: slice | Indices,
         columns: Array | None = None,
         checked: bool = False,
+        room: Array | None = None,
     ) -> Block:
         """`columns` are the model's, if they are at hand: from arrays, or net of fixed effects."""
         data = data.take(rows)
         if columns is None:
-            dense, sparse = self.matrix.evaluate(data, checked)
+            dense, sparse = self.matrix.evaluate(data, checked, room)
         else:
             dense = columns[:, rows] if isinstance(rows, slice) else columns.take(rows, axis=1)
             sparse = None
@@ -100,12 +101,17 @@ class _Store:
     def __reduce__(self) -> tuple[Any, ...]:
         return _Store, self._memory.shape[::-1]
 
+    def room(self, start: int, size: int) -> Array:
+        """Where a block is kept. Its dense columns can be built there, which spares a copy."""
+        memory = self._memory[start : start + size]
+        return memory.reshape(-1, len(memory))
+
     def add(self, start: int, block: Block) -> None:
         arrays = {id(a): a for a in [block.dense, *(rows.values for rows in block.functionals)]}
-        memory = self._memory[start : start + block.size].reshape(-1, block.size)
-        np.concatenate(list(arrays.values()), out=memory)
         ends = np.cumsum([len(array) for array in arrays.values()])
-        views = dict(zip(arrays, np.split(memory, ends[:-1]), strict=True))
+        views = dict(zip(arrays, np.split(self.room(start, block.size), ends[:-1]), strict=True))
+        for key, array in arrays.items():
+            views[key][:] = array  # NumPy does not copy an array onto itself.
         functionals = [replace(rows, values=views[id(rows.values)]) for rows in block.functionals]
         self.blocks[start] = replace(block, dense=views[id(block.dense)], functionals=functionals)
 
@@ -158,8 +164,10 @@ class MemorySource:
     def clusters(self, groups: Any) -> KnownClusters:
         return KnownClusters(self.sample.clusters(groups))
 
-    def _block(self, rows: slice | Indices) -> Block:
-        return self.builder.block(self.sample.data, self.weights, rows, self.columns, self._checked)
+    def _block(self, rows: slice | Indices, room: Array | None = None) -> Block:
+        return self.builder.block(
+            self.sample.data, self.weights, rows, self.columns, self._checked, room
+        )
 
     def blocks(self, rows: Indices | None = None) -> Iterator[Block]:
         size, kept = self.builder.block_rows, self._kept
@@ -171,7 +179,7 @@ class MemorySource:
                 yield self._block(slice(start, start + size))
                 continue
             if start not in kept.blocks:
-                kept.add(start, self._block(slice(start, start + size)))
+                kept.add(start, self._block(slice(start, start + size), kept.room(start, size)))
             yield replace(kept.blocks[start], memory={}, asked=[])
         self._checked = True
 

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol, Self
+
+import numpy as np
 
 from ..blocks import Array, Block, Score
 from ..covariance.kinds import Covariance
@@ -46,7 +49,14 @@ class MixedProducts:
     second: Array
 
     def __call__(self, block: Block) -> Array:
+        if len(self.mix) == 1:
+            return np.einsum("ij,ij->j", block.shared(self.first), block.shared(self._mixed))[None]
         return self.mix @ (block.shared(self.first) * block.shared(self.second))
+
+    @cached_property
+    def _mixed(self) -> Array:
+        """For one target, whose products then need not be kept."""
+        return self.second * self.mix
 
     def mean(self, moments: Moments) -> Array:
         products = (moments.root @ self.first) * (moments.root @ self.second)

@@ -90,10 +90,16 @@ def product(parts: Sequence[Array], count: int) -> Array:
     return values
 
 
-def stack(subterms: Sequence[Subterm], data: Rows, seen: dict[Factor, Any] | None = None) -> Array:
-    """The columns of `subterms`, one in each row of the array."""
+def stack(
+    subterms: Sequence[Subterm],
+    data: Rows,
+    seen: dict[Factor, Any] | None = None,
+    room: Array | None = None,
+) -> Array:
+    """The columns of `subterms`, one in each row of the array, which may be the top of `room`."""
     count, seen = data.count, {} if seen is None else seen
-    values, start = np.empty((sum(len(subterm.names) for subterm in subterms), count)), 0
+    width, start = sum(len(subterm.names) for subterm in subterms), 0
+    values = np.empty((width, count)) if room is None else room[:width]
     for subterm in subterms:
         if len(subterm.factors) == 1 and subterm.contrasts[0] is None:
             values[start : start + len(subterm.names)] = _values(subterm.factors[0], data, seen)
@@ -244,7 +250,9 @@ class ModelMatrix:
             for subterm in self.dense[1:]
         ]
 
-    def evaluate(self, data: Rows, checked: bool = False) -> tuple[Array, Any]:
+    def evaluate(
+        self, data: Rows, checked: bool = False, room: Array | None = None
+    ) -> tuple[Array, Any]:
         """The dense and the sparse columns on some rows, which may be `checked` to be finite.
 
         Those of a model in plain columns are a view of the data.
@@ -253,7 +261,7 @@ class ModelMatrix:
         if data.floats and data.floats.nodes == self._plain:
             dense = data.floats.values
         else:
-            dense = stack(self.dense, data, seen)
+            dense = stack(self.dense, data, seen, room)
             if not checked:
                 check_finite(self.dense, dense)
         if not self.sparse:
