@@ -20,10 +20,12 @@ import pandas as pd
 
 import npiv_bilinear as nb
 
+from .families import clustered
 from .report import machine, markdown, publish
 
 CONTROLS = " + ".join(f"w{i}" for i in range(10))
 LINEAR = f"y ~ {CONTROLS} + [x ~ z0 + z1 + z2]"
+PEER_LINEAR = f"y ~ {CONTROLS} | x ~ z0 + z1 + z2"
 SPLINES = f"y ~ {CONTROLS} + [spline(x, df=8) ~ spline(z0, df=12)]"
 
 
@@ -40,6 +42,11 @@ def panel_data() -> pd.DataFrame:
     data, rng = linear_data(10**6), np.random.default_rng(1)
     worker, firm = rng.integers(10**5, size=10**6), rng.integers(10**3, size=10**6)
     return data.assign(worker=worker, firm=firm, y=data.y + np.sin(worker) + np.cos(firm))
+
+
+def clustered_data() -> pd.DataFrame:
+    state = np.random.default_rng(1).integers(50, size=10**6)
+    return linear_data(10**6).assign(state=state)
 
 
 def census_data(path: str | None) -> pd.DataFrame:
@@ -105,10 +112,9 @@ class Work:
 def works(census: str | None) -> dict[str, Work]:
     linear, slope = partial(ours, LINEAR, {}, {}), {"targets": [nb.AverageDerivative("x")]}
     peers = {
-        "pyfixest": partial(pyfixest, f"y ~ {CONTROLS} | x ~ z0 + z1 + z2", "hetero"),
+        "pyfixest": partial(pyfixest, PEER_LINEAR, "hetero"),
         "linearmodels": linearmodels,
     }
-    clustered = {"cov_type": "cluster", "cov_kwds": {"groups": "worker"}}
     quarters = "lwage ~ C(yob) + C(sob) + [educ ~ C(qob):C(yob) + C(qob):C(sob)]"
     million, splines = partial(linear_data, 10**6), partial(ours, SPLINES, slope, {})
     return {
@@ -116,6 +122,14 @@ def works(census: str | None) -> dict[str, Work]:
         "tenth": Work("linear, n = 100,000", partial(linear_data, 10**5), {"ours": linear}),
         "linear": Work("linear, n = 1 million", million, {"ours": linear} | peers),
         "tenfold": Work("linear, n = 10 million", partial(linear_data, 10**7), {"ours": linear}),
+        "cluster": Work(
+            "linear, n = 1 million, 50 clusters",
+            clustered_data,
+            {
+                "ours": partial(ours, LINEAR, {}, clustered("state")),
+                "pyfixest": partial(pyfixest, PEER_LINEAR, {"CRV1": "state"}),
+            },
+        ),
         "census": Work(
             "Angrist-Krueger, 180 instruments" + ", simulated" * (census is None),
             partial(census_data, census),
@@ -142,7 +156,7 @@ def works(census: str | None) -> dict[str, Work]:
             "two absorbed effects, n = 1 million, clustered",
             panel_data,
             {
-                "ours": partial(ours, LINEAR, {"absorb": ["worker", "firm"]}, clustered),
+                "ours": partial(ours, LINEAR, {"absorb": ["worker", "firm"]}, clustered("worker")),
                 "pyfixest": partial(
                     pyfixest,
                     f"y ~ {CONTROLS} | worker + firm | x ~ z0 + z1 + z2",

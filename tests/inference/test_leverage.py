@@ -191,6 +191,7 @@ def test_what_one_unit_decides_has_no_finite_error(data):
         "x": False,
     }
     assert fit("y ~ [x ~ treated]", data, **clustered("firm")).bse["x"] == np.inf
+    assert fit("y ~ [x ~ treated]", data, absorb="s", **clustered("firm")).bse["x"] == np.inf
 
 
 def test_clusters_summed_in_batches(monkeypatch):
