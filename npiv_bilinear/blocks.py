@@ -260,6 +260,10 @@ class Source(Protocol):
         """The one part that holds every row, or None if they are spread over many."""
 
     @property
+    def columns(self) -> Array | None:
+        """The model matrix, if it is held whole, as it is once effects are taken out."""
+
+    @property
     def obstacle(self) -> str:
         """Why there is no `whole`, and the way out: what follows "... is not available"."""
 

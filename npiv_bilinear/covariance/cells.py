@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial, reduce
+from functools import cache, cached_property, reduce
 
 import numpy as np
 import pandas as pd
 
-from ..blocks import Array, Block, Indices, Part, Score, Source
+from ..blocks import Array, Block, Indices, Score
 from ..tolerances import CANCELLED
-
-# The functions whose values on all the rows are held at one time.
-_AT_ONCE = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,92 +50,89 @@ class Cells:
         return _joined(weights / sizes[cells] for cells, sizes in pairs)
 
     @cached_property
-    def _units(self) -> list[_Units]:
-        found = []
-        for codes in self.ways:
-            pairs = zip(self.effects, self._sizes, strict=True)
-            usual = _sums(codes, self.by_row * self._masses) / _sums(codes, self._masses)
-            found.append(_Units(codes, [_Pieces.of(codes, *pair) for pair in pairs], usual))
-        return found
+    def _pieces(self) -> list[_Pieces]:
+        """For each way, those of each effect."""
+        pairs = list(zip(self.effects, self._sizes, strict=True))
+        return [_Pieces.of(units, *pair, self._masses) for units in self.ways for pair in pairs]
 
-    def _by_unit(self, values: Array) -> list[Array]:
-        weighted = values * self._masses
-        return [units.leverage(weighted, weighted * values) for units in self._units]
+    def score(self, columns: Array, functions: Array | None, norms: Array) -> Score:
+        """What `leverage` needs the sums of, for functions of the `columns` or for the constant.
 
-    def of(self, values: Array) -> Array:
-        """For each way and row, the leverage of the row's unit along `values`."""
-        pairs = zip(self._by_unit(values), self.ways, strict=True)
-        return np.array([own[codes] for own, codes in pairs])
-
-    def score(self, source: Source, functions: Array | None) -> Score:
-        """`of` for each function, or for the constant, with a number kept for each unit alone."""
+        These are each function's squares, and then those that each effect fits, for each way.
+        """
+        # The pieces' means are kept for the functions or for the columns, whichever are fewer.
+        many = functions is not None and functions.shape[1] > len(columns)
 
         @cache
-        def by_unit() -> list[Array]:
-            found = map(self._by_unit, self._values(source, functions))
-            return [np.array(way) for way in zip(*found, strict=True)]
+        def means() -> list[Array]:
+            values: Array = np.ones((1, len(self._masses)))
+            if functions is not None:
+                values = columns if many else functions.T @ columns
+            return [pieces.scaled_means(values, self._masses) for pieces in self._pieces]
 
         def score(block: Block) -> Array:
-            pairs = zip(by_unit(), self.ways, strict=True)
-            return np.array([own.take(codes[block.rows], axis=1) for own, codes in pairs])
+            found = np.empty((1 + len(self._pieces), len(norms), block.size))
+            found[0] = 1 if functions is None else block.shared(functions)
+            for place, pieces, own in zip(found[1:], self._pieces, means(), strict=True):
+                taken = own.take(pieces.codes[block.rows], axis=0).T
+                place[:] = functions.T @ taken if many and functions is not None else taken
+            np.square(found, out=found)
+            # So a unit with no part in a function has no leverage, and not rounding noise.
+            found[0] += CANCELLED * norms[:, None] ** 2
+            return block.weighted(found)
 
         return score
 
-    def means(self, source: Source, functions: Array) -> Array:
+    def leverage(self, sums: Array, way: int) -> Array:
+        """From the sums of `score` over the units of one way."""
+        count = len(self.effects)
+        fitted = sums[1 + way * count :][:count]
+        return _joined(np.minimum(fitted / np.where(sums[0] > 0, sums[0], np.inf), 1))
+
+    def of(self, values: Array) -> Array:
+        """For each way and row, the leverage of the row's unit along `values`."""
+        fitted = [
+            own.scaled_means(values[None], self._masses)[own.codes, 0] for own in self._pieces
+        ]
+        squares = np.array([values, *fitted]) ** 2
+        squares[0] += CANCELLED * np.average(squares[0], weights=self._masses)
+        found = []
+        for way, units in enumerate(self.ways):
+            sums = np.array([_sums(units, row * self._masses) for row in squares])
+            found.append(self.leverage(sums, way)[units])
+        return np.array(found)
+
+    def means(self, columns: Array, functions: Array) -> Array:
         """For each way, the mean leverage of the units on which some functions rest."""
         if not self.ways:
             return np.array([np.average(self.by_row, weights=self.counts)])
-        each = self._values(source, functions)
+        each = (function @ columns for function in functions.T)
         return np.mean([np.average(self.of(v), 1, self._masses * v**2) for v in each], axis=0)
-
-    def _values(self, source: Source, functions: Array | None) -> Iterator[Array]:
-        if functions is None:
-            yield np.ones(len(self._masses))
-            return
-        for start in range(0, functions.shape[1], _AT_ONCE):
-            some = functions[:, start : start + _AT_ONCE]
-            values = np.empty((some.shape[1], len(self._masses)))
-            source.reduce(partial(_fill, values, some), lambda *_: None)
-            yield from values
-
-
-def _fill(values: Array, functions: Array, part: Part) -> None:
-    for block in part.blocks():
-        values[:, block.rows] = block.values(functions)
 
 
 @dataclass(frozen=True)
 class _Pieces:
-    """Where units meet one effect's cells. Each piece has a unit, and the weight of its cell."""
+    """Where units meet one effect's cells.
+
+    Attributes
+    ----------
+    codes : ndarray
+        The piece of each row.
+    scales : ndarray
+        One over the root of each piece's weight times its cell's.
+    """
 
     codes: Indices
-    units: Indices
-    sizes: Array
+    scales: Array
 
     @classmethod
-    def of(cls, units: Indices, cells: Indices, sizes: Array) -> _Pieces:
+    def of(cls, units: Indices, cells: Indices, sizes: Array, masses: Array) -> _Pieces:
         codes, pairs = pd.factorize(units.astype(np.int64) * len(sizes) + cells)
-        return cls(codes, pairs // len(sizes), sizes[pairs % len(sizes)])
+        return cls(codes, 1 / np.sqrt(_sums(codes, masses) * sizes[pairs % len(sizes)]))
 
-    def fitted(self, weighted: Array) -> Array:
-        """For each unit, the sum of squares that the cells' means take from its part."""
-        return _sums(self.units, _sums(self.codes, weighted) ** 2 / self.sizes)
-
-
-@dataclass(frozen=True)
-class _Units:
-    """One way of forming units, with the `usual` leverage of each one's rows."""
-
-    codes: Indices
-    pieces: Sequence[_Pieces]
-    usual: Array
-
-    def leverage(self, weighted: Array, squares: Array) -> Array:
-        squares = _sums(self.codes, squares)
-        # A unit with no part in the function gets the usual leverage, and not rounding noise.
-        floor = CANCELLED * squares.mean() or 1
-        shares = _joined(own.fitted(weighted) / np.maximum(squares, floor) for own in self.pieces)
-        return np.where(squares > floor, shares, self.usual)
+    def scaled_means(self, values: Array, masses: Array) -> Array:
+        """A row for each piece. Over the piece's rows, its squares add up to what the cell fits."""
+        return np.column_stack([_sums(self.codes, own * masses) * self.scales for own in values])
 
 
 def _sums(codes: Indices, values: Array) -> Array:

@@ -8,7 +8,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from ..blocks import Array, Block, Mask, Source, fingerprint
+from ..blocks import Array, Block, Mask, fingerprint
 from ..linalg.moments import Moments
 from ..linalg.spaces import Space
 from .cells import Cells
@@ -99,13 +99,15 @@ class Hat:
         Orthonormal functions, net of the controls.
     cells : Cells or None
         Those absorbed effects that cut across the units.
+    columns : ndarray or None
+        The model's columns on all the rows, which are at hand where effects are absorbed.
     """
 
     moments: Moments
     controls: Space
     directions: Array
     cells: Cells | None
-    source: Source
+    columns: Array | None
 
     @cached_property
     def _projections(self) -> tuple[_Projection, _Projection]:
@@ -139,14 +141,19 @@ class Hat:
         return Summand("sizes", lambda block: np.array([np.ones(block.size), self.masses(block)]))
 
     def on_cells(self, functions: Array | None) -> list[Summand]:
-        """What `per_row` makes the leverage on the effects of a unit's part of each function.
-
-        None is the constant.
-        """
+        """What `cell_leverage` needs for some functions, or for the constant."""
         if self.cells is None:
             return []
+        assert self.columns is not None
         key = self.cells, None if functions is None else fingerprint(functions)
-        return [Summand(key, self.cells.score(self.source, functions))]
+        norms = np.ones(1) if functions is None else self.moments.norm(functions)
+        return [Summand(key, self.cells.score(self.columns, functions, norms))]
+
+    def cell_leverage(self, sums: Array, way: int) -> Array:
+        """The leverage on the effects of each unit's part of each function."""
+        if self.cells is None or not len(sums):
+            return np.zeros((1, sums.shape[-1]))
+        return self.cells.leverage(sums, way)
 
     @property
     def traces(self) -> list[Summand]:
@@ -161,11 +168,6 @@ class Hat:
     @property
     def width(self) -> int:
         return self.controls.size + self.directions.shape[1]
-
-
-def per_row(sums: Array, rows: Array, way: int) -> Array:
-    """The means from the sums of `Hat.on_cells`, which are zero if there are no effects."""
-    return ratio(sums[way], rows) if len(sums) else np.zeros((1, len(rows)))
 
 
 def ratio(top: Array, bottom: Array) -> Array:

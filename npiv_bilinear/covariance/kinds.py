@@ -151,7 +151,11 @@ class Covariance:
     def hat(self, equations: Equations, directions: Array) -> Hat:
         """The regression on the controls, the effects and `directions`, for these units."""
         return Hat(
-            equations.moments, equations.operator.controls, directions, self.cells, self.rows
+            equations.moments,
+            equations.operator.controls,
+            directions,
+            self.cells,
+            self.rows.columns,
         )
 
     def run(self, pending: Pending[T]) -> T:
@@ -177,7 +181,8 @@ class Covariance:
         """
         if self.cells is None or self.conventional:
             return self.plain(score, shape)
-        divisors = (1 - self.cells.means(self.rows, functions)) * self.rows.nobs**2
+        assert self.rows.columns is not None
+        divisors = (1 - self.cells.means(self.rows.columns, functions)) * self.rows.nobs**2
 
         def finish(found: Totals) -> Variance:
             return Variance(Totals((found.ways.T / divisors).T).combined(), found.clusters)

@@ -16,7 +16,7 @@ import numpy as np
 
 from ..blocks import Array, Block, Mask, Score, dots, fingerprint, products
 from ..tolerances import CANCELLED, SINGULAR
-from .hat import Hat, Leverage, mixed_products, per_row, ratio
+from .hat import Hat, Leverage, mixed_products, ratio
 from .kinds import Variance
 from .statistics import Pending, Shape, Statistic, Summand, Totals
 
@@ -149,5 +149,5 @@ class _Leveraged(Statistic):
             of_rest = ratio(traces.sum(axis=0) - of_mean, np.round(rows) - 1)
             flat = np.minimum(ratio(means**2, mass * shares[rough]), 1)
             leverage[rough] = of_rest + flat * (of_mean - of_rest)
-        found = Leverage(np.maximum(leverage, shares) + per_row(cells, rows, way))
+        found = Leverage(np.maximum(leverage, shares) + self.hat.cell_leverage(cells, way))
         return np.concatenate([self._squares(scores * found.stretch), self._spread(shares, found)])

@@ -246,6 +246,10 @@ class PartitionSource:
     def whole(self) -> None:
         return None
 
+    @property
+    def columns(self) -> None:
+        return None
+
     def clusters(self, groups: Any) -> NamedClusters:
         names = ways(groups)
         if not all(isinstance(name, str) for name in names):

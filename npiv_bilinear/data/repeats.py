@@ -37,7 +37,7 @@ class RepeatedSource:
     def __init__(
         self, builder: BlockBuilder, sample: Sample, counts: Indices, columns: Array | None
     ) -> None:
-        self.sample, self._counts = sample, counts
+        self.sample, self._counts, self.columns = sample, counts, columns
         self.nobs, self.weighted = int(counts.sum()), sample.weights is not None
         mean = 1 if sample.weights is None else np.average(sample.weights, weights=counts)
         self._once = MemorySource(builder, sample, columns, float(mean), keep=False)

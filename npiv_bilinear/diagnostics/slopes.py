@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from ..blocks import Array, Block, Score, products
-from ..covariance.hat import SATURATED, Hat, Leverage, per_row, ratio
+from ..covariance.hat import SATURATED, Hat, Leverage, ratio
 from ..covariance.kinds import Covariance, Variance
 from ..covariance.statistics import Pending, Products, Squares, Statistic, Totals
 from ..linalg.equations import Equations
@@ -177,13 +177,13 @@ class _Inflated(Statistic):
         regression, controls, width = self.regression, self.hat.controls.size, self.hat.width
         (rows, mass, traces, ff), of_f, cells, of_constant, constant_cells, scores = sums
         scores = scores.reshape(-1, len(rows))
-        cells, along = per_row(cells, rows, way)[0], ratio(of_f**2, ff)
+        cells, along = self.hat.cell_leverage(cells, way)[0], ratio(of_f**2, ff)
         leverage = cells + along[: controls if regression.imposed else width].sum(axis=0)
         if not regression.imposed:
             # A cluster whose dummy is among the instruments is saturated, wherever f points.
             constant = ratio(of_constant**2, mass)
             dummy = constant[controls:].sum(axis=0) > CANCELLED
-            whole = per_row(constant_cells, rows, way)[0] + constant.sum(axis=0)
+            whole = self.hat.cell_leverage(constant_cells, way)[0] + constant.sum(axis=0)
             leverage[dummy & (whole >= SATURATED)] = 1
         saturated, found = leverage >= SATURATED, Leverage(leverage)
         scores = scores * (self._stretch(found) + saturated)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..blocks import Array, Block, Grouping, Score, Source, dots
-from ..covariance.hat import Hat, Leverage, mixed_products, per_row, ratio
+from ..covariance.hat import Hat, Leverage, mixed_products, ratio
 from ..covariance.kinds import Covariance
 from ..covariance.statistics import Pending, Statistic, Totals
 from ..covariance.units import by_cluster
@@ -231,7 +231,7 @@ class _OwnTerms(Statistic):
             of_v[:rank],
             of_v[rank],
         )
-        x, cells = instruments + v, per_row(cells, rows, way)
+        x, cells = instruments + v, self.hat.cell_leverage(cells, way)
         xe, ve = (mix.T @ np.einsum("jku,ku->ju", one, e) for one in (x, v))
         own = mixed_products(mix, x, x), xe, mixed_products(mix, v, x), ve
         on = [
@@ -242,7 +242,7 @@ class _OwnTerms(Statistic):
             ratio(np.einsum("ku,ku->u", part, part), mass) for part in np.split(of_f[rank], [split])
         )
         # A unit's dummy among the controls is no instrument.
-        constant = of_controls + of_instruments + per_row(constant_cells, rows, way)
+        constant = of_controls + of_instruments + self.hat.cell_leverage(constant_cells, way)
         constant = np.where(of_instruments > CANCELLED, constant, 0)
         controlled = on[0] + cells
         counted, first_stage = self._counted(Leverage(controlled)), Leverage(controlled + on[2])

@@ -128,6 +128,17 @@ def test_each_target_has_its_own_leverage_on_the_effects():
     assert absorbed.bse["w"] < 1.15 * plain.bse["w"] and absorbed.bse["x"] > 1.4 * plain.bse["x"]
 
 
+def test_many_targets_have_the_leverage_that_each_has_alone():
+    """With more targets than columns, the effects' part is found by way of the columns."""
+    targets = {f"to {i}": nb.Contrast({"x": i / 8}, {"x": -1}) for i in range(30)}
+    options = {"absorb": "pair", **clustered(["cluster", "year"])}
+    data = paired(0).assign(year=np.arange(400) % 7)
+    formula = "y ~ [x + I(x**2) ~ z + q + I(q**2)]"
+    alone = fit(formula, data, targets={"to 9": targets["to 9"]}, **options)
+    together = fit(formula, data, targets=targets, **options)
+    assert_allclose(together.conf_int().loc[["to 9"]], alone.conf_int())
+
+
 def test_under_hac_unit_effects_have_nearly_the_leverage_of_their_dummies():
     rng, options = np.random.default_rng(0), {"maxlags": 4, "time": "t"}
     z, v, e = rng.normal(size=(3, 20, 30)).cumsum(axis=2).reshape(3, -1)
