@@ -216,6 +216,7 @@ def test_unused_columns_are_neither_converted_nor_pickled(data):
     )
 
 
+@pytest.mark.skipif(pd.__version__ < "3", reason="Without copy-on-write the frame is copied too.")
 def test_a_model_holds_and_pickles_one_copy_of_its_columns():
     data = draw(500_000)[["y", "x", "z", "q", "w"]]
     size = data.to_numpy().nbytes
