@@ -101,17 +101,20 @@ class Block:
         """What `compute` gives, once in a pass. The answer must not be overwritten."""
         if (found := self.memory.get(key)) is None:
             found = self.memory[key] = compute(self)
+            if isinstance(found, np.ndarray):
+                found.flags.writeable = False
         return found
 
     def shared(self, functions: Array) -> Array:
         """`values`, for functions that several statistics are likely to need."""
         if functions.size > _MOST_REMEMBERED:
             return self.values(functions)
-        if (found := self.memory.get(key := fingerprint(functions))) is None:
-            self.asked.append(functions)
-            found = self.memory[key] = self.values(functions)
-            found.flags.writeable = False
-        return found
+
+        def compute(block: Block) -> Array:
+            block.asked.append(functions)
+            return block.values(functions)
+
+        return self.remembered(fingerprint(functions), compute)
 
     def quadratic(self, matrix: Array) -> Array:
         """b'Mb for each row b of a model matrix with dummies, and a symmetric M."""
@@ -306,6 +309,11 @@ def products(rows: Array) -> Array:
 def dots(left: Array, right: Array) -> Array:
     """The sum of the products of each row with its partner."""
     return (left[..., None, :] @ right[..., None]).ravel()
+
+
+def ratio(top: Array, bottom: Array) -> Array:
+    """Zero for a unit that has no part in `bottom`."""
+    return top / np.where(bottom > 0, bottom, np.inf)
 
 
 def total(source: Source, summand: Callable[[Block], Array]) -> Array:

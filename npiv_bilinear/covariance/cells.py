@@ -9,7 +9,7 @@ from functools import cache, cached_property, reduce
 import numpy as np
 import pandas as pd
 
-from ..blocks import Array, Block, Indices, Score
+from ..blocks import Array, Block, Indices, Score, ratio
 from ..tolerances import CANCELLED
 
 
@@ -87,7 +87,7 @@ class Cells:
         """From the sums of `score` over the units of one way."""
         count = len(self.effects)
         fitted = sums[1 + way * count :][:count]
-        return _joined(np.minimum(fitted / np.where(sums[0] > 0, sums[0], np.inf), 1))
+        return _joined(np.minimum(ratio(fitted, sums[0]), 1))
 
     def of(self, values: Array) -> Array:
         """For each way and row, the leverage of the row's unit along `values`."""

@@ -170,11 +170,6 @@ class Hat:
         return self.controls.size + self.directions.shape[1]
 
 
-def ratio(top: Array, bottom: Array) -> Array:
-    """Zero for a unit that has no part in `bottom`."""
-    return top / np.where(bottom > 0, bottom, np.inf)
-
-
 def mixed_products(mix: Array, first: Array, second: Array) -> Array:
     """For each column c of `mix` and each unit, the inner product of c'`first` and c'`second`."""
     total = np.zeros((mix.shape[1], first.shape[-1]))

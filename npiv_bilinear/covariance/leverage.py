@@ -14,9 +14,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..blocks import Array, Block, Mask, Score, dots, fingerprint, products
+from ..blocks import Array, Block, Mask, Score, dots, fingerprint, products, ratio
 from ..tolerances import CANCELLED, SINGULAR
-from .hat import Hat, Leverage, mixed_products, ratio
+from .hat import Hat, Leverage, mixed_products
 from .kinds import Variance
 from .statistics import Pending, Shape, Statistic, Summand, Totals
 

@@ -198,9 +198,10 @@ def _in_memory(part: Part, shared: _Shared, groupings: Sequence[Grouping]) -> li
     if size < _CHUNK:
         blocks = _short_blocks(part, np.arange(len(groupings[0].codes)), size)
     summed = _cluster_sums(blocks, shared.summands, [groupings[way] for way in small])
-    found = {way: shared.totals(summed.pop(0).sums, way) for way in small}
+    found = {way: shared.totals(own.sums, way) for way, own in zip(small, summed, strict=True)}
+    del summed  # Or they are held while the batches are summed.
     return [
-        found.get(way) or _in_batches(part, shared, grouping, way, min(size, _CHUNK))
+        found[way] if way in found else _in_batches(part, shared, grouping, way, min(size, _CHUNK))
         for way, grouping in enumerate(groupings)
     ]
 

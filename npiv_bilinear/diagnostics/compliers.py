@@ -12,8 +12,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..blocks import Array, Stored, by_rows, total
-from ..covariance.hat import SATURATED, ratio
+from ..blocks import Array, Stored, by_rows, ratio, total
+from ..covariance.hat import SATURATED
 from ..covariance.kinds import Covariance, Variance
 from ..covariance.leverage import leveraged_variance
 from ..covariance.statistics import Pending

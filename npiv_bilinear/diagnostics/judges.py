@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import linalg
 
-from ..blocks import Array, Indices
-from ..covariance.hat import SATURATED, Leverage, ratio
+from ..blocks import Array, Indices, ratio
+from ..covariance.hat import SATURATED, Leverage
 from ..covariance.kinds import Covariance, Homoskedastic, Variance
 from ..covariance.statistics import Pending, Products
 from ..linalg.dummies import on_basis

@@ -12,8 +12,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..blocks import Array, Block, Score, products
-from ..covariance.hat import SATURATED, Hat, Leverage, ratio
+from ..blocks import Array, Block, Score, products, ratio
+from ..covariance.hat import SATURATED, Hat, Leverage
 from ..covariance.kinds import Covariance, Variance
 from ..covariance.statistics import Pending, Products, Squares, Statistic, Totals
 from ..linalg.equations import Equations

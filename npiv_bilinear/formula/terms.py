@@ -203,6 +203,7 @@ def build(
         subterms = matrix.add(formula.controls + own, intercept)
         return [subterm for subterm in subterms if not (absorbed and subterm is constant)]
 
+    # It comes first, as in the copy of the data, which a model in plain columns reads in place.
     outcome = (
         matrix.add([(formula.outcome,)], False)[0] if has_outcome and formula.outcome else None
     )

@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..blocks import Array, Block, Grouping, Score, Source, dots
-from ..covariance.hat import Hat, Leverage, mixed_products, ratio
+from ..blocks import Array, Block, Grouping, Score, Source, dots, ratio
+from ..covariance.hat import Hat, Leverage, mixed_products
 from ..covariance.kinds import Covariance
 from ..covariance.statistics import Pending, Statistic, Totals
 from ..covariance.units import by_cluster
