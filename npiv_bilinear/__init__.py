@@ -1,6 +1,7 @@
 """Instrumental variables, with inference that stays valid when the equations have no solution."""
 
 from . import datasets
+from .bases import poly, rbf, spline
 from .errors import (
     CovarianceWarning,
     DataError,
@@ -17,8 +18,6 @@ from .errors import (
 )
 from .estimators.filters import Cutoff, Tikhonov
 from .estimators.splitting import CrossFit, FourWaySplit
-from .formula.splines import spline
-from .formula.transforms import poly, rbf
 from .functionals import (
     AverageDerivative,
     Coefficient,

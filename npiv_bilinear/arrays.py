@@ -9,21 +9,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .bases import check_columns
 from .blocks import Array, Roles
 from .data.memory import BlockBuilder, MemorySource, Subgroup
 from .errors import DataError, OptionError
-from .formula.columns import as_numbers, finished, float_type, widened
-from .formula.constraints import check_labels
-from .formula.limits import check_columns
-from .formula.matrix import ModelMatrix, Subterm, places
-from .formula.operations import Precomputed
-from .formula.precision import Precision, rounding_of
-from .formula.reader import Reader
-from .formula.selection import Selection
-from .formula.tables import PandasTable, as_series, as_table
-from .formula.terms import Design
+from .formula import Design, ModelMatrix, Precision, Subterm, check_labels, places, rounding_of
 from .functionals import Coefficient, LinearFunctional
+from .inputs import PandasTable, as_numbers, as_series, as_table, finished, float_type, widened
+from .operations import Precomputed
 from .problem import Problem, prepare
+from .sample import Reader, Selection
 from .targets import Target, coefficient, named
 
 _STEMS = {"controls": "w", "endogenous": "x", "instruments": "z", "outcome": "y"}

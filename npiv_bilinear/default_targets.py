@@ -9,14 +9,11 @@ from typing import Any
 import numpy as np
 
 from .errors import NPIVError
-from .formula.expressions import Call, Node
-from .formula.factors import in_order
-from .formula.labels import Labels, text_of
-from .formula.matrix import Subterm
-from .formula.operations import Operation
-from .formula.sample import Sample
-from .formula.terms import Design
+from .formula import Call, Design, Node, Subterm, in_order
 from .functionals import AverageDerivative, Coefficient, Contrast, LinearFunctional, derivative_of
+from .inputs import Labels, text_of
+from .operations import Operation
+from .sample import Sample
 
 _BATCH_ROWS = 8192
 

@@ -11,23 +11,23 @@ from typing import Any
 import numpy as np
 
 from .errors import DataError, IdentificationError, OptionError, suggestion
-from .formula.custom import functional_rows
-from .formula.expressions import Node
-from .formula.linearised import Expansion, tangent_rows
-from .formula.matrix import Subterm, places
-from .formula.operations import (
+from .formula import Design, Node, Subterm, places
+from .operations import (
     Derivative,
     Difference,
+    Expansion,
     Level,
     Operation,
     Precomputed,
     Scenario,
+    Slopes,
     Weighted,
+    check_continuous,
+    functional_rows,
+    no_derivative,
+    tangent_rows,
 )
-from .formula.sample import Sample
-from .formula.slopes import Slopes
-from .formula.steps import check_continuous, no_derivative
-from .formula.terms import Design
+from .sample import Sample
 
 
 def subterms_reading(subterms: Sequence[Subterm], names: Sequence[str]) -> list[Subterm]:

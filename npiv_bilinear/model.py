@@ -14,11 +14,11 @@ from .arrays import array_problem
 from .covariance.options import choose_covariance
 from .curves.selection import select
 from .curves.shape import SHAPES
-from .curves.sieves import regression
 from .errors import OptionError, UnavailableError, check_choice
 from .estimation import ESTIMATORS, Estimation, estimate, estimate_classical
 from .estimators.filters import Regularization
 from .estimators.splitting import Plan
+from .formula import regression
 from .functionals import LinearFunctional
 from .labelled.matrices import Matrices, matrices
 from .problem import Problem

@@ -15,15 +15,14 @@ from .data.memory import MemorySource
 from .data.partitions import PartitionSource
 from .data.repeats import RepeatedSource
 from .errors import DataError, IdentificationError, NPIVWarning, UnavailableError, listing, warn
-from .formula.matrix import Subterm, places, stack
-from .formula.new_rows import on_new_rows
-from .formula.sample import Sample
-from .formula.terms import Design
+from .formula import Design, Subterm, places, stack
+from .judges import Judges
 from .linalg.equations import Equations, Unlisted
-from .linalg.judges import Judges
 from .linalg.moments import Moments, gather
 from .linalg.spaces import RightHandSide, whiten
 from .linalg.vectors import TargetVectors
+from .operations import on_new_rows
+from .sample import Sample
 from .targets import Target, same_for_all
 from .tolerances import SINGULAR
 

@@ -8,9 +8,8 @@ from typing import Any
 
 from .data.partitions import is_partitioned, unsupported
 from .errors import DataError, OptionError, check_choice, listing
-from .formula.columns import widened
-from .formula.tables import Table, as_table
 from .functionals import Contrast
+from .inputs import Table, as_table, widened
 from .model import NPIV
 from .results import NPIVResults
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from .blocks import Roles
 from .errors import OptionError, UnavailableError, listing, suggestion
-from .formula.matrix import Subterm, places
+from .formula import Subterm, places
 from .linalg.equations import Equations
 from .linalg.operator import Operator
 from .linalg.spaces import RightHandSide, Space

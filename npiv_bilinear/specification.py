@@ -8,26 +8,18 @@ from typing import Any
 
 from .blocks import Array
 from .data.absorb import absorb
-from .data.judges import project_on_judges
 from .data.memory import BlockBuilder, MemorySource
 from .data.partitions import Partitions, PartitionSource, is_partitioned, unsupported
 from .data.repeats import RepeatedSource
 from .default_targets import default_functionals
 from .errors import FormulaError, OptionError, check_choice
-from .formula.compiler import Compiler
-from .formula.factors import Factor
-from .formula.frequencies import TOO_MANY_COPIES
-from .formula.groupings import name_of
-from .formula.judges import set_judges_apart
-from .formula.linearised import Expansion
-from .formula.parsing import Formula, parse, parse_residuals
-from .formula.reader import Reader
-from .formula.sample import Sample
-from .formula.selection import Selection
-from .formula.tables import as_table
-from .formula.terms import Terms, build
+from .formula import Compiler, Factor, Formula, Terms, build, parse, parse_residuals
 from .functionals import Coefficient, Functional, LinearFunctional, Mean, NonlinearFunctional
+from .inputs import as_table, name_of
+from .judges import project_on_judges, set_judges_apart
+from .operations import Expansion
 from .problem import AnySource, Problem, moments_of, prepare
+from .sample import TOO_MANY_COPIES, Reader, Sample, Selection
 from .targets import bind, check_functional, named
 
 

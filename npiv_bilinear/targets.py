@@ -12,12 +12,10 @@ import numpy as np
 from .blocks import Array
 from .data.memory import BlockBuilder, Subgroup
 from .errors import IdentificationError, OptionError, suggestion
-from .formula.expressions import Column
-from .formula.factors import Factor
-from .formula.labels import Labels
-from .formula.sample import Sample
-from .formula.terms import Design
+from .formula import Column, Design, Factor
 from .functionals import AverageDerivative, Coefficient, LinearFunctional, NonlinearFunctional
+from .inputs import Labels
+from .sample import Sample
 
 
 @dataclass(frozen=True)

@@ -22,3 +22,10 @@ def test_each_layer_imports_only_earlier_ones():
     imports = {pair for pair in imports if not pair[0].startswith("__")}
     assert {name for pair in imports for name in pair} == set(order)
     assert {pair for pair in imports if order.index(pair[0]) <= order.index(pair[1])} == set()
+
+
+def test_the_folders_that_read_data_are_used_through_their_interface():
+    folders = {"inputs", "bases", "formula", "sample", "operations", "judges"}
+    inner = re.compile(rf"^from \.+({'|'.join(folders)})\.", re.MULTILINE)
+    users = [p for p in (ROOT / "npiv_bilinear").rglob("*.py") if p.parent.name not in folders]
+    assert users and [path for path in users if inner.search(path.read_text("utf-8"))] == []

@@ -10,18 +10,7 @@ import numpy as np
 from scipy import sparse, special
 from scipy.sparse.csgraph import connected_components
 
-from ..blocks import (
-    Array,
-    Clusters,
-    Grouping,
-    Indices,
-    Part,
-    Score,
-    Source,
-    Stored,
-    T,
-    by_rows,
-)
+from ..blocks import Array, Clusters, Grouping, Indices, Part, Score, Source, Stored, T, by_rows
 from ..data.memory import KnownClusters
 from ..errors import DataError, OptionError, UnavailableError
 from ..linalg.equations import Equations

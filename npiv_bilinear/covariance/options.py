@@ -19,10 +19,9 @@ from ..errors import (
     listing,
     warn,
 )
-from ..formula.groupings import name_of, ways
-from ..formula.sample import Sample
-from ..formula.times import check_series_in_order
+from ..inputs import check_series_in_order, name_of, ways
 from ..problem import Problem
+from ..sample import Sample
 from .absorbed import counted_rank, crossing
 from .cells import Cells
 from .kinds import Clustered, Covariance, Homoskedastic, Serial

@@ -17,7 +17,7 @@ from ..estimators.fit import Estimator, Fit
 from ..estimators.tuning import RankTest
 from ..inference import allowance
 from ..inference.default import infer
-from ..inference.errors import Estimates, estimates
+from ..inference.estimates import Estimates, estimates
 from ..inference.intervals import Hull
 from ..linalg.equations import Equations
 from ..linalg.spaces import RightHandSide, Space, whiten

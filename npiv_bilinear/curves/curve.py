@@ -17,13 +17,14 @@ from ..errors import IdentificationError, OptionError, PartialReachWarning, chec
 from ..estimation import Estimation
 from ..estimators.filters import Filter, Truncation
 from ..estimators.tuning import RankTest
-from ..formula.slopes import Slopes
+from ..formula import regression
 from ..functionals import Mean, derivative_scale, subterms_reading
 from ..inference.intervals import hull
 from ..linalg.spaces import whiten
+from ..operations import Slopes
 from ..problem import Problem
 from ..specification import Specification
-from . import bands, sieves
+from . import bands
 from .grid import reference_grid, variable_values, whole_values
 from .profile import Axis, Profile
 
@@ -106,7 +107,7 @@ def _with_regression(run: Estimation, specification: Specification) -> Estimatio
     """The same run, on rows that also have the columns of the coarse model and the regression."""
     terms, nobs = specification.terms, specification.sample.nobs
     bank = replace(specification, targets={})
-    problem = bank.beside(terms.coarsened(), sieves.regression(terms, nobs))
+    problem = bank.beside(terms.coarsened(), regression(terms, nobs))
     return replace(run, problem=problem, covariance=replace(run.covariance, source=problem.rows()))
 
 

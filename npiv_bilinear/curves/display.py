@@ -11,11 +11,9 @@ from ..blocks import Array, by_rows
 from ..errors import OptionError
 from ..estimation import Estimation
 from ..estimators.classical import least_squares, two_stage
-from ..formula.factors import in_order
-from ..formula.matrix import stack
-from ..formula.operations import Level, Scenario
-from ..formula.rows import spread_rows
+from ..formula import in_order, spread_rows, stack
 from ..functionals import subterms_reading
+from ..operations import Level, Scenario
 from ..problem import Problem
 from .curve import Question, slopes_in
 from .grid import variable_values

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..blocks import Array
 from ..errors import OptionError
-from ..formula.columns import as_numbers
 from ..functionals import subterms_reading
+from ..inputs import as_numbers
 from ..problem import Problem
 
 _POINTS, _REFERENCE_POINTS = 100, 30

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..covariance.statistics import Pending
 from ..estimation import Estimation
-from ..inference.errors import estimates
+from ..inference.estimates import estimates
 
 
 def regularization_path(run: Estimation, target: int, alpha: float) -> pd.DataFrame:

@@ -11,12 +11,8 @@ import numpy as np
 import pandas as pd
 
 from ..blocks import Array, Block, Indices, total
-from ..formula.expressions import Column
-from ..formula.factors import Factor
-from ..formula.matrix import Subterm, places, stack
-from ..formula.operations import Derivative, Level, Scenario
-from ..formula.rows import Rows
-from ..formula.slopes import Slopes
+from ..formula import Column, Factor, Rows, Subterm, places, stack
+from ..operations import Derivative, Level, Scenario, Slopes
 from ..problem import Problem
 
 

@@ -16,14 +16,14 @@ from ..errors import IdentificationError, OptionError, listing
 from ..estimators.debiased import Debiased
 from ..estimators.filters import Truncation
 from ..estimators.tuning import RankTest
-from ..formula.columns import as_numbers
-from ..formula.terms import Terms
-from ..inference.errors import estimates
+from ..formula import Terms, candidate, endogenous_sieves, regression, regression_size
+from ..inference.estimates import estimates
+from ..inputs import as_numbers
 from ..linalg.equations import Equations
 from ..linalg.operator import Operator
 from ..problem import Problem
 from ..specification import Specification
-from . import bands, sieves
+from . import bands
 from .grid import reference_grid
 from .profile import Axis, Profile
 
@@ -71,7 +71,7 @@ def narrowest(walds: Sequence[Array], curves: Sequence[Array], slacks: Sequence[
 
 
 def _variable(terms: Terms, variable: str | None) -> str:
-    own = [s for code in sieves.endogenous_sieves(terms) for s in terms.factors[code].sieves]
+    own = [s for code in endogenous_sieves(terms) for s in terms.factors[code].sieves]
     exogenous = terms.columns(terms.formula.controls, terms.formula.instruments)
     names = list(dict.fromkeys(n for sieve in own for n in sieve.columns if n not in exogenous))
     if not names:
@@ -84,9 +84,9 @@ def _variable(terms: Terms, variable: str | None) -> str:
 def _candidates(terms: Terms, nobs: int) -> dict[int, Terms]:
     found: dict[int, Terms] = {}
     for size in SIZES:
-        own, instruments = sieves.candidate(terms, size)
+        own, instruments = candidate(terms, size)
         too_many = instruments > min(_MOST_INSTRUMENTS, nobs / 20)
-        if found and (too_many or size >= sieves.regression_size(terms, nobs)):
+        if found and (too_many or size >= regression_size(terms, nobs)):
             break
         found[size] = own
     return found
@@ -127,7 +127,7 @@ def select(
     name, candidates = _variable(terms, variable), _candidates(terms, nobs)
     line, *larger = candidates.values()
     bank = replace(specification.with_terms(line), targets={})
-    problem = bank.beside(*larger, sieves.regression(line, nobs))
+    problem = bank.beside(*larger, regression(line, nobs))
     if not problem.equations.operator.identified:
         raise IdentificationError(
             f"The instruments are too few to identify even a line in {name!r}. Add instruments."

@@ -14,8 +14,8 @@ import numpy as np
 from .. import tolerances
 from ..blocks import Array, Indices
 from ..errors import DataError
-from ..formula.sample import Sample
-from ..formula.terms import Design
+from ..formula import Design
+from ..sample import Sample
 from . import demeaning
 from .effects import Effects
 

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..formula.labels import text_of
-from ..formula.tables import Table
+from ..inputs import Table, text_of
 
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 

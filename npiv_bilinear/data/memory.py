@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..blocks import Array, Block, FunctionalRows, Grouping, Indices, Mask, Part, T
-from ..formula.factors import Factor
-from ..formula.matrix import ModelMatrix, places
-from ..formula.operations import Operation
-from ..formula.rows import Rows, spread_rows
-from ..formula.sample import Sample
+from ..formula import Factor, ModelMatrix, Rows, places, spread_rows
+from ..operations import Operation
+from ..sample import Sample
 
 # Blocks are kept between passes if they are this small in all; if costly to make, up to this size.
 _CHEAP_BYTES, _COSTLY_BYTES = 2**24, 2**31

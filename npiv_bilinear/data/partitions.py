@@ -12,18 +12,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..bases import Standardize
 from ..blocks import Block, Grouping, Part, T
 from ..errors import DataError, OptionError
-from ..formula.columns import positions
-from ..formula.evaluation import evaluating
-from ..formula.expressions import Call, Kind, Node, Transform, nodes_in
-from ..formula.factors import Factor
-from ..formula.groupings import ways
-from ..formula.reader import Reader
-from ..formula.rules import Reads
-from ..formula.sample import Sample
-from ..formula.tables import PandasTable, Table
-from ..formula.transforms import Standardize
+from ..formula import Call, Factor, Kind, Node, Reads, Transform, evaluating, nodes_in
+from ..inputs import PandasTable, Table, positions, ways
+from ..sample import Reader, Sample
 from .hashes import checksum, label_hashes
 from .memory import BlockBuilder, MemorySource
 from .scan import Scan

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..blocks import Array, Block, Indices, Part, T
-from ..formula.frequencies import TOO_MANY_COPIES
-from ..formula.sample import Sample
+from ..sample import TOO_MANY_COPIES, Sample
 from .memory import BlockBuilder, KnownClusters, MemorySource
 
 

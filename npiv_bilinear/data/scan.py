@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..formula.sample import Sample
+from ..sample import Sample
 from .hashes import row_hashes
 
 

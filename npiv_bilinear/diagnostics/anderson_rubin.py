@@ -16,7 +16,7 @@ from ..covariance.statistics import Pending
 from ..estimators.classical import least_squares
 from ..linalg.equations import Equations
 from .hypothesis import EXACT_FIT, SINGULAR_MOMENTS, UNLISTED, HypothesisTest, quadratic_form
-from .slopes import Regression, Support
+from .instrument_regression import Regression, Support
 
 Intervals = list[tuple[float, float]]
 

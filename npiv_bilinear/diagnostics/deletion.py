@@ -16,7 +16,7 @@ from scipy import sparse
 from ..blocks import Array, Indices, Part
 from ..covariance.absorbed import crossing
 from ..errors import LimitError
-from ..formula.groupings import crossed
+from ..inputs import crossed
 from ..tolerances import DEPENDENT_DUMMY, FULL_LEVERAGE
 
 # The numbers that a batch of units may hold.

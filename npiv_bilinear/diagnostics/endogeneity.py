@@ -11,13 +11,7 @@ from ..covariance.statistics import Pending, Products
 from ..estimators.classical import least_squares
 from ..linalg.equations import Equations
 from ..tolerances import SINGULAR
-from .hypothesis import (
-    EXACT_FIT,
-    SINGULAR_MOMENTS,
-    HypothesisTest,
-    moment_variance,
-    quadratic_form,
-)
+from .hypothesis import EXACT_FIT, SINGULAR_MOMENTS, HypothesisTest, moment_variance, quadratic_form
 
 
 def endogeneity(equations: Equations, covariance: Covariance) -> Pending[HypothesisTest]:

@@ -18,7 +18,7 @@ from ..linalg.spaces import RightHandSide
 from ..tolerances import SINGULAR
 from .effective_f import MOST_INSTRUMENTS, EffectiveF, effective_f
 from .hypothesis import SINGULAR_MOMENTS, HypothesisTest, quadratic_form
-from .slopes import Regression, Support
+from .instrument_regression import Regression, Support
 
 TOO_FEW = "there are too few instruments"
 EXACT = "the instruments predict it exactly"

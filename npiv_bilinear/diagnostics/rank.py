@@ -11,7 +11,7 @@ from ..linalg.equations import Equations
 from ..tolerances import SINGULAR
 from .first_stage import EXACT, TOO_FEW
 from .hypothesis import HypothesisTest, moment_variance
-from .slopes import Regression
+from .instrument_regression import Regression
 
 
 def spare_instruments(equations: Equations) -> int:

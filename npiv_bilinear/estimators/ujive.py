@@ -18,7 +18,7 @@ from ..problem import Problem
 from ..tolerances import SINGULAR
 from .classical import ClassicalFit, check_same
 from .fit import Product
-from .leave_out import FirstStages, first_stages
+from .ujive_stages import FirstStages, first_stages
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,62 @@
-"""From a frame and a formula to the columns of a model. The only code that imports patsy.
+"""From a formula to the columns of a model.
 
-`specification.py`, one level up, runs these steps in order. The first file of each is the one to
-read, and the others serve it.
+`specification.py`, one level up, runs these steps in order, and fixes the sample after the third.
+The first file of each is the one to read, and the others serve it.
 
 1. Split the formula into terms, and terms into factors: `parsing`.
 2. Turn the code of each factor into a tree whose nodes carry a rule: `compiler`, `expressions`,
    `rules`.
-3. Take columns from the user's data: `tables`, `columns`, `labels`, `groupings`, `times`.
-4. Evaluate the trees as pandas would, and see which rows each reads: `evaluation`, `values`,
-   `dependence`.
-5. Fix the sample: `reader`, `selection`, `frequencies`, `sample`, `rows`.
-6. Learn levels and knots: `factors`, `splines`, `transforms`.
-7. Code the terms as columns, and give them roles: `terms`, `matrix`, `judges`, `precision`.
+3. Evaluate the trees as pandas would, and see which rows each reads: `evaluation`, `values`,
+   `rows`, `rows_read`.
+4. Learn levels and knots: `factors`.
+5. Code the terms as columns, and give them roles: `terms`, `matrix`, `precision`.
 
-The targets and `predict` then evaluate the same trees on changed rows (`operations`, `custom`,
-`linearised`), on new ones (`new_rows`), or differentiate them (`slopes`, `steps`).
+`resizing` gives the same formula with other sieves, and `constraints` reads restrictions.
 """
+
+from .compiler import Compiler
+from .constraints import check_labels, restrictions
+from .evaluation import evaluating
+from .expressions import Call, Column, Kind, Node, Transform, nodes_in
+from .factors import Factor, in_order
+from .matrix import ModelMatrix, Subterm, places, stack
+from .parsing import Formula, parse, parse_residuals
+from .precision import Precision, rounding_of
+from .resizing import candidate, endogenous_sieves, regression, regression_size
+from .rows import Rows, spread_rows
+from .rules import Reads
+from .terms import Design, Terms, build
+
+__all__ = [
+    "Call",
+    "Column",
+    "Compiler",
+    "Design",
+    "Factor",
+    "Formula",
+    "Kind",
+    "ModelMatrix",
+    "Node",
+    "Precision",
+    "Reads",
+    "Rows",
+    "Subterm",
+    "Terms",
+    "Transform",
+    "build",
+    "candidate",
+    "check_labels",
+    "endogenous_sieves",
+    "evaluating",
+    "in_order",
+    "nodes_in",
+    "parse",
+    "parse_residuals",
+    "places",
+    "regression",
+    "regression_size",
+    "restrictions",
+    "rounding_of",
+    "spread_rows",
+    "stack",
+]

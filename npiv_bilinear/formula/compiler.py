@@ -14,13 +14,13 @@ from typing import Any
 
 import patsy
 
+from ..bases.transforms import DEFAULTS, SIEVES, transform_class
 from ..errors import DataError, FormulaError
+from ..inputs.tables import Table
 from . import rules
 from .expressions import Call, Column, Constant, Node, Transform, nodes_in
 from .factors import Factor
 from .rules import Gaps, Reads, Rule
-from .tables import Table
-from .transforms import DEFAULTS, SIEVES, transform_class
 
 _CONTAINERS = ast.List | ast.Tuple | ast.Dict | ast.Slice | ast.Starred
 

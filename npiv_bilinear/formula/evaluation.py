@@ -13,10 +13,10 @@ import pandas as pd
 
 from ..blocks import Mask
 from ..errors import DataError, FormulaError, NPIVError
+from ..inputs.columns import NO_ROWS, as_numbers, finished, nan_rows
+from ..inputs.labels import Labels, check_meant
 from . import rules
-from .columns import NO_ROWS, as_numbers, finished, nan_rows
 from .expressions import Call, Column, Constant, Kind, Node, Transform
-from .labels import Labels, check_meant
 from .rules import Gaps, Reads
 from .values import Form, Value, any_of
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from .columns import FittedType
+from ..bases.transforms import SCALINGS, SIEVES
+from ..inputs.columns import FittedType
 from .rules import Rule
-from .transforms import SCALINGS, SIEVES
 
 
 class Kind(Enum):

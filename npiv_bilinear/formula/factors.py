@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from patsy.util import SortAnythingKey
 
+from ..bases.limits import check_columns
 from ..blocks import Array, Indices
 from ..errors import DataError, FormulaError, listing
-from .columns import check_ids, no_level, positions
+from ..inputs.columns import check_ids, no_level, positions
+from ..inputs.labels import Labels, check_meant, tidied
 from .evaluation import evaluating
 from .expressions import Column, Node, Transform
-from .labels import Labels, check_meant, tidied
-from .limits import check_columns
 from .rows import Rows, check_values
 
 _NO_LEVELS = pd.Index([])

@@ -12,11 +12,11 @@ import numpy as np
 import patsy
 from scipy.sparse import csr_array
 
+from ..bases.limits import check_columns
 from ..blocks import Array, Indices
 from ..errors import FormulaError
 from .expressions import Node
 from .factors import Factor
-from .limits import check_columns
 from .parsing import Term
 from .rows import Rows, not_finite
 

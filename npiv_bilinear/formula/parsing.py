@@ -14,8 +14,8 @@ from patsy.desc import Evaluator, IntermediateExpr
 from patsy.origin import Origin
 from patsy.parse_formula import parse_formula
 
+from ..bases.limits import MOST_COLUMNS, check_columns
 from ..errors import FormulaError
-from .limits import MOST_COLUMNS, check_columns
 
 # A term is a product of factors, each known by its code.
 Term = tuple[str, ...]

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ..blocks import Array, Indices, Mask
 from ..errors import DataError
-from .columns import Values, as_numbers, finished, missing_rows, widened
+from ..inputs.columns import Values, as_numbers, finished, missing_rows, widened
 from .evaluation import Evaluator, evaluating
 from .expressions import Column, Node, Transform
 from .values import Value

@@ -8,17 +8,17 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ..bases.limits import check_columns
+from ..bases.splines import NaturalSpline, automatic_size
 from ..blocks import Indices, Roles
 from ..errors import FormulaError, NPIVError
 from .compiler import Compiler
 from .expressions import Call, Column, Constant, Kind, Node, Transform
 from .factors import Factor, written
-from .limits import check_columns
 from .matrix import ModelMatrix, Subterm, places
 from .parsing import Formula, Term, codes_in
 from .precision import Precision
 from .rows import Rows
-from .splines import NaturalSpline, automatic_size
 
 
 @dataclass

@@ -13,7 +13,7 @@ import pandas as pd
 from .. import tolerances
 from ..blocks import Indices, Mask
 from ..errors import DataError
-from .columns import NO_ROWS, missing_rows, widened
+from ..inputs.columns import NO_ROWS, missing_rows, widened
 
 
 class Form(Enum):

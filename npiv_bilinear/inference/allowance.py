@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from ..estimators.classical import two_stage
-from ..formula.matrix import places
+from ..formula import places
 from ..linalg.equations import Equations
 from ..linalg.operator import Operator
 from ..linalg.spaces import RightHandSide, Space, whiten

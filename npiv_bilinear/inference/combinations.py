@@ -10,7 +10,7 @@ from ..blocks import Array
 from ..covariance.kinds import Variance
 from ..estimation import Estimation
 from .default import Inference, infer
-from .errors import Estimates
+from .estimates import Estimates
 from .intervals import Hull, Interval, Ratio
 
 

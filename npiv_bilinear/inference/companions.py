@@ -9,7 +9,7 @@ from ..covariance.statistics import Pending
 from ..estimation import Estimation
 from ..estimators.classical import LeastSquares
 from ..problem import Problem
-from .errors import Estimates, estimates, textbook_error
+from .estimates import Estimates, estimates, textbook_error
 
 # With more instruments or endogenous columns than this, nobody reads their coefficients.
 FEW = 6

@@ -22,7 +22,7 @@ from ..estimators.ujive import Ujive
 from ..linalg.vectors import TargetVectors
 from ..tolerances import CANCELLED
 from .default import Inference
-from .errors import Estimates, estimates, influence_error, textbook_error
+from .estimates import Estimates, estimates, influence_error, textbook_error
 
 _ORDER = (
     *("ols", "linear_2sls", "sieve_2sls", "plugin", "doubly_robust", "debiased"),

@@ -19,9 +19,9 @@ from ..estimators.filters import Truncation
 from ..linalg.vectors import Combinations, Functionals
 from ..tolerances import CANCELLED
 from . import allowance
-from .errors import Estimates, estimates
-from .first_stage_bias import LeaveOut, leave_out
+from .estimates import Estimates, estimates
 from .intervals import Hull, Interval, Ratio
+from .jive import LeaveOut, leave_out
 
 MANY = "the bias from many instruments"
 ESTIMATED = "the bias from an estimated first stage"

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..blocks import Array, Indices
 from ..tolerances import DIFFERENCE_STEP, SAME_ERROR
-from .errors import Estimates
+from .estimates import Estimates
 from .intervals import Bounds
 
 Function = Callable[[Array], Array]

@@ -8,7 +8,7 @@ from ..blocks import Array
 from ..estimation import Estimation
 from ..linalg.spaces import whiten
 from ..linalg.vectors import TargetVectors
-from .errors import Estimates, estimates
+from .estimates import Estimates, estimates
 
 
 def function_covariance(run: Estimation) -> tuple[Array, Estimates]:

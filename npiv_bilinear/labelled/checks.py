@@ -13,13 +13,11 @@ from ..blocks import Array, Indices
 from ..diagnostics.compliers import GROUPS, Population
 from ..diagnostics.leave_one_out import leave_one_out
 from ..errors import DataError, OptionError, check_alpha, check_choice, listing
-from ..formula.columns import as_numbers, finished, widened
-from ..formula.groupings import name_of
-from ..formula.labels import Labels
-from ..formula.sample import Sample
 from ..inference import delta
 from ..inference.combinations import combine
 from ..inference.intervals import Bounds
+from ..inputs import Labels, as_numbers, finished, name_of, widened
+from ..sample import Sample
 from .results import Results
 
 _COLUMNS = ["estimate", "se", "lower", "upper"]

@@ -11,8 +11,8 @@ import pandas as pd
 from ..covariance.statistics import Pending
 from ..diagnostics import classical, first_stage, rank, reach, solvability, strength
 from ..diagnostics.endogeneity import endogeneity
+from ..diagnostics.first_stage_of_judges import JudgeStages
 from ..diagnostics.hypothesis import HypothesisTest
-from ..diagnostics.judges import JudgeStages
 from ..diagnostics.linearity import linearity_test
 from ..errors import OptionError, UnavailableError, suggestion
 from ..estimation import Estimation

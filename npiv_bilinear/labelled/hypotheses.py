@@ -12,7 +12,7 @@ from ..blocks import Array
 from ..diagnostics.hypothesis import quadratic_form
 from ..errors import IdentificationError
 from ..inference.combinations import combined
-from ..inference.errors import Estimates
+from ..inference.estimates import Estimates
 from ..inference.intervals import Hull
 
 

@@ -14,10 +14,10 @@ from ..blocks import Mask
 from ..covariance.statistics import Pending
 from ..diagnostics.anderson_rubin import anderson_rubin
 from ..estimation import Estimation
-from ..formula.matrix import Subterm
+from ..formula import Subterm
 from ..inference.companions import FEW, Companions, companions
 from ..inference.comparison import rivals
-from ..inference.errors import Estimates
+from ..inference.estimates import Estimates
 from ..problem import Problem
 from ..tolerances import CANCELLED
 from .weak import WeakInstrumentResults

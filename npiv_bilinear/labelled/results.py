@@ -21,21 +21,15 @@ from ..covariance.statistics import Pending
 from ..curves import path
 from ..curves.selection import Selection
 from ..diagnostics.reach import unreached
-from ..errors import (
-    OptionError,
-    UnavailableError,
-    check_alpha,
-    check_choice,
-    suggestion,
-)
+from ..errors import OptionError, UnavailableError, check_alpha, check_choice, suggestion
 from ..estimation import Estimation
 from ..estimators.splitting import SplitFit
-from ..formula.constraints import restrictions
+from ..formula import restrictions
 from ..inference.combinations import combine
 from ..inference.companions import Companions, companions
 from ..inference.comparison import compare, own_row, rivals
 from ..inference.default import Inference, infer
-from ..inference.errors import Estimates
+from ..inference.estimates import Estimates
 from ..inference.intervals import breakdown
 from ..inference.prediction import function_covariance
 from ..problem import Problem

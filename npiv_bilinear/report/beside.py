@@ -9,7 +9,7 @@ import numpy as np
 
 from ..diagnostics.hypothesis import written_pvalue
 from ..inference.companions import FEW, Named
-from ..inference.errors import Estimates
+from ..inference.estimates import Estimates
 from ..labelled.overview import OverviewResults as Results
 from ..tolerances import SAME_ERROR, SAME_VALUE
 from . import evidence, wording

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import OptionError, check_count, listing, suggestion
-from ..formula.labels import text_of
 from ..inference.binned import partial_regression
+from ..inputs import text_of
 from ..labelled.overview import OverviewResults as Results
 from . import intervals
 from .axes import GREY, MAIN, SECOND, axes_or_new, label_axes

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import OptionError, check_count, suggestion
-from ..formula.labels import Labels
 from ..inference.binned import Bins, Residual, primary_residual, secondary_residual
 from ..inference.comparison import own_row
 from ..inference.intervals import critical
+from ..inputs import Labels
 from ..labelled.results import Results
 from . import intervals
 from .axes import GREY, MAIN, SECOND, axes_or_new, default_variable, label_axes, label_ticks

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from ..estimators.splitting import CrossFit
-from ..inference.errors import Estimates
+from ..inference.estimates import Estimates
 from ..inference.intervals import Hull, Interval
 from ..labelled.overview import OverviewResults as Results
 from ..labelled.overview import Term

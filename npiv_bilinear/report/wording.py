@@ -8,7 +8,7 @@ import numpy as np
 
 from ..curves.weights import total_weight
 from ..estimators.filters import Cutoff, Shrinkage
-from ..formula.matrix import places
+from ..formula import places
 from ..labelled.overview import OverviewResults as Results
 from ..labelled.overview import Term
 from .cells import Phrase, counted, interval, joined

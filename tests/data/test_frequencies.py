@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import npiv_bilinear as nb
-from npiv_bilinear.formula import frequencies
+from npiv_bilinear.sample import frequencies
 
 pytestmark = pytest.mark.filterwarnings("ignore::npiv_bilinear.NPIVWarning")
 LINEAR = "y ~ w + C(kind) + [x ~ z + q]"

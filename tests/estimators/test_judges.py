@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import npiv_bilinear as nb
-from npiv_bilinear.formula import judges
+from npiv_bilinear.judges import terms as judges
 
 pytestmark = pytest.mark.filterwarnings("ignore::npiv_bilinear.NPIVWarning")
 ONE, TWO = "y ~ w + [x ~ C(judge)]", "y ~ w + C(year) + [x + t ~ z + C(judge)]"

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from pytest import approx
 
 import npiv_bilinear as nb
-from npiv_bilinear.formula.splines import BasisSpline
+from npiv_bilinear.bases.splines import BasisSpline
 
 our_bs = patsy.stateful_transform(BasisSpline)
 

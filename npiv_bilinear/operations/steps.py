@@ -8,12 +8,12 @@ import numpy as np
 
 from .. import tolerances
 from ..errors import IdentificationError
-from .evaluation import evaluating, reads_other_rows
-from .expressions import Call, Node
-from .factors import Factor
-from .rows import Rows, spread_rows
-from .rules import Shape
-from .slopes import Slopes, columns_of, shape_of
+from ..formula.evaluation import evaluating, reads_other_rows
+from ..formula.expressions import Call, Node
+from ..formula.factors import Factor
+from ..formula.rows import Rows, spread_rows
+from ..formula.rules import Shape
+from .derivatives import Slopes, columns_of, shape_of
 
 _CELLS, _ROWS_IN_A_CELL = 2048, 16
 

@@ -12,7 +12,7 @@ import pandas as pd
 from .. import tolerances
 from ..blocks import Array
 from ..errors import DataError, NPIVError, OptionError
-from .matrix import Subterm
+from ..formula.matrix import Subterm
 from .new_rows import basis_on
 
 

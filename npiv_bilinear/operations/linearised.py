@@ -13,8 +13,8 @@ import pandas as pd
 from .. import tolerances
 from ..blocks import Array
 from ..errors import DataError, OptionError
+from ..formula.matrix import Subterm
 from .custom import evaluated, mixes_rows
-from .matrix import Subterm
 from .new_rows import basis_on
 
 

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from ..blocks import Array, Grouping, Indices
-from .columns import widened
-from .groupings import cells, crossed, ways
-from .rows import Rows
-from .tables import Table
-from .times import holds_times, positions_in_time
+from ..formula.rows import Rows
+from ..inputs.columns import widened
+from ..inputs.groupings import cells, crossed, ways
+from ..inputs.tables import Table
+from ..inputs.times import holds_times, positions_in_time
 
 
 @dataclass

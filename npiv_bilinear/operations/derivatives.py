@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 
 from .. import tolerances
+from ..bases.splines import Basis, Piecewise
 from ..blocks import Array
 from ..errors import DataError
-from . import rules
-from .evaluation import Evaluator, called, evaluating, numbers_of, reads_other_rows, truth
-from .expressions import Call, Node, Transform
-from .factors import Factor
-from .rows import Rows
-from .rules import Shape
-from .splines import Basis, Piecewise
+from ..formula import rules
+from ..formula.evaluation import Evaluator, called, evaluating, numbers_of, reads_other_rows, truth
+from ..formula.expressions import Call, Node, Transform
+from ..formula.factors import Factor
+from ..formula.rows import Rows
+from ..formula.rules import Shape
 
 
 def _of_power(base: Array, power: Array) -> tuple[Array, Array]:

@@ -10,17 +10,26 @@ import pandas as pd
 
 from ..blocks import Indices, Mask
 from ..errors import FormulaError, NPIVError, NPIVWarning, warn
+from ..formula.evaluation import Evaluator
+from ..formula.expressions import (
+    Call,
+    Column,
+    Constant,
+    Kind,
+    Node,
+    Transform,
+    nodes_in,
+    variables_in,
+)
+from ..formula.rows import absent_rows, finished_value, fitted_value
+from ..formula.rows_read import is_in_doubt, kind_of
+from ..formula.values import Value
+from ..inputs.columns import FittedType, float_type
+from ..inputs.labels import tidied
+from ..inputs.tables import Table
 from . import frequencies
-from .columns import FittedType, float_type
-from .dependence import is_in_doubt, kind_of
-from .evaluation import Evaluator
-from .expressions import Call, Column, Constant, Kind, Node, Transform, nodes_in, variables_in
-from .labels import tidied
-from .rows import absent_rows, finished_value, fitted_value
 from .sample import Sample
 from .selection import ALL, Selection, no_rows
-from .tables import Table
-from .values import Value
 
 
 @dataclass

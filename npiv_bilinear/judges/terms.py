@@ -8,12 +8,12 @@ from dataclasses import replace
 import pandas as pd
 
 from ..blocks import Indices
-from .factors import Factor
-from .groupings import crossed
-from .labels import Labels, check_meant
-from .parsing import codes_in
-from .rows import Rows
-from .terms import Terms
+from ..formula.factors import Factor
+from ..formula.parsing import codes_in
+from ..formula.rows import Rows
+from ..formula.terms import Terms
+from ..inputs.groupings import crossed
+from ..inputs.labels import Labels, check_meant
 
 # From about here, the dummies' own columns are slower than a sparse projection.
 MOST_LEVELS = 500

@@ -11,13 +11,13 @@ import pandas as pd
 
 from ..blocks import Array, Indices, Mask
 from ..errors import DataError, listing
+from ..formula.rows import Rows
+from ..formula.values import Value, any_of
+from ..inputs.columns import as_mask, as_numbers, finished
+from ..inputs.groupings import cells, singletons
+from ..inputs.tables import Table
 from . import frequencies
-from .columns import as_mask, as_numbers, finished
-from .groupings import cells, singletons
-from .rows import Rows
 from .sample import Sample
-from .tables import Table
-from .values import Value, any_of
 
 ALL = slice(None)
 

@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from ..blocks import Array, Indices
+from ..data.effects import Effects
 from ..formula.terms import Design
 from ..linalg.dummies import Span
-from ..linalg.judges import Judges
 from ..linalg.moments import Moments
 from ..linalg.spaces import Space, whiten
-from .effects import Effects
+from .projection import Judges
 
 
 def project_on_judges(

@@ -6,13 +6,13 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from ..bases.splines import NaturalSpline, automatic_size
+from ..bases.transforms import Tensor
 from ..errors import OptionError
-from ..formula.expressions import Constant, Node, Transform
-from ..formula.factors import Factor, written
-from ..formula.parsing import Term, codes_in
-from ..formula.splines import NaturalSpline, automatic_size
-from ..formula.terms import Terms
-from ..formula.transforms import Tensor
+from .expressions import Constant, Node, Transform
+from .factors import Factor, written
+from .parsing import Term, codes_in
+from .terms import Terms
 
 # The regression has at least this many columns in a variable; in a product of sieves, this many.
 _LEAST_REGRESSION, _CROSSED_REGRESSION = 6, 4

@@ -12,9 +12,9 @@ import numpy as np
 
 from ..blocks import Indices
 from ..errors import DataError, OptionError
-from .columns import as_numbers, finished
-from .expressions import Call, Kind, Node, Transform
-from .values import Value
+from ..formula.expressions import Call, Kind, Node, Transform
+from ..formula.values import Value
+from ..inputs.columns import as_numbers, finished
 
 NAME = "freq_weights"
 MOST_COPIES = 5_000_000

@@ -17,15 +17,15 @@ from ..blocks import Array, Indices, ratio
 from ..covariance.hat import SATURATED, Leverage
 from ..covariance.kinds import Covariance, Homoskedastic, Variance
 from ..covariance.statistics import Pending, Products
+from ..judges import Judges
 from ..linalg.dummies import on_basis
 from ..linalg.equations import Equations
-from ..linalg.judges import Judges
 from ..linalg.spaces import RightHandSide
 from ..tolerances import CANCELLED, LARGEST_EIGENVALUE, SINGULAR
 from .effective_f import EffectiveF, with_largest_share
 from .first_stage import EXACT, TOO_FEW, FirstStage, wald_test
 from .hypothesis import UNLISTED, HypothesisTest
-from .slopes import Support
+from .instrument_regression import Support
 
 _MOST_STEPS = 1000
 

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from ..blocks import Array, Indices, Source, by_rows
-from .dummies import Span, on_basis
+from ..linalg.dummies import Span, on_basis
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,14 @@ import pandas as pd
 
 from ..blocks import Array
 from ..errors import DataError
-from .columns import as_numbers, finished, widened
-from .evaluation import Evaluator, reads_other_rows
-from .expressions import Column, Node, nodes_in, variables_in
-from .matrix import Subterm, stack
-from .rows import Rows, absent_rows, finished_value, fitted_value
-from .tables import Table, as_table
-from .terms import Design
-from .values import Value, any_of
+from ..formula.evaluation import Evaluator, reads_other_rows
+from ..formula.expressions import Column, Node, nodes_in, variables_in
+from ..formula.matrix import Subterm, stack
+from ..formula.rows import Rows, absent_rows, finished_value, fitted_value
+from ..formula.terms import Design
+from ..formula.values import Value, any_of
+from ..inputs.columns import as_numbers, finished, widened
+from ..inputs.tables import Table, as_table
 
 # A batch of new rows holds about this many numbers.
 _BATCH = 2**20

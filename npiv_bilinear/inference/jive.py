@@ -22,8 +22,8 @@ from ..covariance.statistics import Pending, Statistic, Totals
 from ..covariance.units import by_cluster
 from ..data.memory import KnownClusters
 from ..estimators.filters import Truncation
+from ..judges import Judges
 from ..linalg.equations import Equations
-from ..linalg.judges import Judges
 from ..linalg.spaces import RightHandSide
 from ..tolerances import CANCELLED
 

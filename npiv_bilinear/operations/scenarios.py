@@ -11,11 +11,11 @@ import pandas as pd
 
 from ..blocks import Array, Indices
 from ..errors import DataError
-from .columns import widened
-from .expressions import Column, Node
-from .matrix import Subterm, check_finite, places, product, stack
-from .rows import Rows, check_values
-from .slopes import Slopes
+from ..formula.expressions import Column, Node
+from ..formula.matrix import Subterm, check_finite, places, product, stack
+from ..formula.rows import Rows, check_values
+from ..inputs.columns import widened
+from .derivatives import Slopes
 
 _WHERE = " once the target changes the data"
 

@@ -1,0 +1,7 @@
+"""The sieves, as patsy stateful transforms, and the limit on their size."""
+
+from .limits import check_columns
+from .splines import spline
+from .transforms import Standardize, poly, rbf
+
+__all__ = ["Standardize", "check_columns", "poly", "rbf", "spline"]

@@ -1,0 +1,25 @@
+"""The user's data, read one column at a time: its types, categories, groupings and times."""
+
+from .columns import as_numbers, finished, float_type, positions, widened
+from .groupings import crossed, name_of, ways
+from .labels import Labels, text_of
+from .tables import PandasTable, Table, as_series, as_table
+from .times import check_series_in_order
+
+__all__ = [
+    "Labels",
+    "PandasTable",
+    "Table",
+    "as_numbers",
+    "as_series",
+    "as_table",
+    "check_series_in_order",
+    "crossed",
+    "finished",
+    "float_type",
+    "name_of",
+    "positions",
+    "text_of",
+    "ways",
+    "widened",
+]

@@ -1,0 +1,25 @@
+"""The model's columns on changed rows or new ones, and their derivatives: what targets need."""
+
+from .custom import functional_rows
+from .derivatives import Slopes
+from .linearised import Expansion, tangent_rows
+from .new_rows import on_new_rows
+from .scenarios import Derivative, Difference, Level, Operation, Precomputed, Scenario, Weighted
+from .steps import check_continuous, no_derivative
+
+__all__ = [
+    "Derivative",
+    "Difference",
+    "Expansion",
+    "Level",
+    "Operation",
+    "Precomputed",
+    "Scenario",
+    "Slopes",
+    "Weighted",
+    "check_continuous",
+    "functional_rows",
+    "no_derivative",
+    "on_new_rows",
+    "tangent_rows",
+]

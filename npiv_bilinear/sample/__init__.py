@@ -1,0 +1,8 @@
+"""The rows of the user's data that a model uses, and their weights. Start at `reader`."""
+
+from .frequencies import TOO_MANY_COPIES
+from .reader import Reader
+from .sample import Sample
+from .selection import Selection
+
+__all__ = ["TOO_MANY_COPIES", "Reader", "Sample", "Selection"]
