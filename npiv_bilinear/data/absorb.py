@@ -29,7 +29,8 @@ def absorb(design: Design, sample: Sample, names: Sequence[str]) -> tuple[Array,
     for batch in sample.data.batches(8192):
         columns[:, batch.positions] = design.matrix.evaluate(batch)[0]
     means = columns.mean(axis=1)
-    columns -= means[:, None]
+    # The constant stays, orthogonal to all else, for the targets that are levels.
+    columns[1:] -= means[1:, None]
     spread = np.sqrt(np.einsum("ij,ij->i", columns, columns) / sample.nobs)
     columns[1:] = net_of_effects(names, codes, columns[1:], sample.total_weights)
     noise = tolerances.LEFT_BY_EFFECTS * spread + tolerances.LEFT_BY_MEAN * np.abs(means)

@@ -30,7 +30,10 @@ _FORM = "y ~ controls + [endogenous ~ instruments]"
 
 @dataclass(frozen=True)
 class Formula:
-    """A parsed formula. `spans` says where each factor stands in `text`."""
+    """A parsed formula. `spans` says where each factor stands in `text`.
+
+    The `other_outcomes` get a column too, so that their fits can share the moments.
+    """
 
     text: str
     outcome: str | None
@@ -39,6 +42,16 @@ class Formula:
     endogenous: tuple[Term, ...]
     instruments: tuple[Term, ...]
     spans: Mapping[str, Span] = field(default_factory=dict)
+    other_outcomes: tuple[str, ...] = ()
+
+    @property
+    def outcomes(self) -> tuple[str, ...]:
+        return (self.outcome, *self.other_outcomes) if self.outcome else ()
+
+    def with_outcome(self, code: str) -> Formula:
+        """The formula for another of its `outcomes`."""
+        others = tuple(other for other in self.outcomes if other != code)
+        return replace(self, outcome=code, other_outcomes=others).renamed({})
 
     def pointer(self, code: str) -> str:
         """Two lines that underline a factor, to end a message with."""

@@ -37,8 +37,9 @@ class Terms:
     def compile(cls, formula: Formula, residuals: Formula | None, compiler: Compiler) -> Terms:
         factors: dict[str, Factor] = {}
         for part in filter(None, (formula, residuals)):
-            outcome = ((part.outcome,),) if part.outcome else ()
-            for code in codes_in(outcome, part.controls, part.endogenous, part.instruments):
+            for code in codes_in(
+                (part.outcomes,), part.controls, part.endogenous, part.instruments
+            ):
                 try:
                     factors[code] = factors.get(code) or compiler.factor(code)
                 except NPIVError as error:
@@ -68,11 +69,10 @@ class Terms:
                     f"left side of the brackets.{formula.pointer(term[0])}"
                 )
         right = self._variables(formula.controls + formula.endogenous + formula.instruments)
-        left = self._variables([(formula.outcome,)] if formula.outcome else [])
-        if len(left) == 1 and left <= right:
-            raise FormulaError(
-                f"The outcome {formula.outcome} is also on the right. Remove it there."
-            )
+        for outcome in formula.outcomes:
+            left = self._variables([(outcome,)])
+            if len(left) == 1 and left <= right:
+                raise FormulaError(f"The outcome {outcome} is also on the right. Remove it there.")
         if (extra := self.residuals) is not None:
             for terms, own in (
                 (extra.endogenous, formula.endogenous),
@@ -99,7 +99,7 @@ class Terms:
             if factor.width or factor.is_categorical:
                 continue
             try:
-                if code == formula.outcome:
+                if code in formula.outcomes:
                     _learn_outcome(factor, data, nobs)
                 else:
                     factor.learn(data, automatic_size(nobs, code not in regressors))
@@ -204,9 +204,7 @@ def build(
         return [subterm for subterm in subterms if not (absorbed and subterm is constant)]
 
     # It comes first, as in the copy of the data, which a model in plain columns reads in place.
-    outcome = (
-        matrix.add([(formula.outcome,)], False)[0] if has_outcome and formula.outcome else None
-    )
+    outcomes = [matrix.add([(code,)], False)[0] for code in formula.outcomes if has_outcome]
     ordered = coded(formula.endogenous)
     control_terms = {frozenset(term) for term in ((), *formula.controls)}
     controls = [subterm for subterm in ordered if frozenset(subterm.term) in control_terms]
@@ -238,7 +236,7 @@ def build(
         matrix,
         layouts[0],
         layouts[first_other - 1],
-        None if outcome is None else outcome.start,
+        outcomes[0].start if outcomes else None,
         ordered,
         *sides[0],
         list(dict.fromkeys(controls + [subterm for x, _ in sides for subterm in x])),
