@@ -18,7 +18,7 @@ from .functionals import Coefficient, LinearFunctional
 from .inputs import PandasTable, as_numbers, as_series, as_table, finished, float_type, widened
 from .operations import Precomputed
 from .problem import Problem, prepare
-from .sample import Reader, Selection
+from .sample import Reader, RowChoice
 from .targets import Target, coefficient, named
 
 _STEMS = {"controls": "w", "endogenous": "x", "instruments": "z", "outcome": "y"}
@@ -140,7 +140,7 @@ def array_problem(
     width = sum(len(own.names) for role, own in inputs.items() if role != "outcome")
     check_columns("The model", width, "Use smaller bases.")
     table, left = _rows(given), inputs["outcome"]
-    sample = Reader(selection=Selection(weights=weights, missing="raise")).learn(table)
+    sample = Reader(selection=RowChoice(weights=weights, missing="raise")).learn(table)
     if len(left.names) > 1:
         del inputs["outcome"]
     design = _design(inputs)

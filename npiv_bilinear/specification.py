@@ -19,7 +19,7 @@ from .inputs import as_table, name_of
 from .judges import project_on_judges, set_judges_apart
 from .operations import Expansion
 from .problem import AnySource, Problem, moments_of, prepare
-from .sample import TOO_MANY_COPIES, Reader, Sample, Selection
+from .sample import TOO_MANY_COPIES, Reader, RowChoice, Sample
 from .targets import bind, check_functional, named
 
 
@@ -158,7 +158,7 @@ def specify(
     further = [f.multiplier for f in everything if f.multiplier is not None]
     further += [part for name in absorbed for part in table.crossed(name)]
     factors = [*terms.factors.values(), *groups.values()]
-    selection = Selection(
+    selection = RowChoice(
         subset=subset,
         weights=weights,
         freq_weights=freq_weights,

@@ -12,16 +12,14 @@ import pandas as pd
 from ..blocks import Grouping, Indices
 from ..errors import (
     CovarianceWarning,
-    DataError,
     OptionError,
     check_choice,
     check_count,
     listing,
     warn,
 )
-from ..inputs import check_series_in_order, name_of, ways
+from ..inputs import name_of, ways
 from ..problem import Problem
-from ..sample import Sample
 from .absorbed import counted_rank, crossing
 from .cells import Cells
 from .kinds import Clustered, Covariance, Homoskedastic, Serial
@@ -68,7 +66,7 @@ def _serial(
     problem: Problem, maxlags: int, time: Any = None, use_correction: bool | None = None
 ) -> Covariance:
     problem.equations.require_columns("cov_type='HAC'")
-    dates = _dates(problem.sample("cov_type='HAC'"), time)
+    dates = problem.sample("cov_type='HAC'").dates(time)
     check_count("maxlags", maxlags, 0)
     if max(maxlags, 1) > (span := int(dates.max())):
         raise OptionError(
@@ -86,21 +84,6 @@ def _serial(
             CovarianceWarning,
         )
     return Serial(maxlags=int(maxlags), dates=dates, periods=len(gaps) + 1, **shared)
-
-
-def _dates(sample: Sample, time: Any) -> Indices:
-    """Those of `time`, or of a date index. Without either, the rows count as consecutive."""
-    try:
-        dates = sample.times(time)
-    except DataError:
-        if time is not None or sample.index.hasnans:
-            raise
-        # An index with no regular frequency still gives the order.
-        dates = pd.factorize(sample.index, sort=True)[0]
-    if dates is None:
-        check_series_in_order(sample.index)
-        return np.arange(sample.nobs)
-    return dates
 
 
 def _nonrobust(problem: Problem, use_correction: bool | None = None) -> Covariance:

@@ -4,7 +4,6 @@ from .columns import as_numbers, finished, float_type, positions, widened
 from .groupings import crossed, name_of, ways
 from .labels import Labels, text_of
 from .tables import PandasTable, Table, as_series, as_table
-from .times import check_series_in_order
 
 __all__ = [
     "Labels",
@@ -13,7 +12,6 @@ __all__ = [
     "as_numbers",
     "as_series",
     "as_table",
-    "check_series_in_order",
     "crossed",
     "finished",
     "float_type",

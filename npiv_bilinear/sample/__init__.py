@@ -3,6 +3,6 @@
 from .frequencies import TOO_MANY_COPIES
 from .reader import Reader
 from .sample import Sample
-from .selection import Selection
+from .selection import RowChoice
 
-__all__ = ["TOO_MANY_COPIES", "Reader", "Sample", "Selection"]
+__all__ = ["TOO_MANY_COPIES", "Reader", "RowChoice", "Sample"]

@@ -29,7 +29,7 @@ from ..inputs.labels import tidied
 from ..inputs.tables import Table
 from . import frequencies
 from .sample import Sample
-from .selection import ALL, Selection, no_rows
+from .selection import ALL, RowChoice, no_rows
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Reader:
 
     roots: Sequence[Node] = ()
     settings: Sequence[Node] = ()
-    selection: Selection = field(default_factory=Selection)
+    selection: RowChoice = field(default_factory=RowChoice)
 
     @property
     def nodes(self) -> list[Node]:

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from ..blocks import Array, Grouping, Indices
+from ..errors import DataError
 from ..formula.rows import Rows
 from ..inputs.columns import widened
 from ..inputs.groupings import cells, crossed, ways
 from ..inputs.tables import Table
-from ..inputs.times import holds_times, positions_in_time
+from ..inputs.times import check_series_in_order, holds_times, positions_in_time
 
 
 @dataclass
@@ -79,6 +80,20 @@ class Sample:
         if len(found) == 2:
             found.append((crossed([codes for codes, _ in found]), None))
         return [Grouping(codes, np.arange(codes.max() + 1), labels) for codes, labels in found]
+
+    def dates(self, time: Any) -> Indices:
+        """Those of `time`, or of a date index. Without either, the rows count as consecutive."""
+        try:
+            dates = self.times(time)
+        except DataError:
+            if time is not None or self.index.hasnans:
+                raise
+            # An index with no regular frequency still gives the order.
+            dates = pd.factorize(self.index, sort=True)[0]
+        if dates is None:
+            check_series_in_order(self.index)
+            return np.arange(self.nobs)
+        return dates
 
     def times(self, value: Any = None) -> Indices | None:
         """Each row's whole-number position in time, from 0, with gaps kept and equal dates equal.

@@ -23,7 +23,7 @@ ALL = slice(None)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Selection:
+class RowChoice:
     """The options of `from_formula` that decide the rows.
 
     Attributes
