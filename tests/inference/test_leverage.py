@@ -213,3 +213,16 @@ def test_clusters_summed_in_batches(monkeypatch):
     assert_allclose(
         fit(SIEVE, data, **options).to_frame().astype(float), whole.to_frame().astype(float)
     )
+
+
+def test_saturated_rows_are_given_the_variance_of_the_others(data):
+    """Four rows have dummies of their own, and hold a small share of the contrast."""
+    data = data.assign(lone=np.where(data.index < 4, data.index, -1), copy=data.x)
+    res = fit("y ~ C(lone) + [x ~ copy]", data)
+    x = matrix("C(lone) + x", data)
+    combination = np.array([1, 0.005, 0.005, 0.005, 0.005, 0])
+    g, hat = combination @ np.linalg.pinv(x), np.diag(x @ np.linalg.pinv(x))
+    share = np.sum(g[:4] ** 2) / (g @ g)
+    rest = np.sum((g * res.resid.to_numpy())[4:] ** 2 / (1 - hat[4:]))
+    assert 0.02 < share < 0.05
+    assert res.t_test(combination).sd ** 2 == approx(rest / (1 - share))
