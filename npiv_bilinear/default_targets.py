@@ -11,6 +11,7 @@ import numpy as np
 from .errors import NPIVError
 from .formula import Call, Design, Node, Subterm, in_order
 from .functionals import AverageDerivative, Coefficient, Contrast, LinearFunctional, derivative_of
+from .identification import FixedEffects
 from .inputs import Labels, text_of
 from .operations import Operation
 from .sample import Sample
@@ -62,24 +63,24 @@ def _passes_on(node: Node, argument: Node) -> bool:
 
 
 def default_functionals(
-    design: Design, sample: Sample, absorbed: Sequence[str]
+    design: Design, sample: Sample, effects: FixedEffects
 ) -> dict[str, LinearFunctional]:
     """A slope or an effect for each variable of a sieve term, and a coefficient for the rest."""
     with_sieve = [s for s in design.ordered if any(factor.sieves for factor in s.factors)]
     names = dict.fromkeys(n for subterm in with_sieve for f in subterm.factors for n in f.columns)
-    summaries = {n: [] if n in absorbed else _summaries(n, design, sample) for n in names}
-    found: dict[str, LinearFunctional] = {}
+    summaries = {n: [] if effects.hide(n) else _summaries(n, design, sample) for n in names}
+    defaults: dict[str, LinearFunctional] = {}
     for subterm in design.ordered:
         own = [name for name in names if subterm.reads([name])]
         functionals = [f for name in own for f in summaries[name] if _speaks_for(f, subterm)]
-        found |= {functional.label: functional for functional in functionals}
+        defaults |= {functional.label: functional for functional in functionals}
         # These coefficients would depend on how a sieve is centred.
         is_tied = subterm in with_sieve or any(
             set(subterm.factors) < set(other.factors) for other in with_sieve
         )
         if not functionals and not is_tied:
-            found |= {name: Coefficient(name) for name in subterm.names}
-    return found
+            defaults |= {name: Coefficient(name) for name in subterm.names}
+    return defaults
 
 
 def _speaks_for(functional: LinearFunctional, subterm: Subterm) -> bool:

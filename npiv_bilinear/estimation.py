@@ -6,9 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from .covariance.kinds import Covariance
+from .covariance.rule import Covariance
 from .errors import OptionError, UnavailableError, check_choice
-from .estimators.classical import ClassicalFit
+from .estimators.classical import Released
 from .estimators.completion import Completion
 from .estimators.debiased import Debiased, DebiasedFit, Solvable
 from .estimators.filters import Regularization
@@ -21,14 +21,49 @@ from .estimators.ujive import Ujive
 from .linalg.equations import Equations
 from .problem import Problem
 
-# For each choice of ``estimator``: its name in reports, and what builds it.
-_CLASSICAL: dict[str, tuple[str, Callable[[Problem, Covariance], Estimator]]] = {
-    "liml": ("LIML", lambda *_: Liml()),
-    "fuller": ("Fuller", lambda *_: Liml(fuller=1)),
-    "gmm": ("GMM", Gmm.of),
-    "ujive": ("UJIVE", Ujive.of),
+PAPERS = "debiased"
+
+
+@dataclass(frozen=True)
+class Method:
+    """A choice of ``estimator`` other than the paper's.
+
+    Attributes
+    ----------
+    label : str
+        Its name in reports.
+    takes_sieve : bool
+        Whether the endogenous terms may hold a sieve.
+    is_compared : callable
+        Whether it has a row in the comparison of another estimator's fit.
+    removes_bias : bool
+        Whether it avoids the bias that many instruments give 2SLS.
+    """
+
+    label: str
+    build: Callable[[Problem, Covariance], Estimator]
+    takes_sieve: bool = False
+    is_compared: Callable[[Estimation], bool] = lambda run: True
+    removes_bias: bool = False
+
+    def suits(self, equations: Equations) -> bool:
+        return equations.linear_regressors or (self.takes_sieve and equations.has_y)
+
+
+def _ujive_is_cheap(run: Estimation) -> bool:
+    """With effects or clusters it takes a factorisation, which judges have already."""
+    plain = run.covariance.dependence.independent and not run.equations.absorbed
+    return plain or run.problem.judges is not None
+
+
+ESTIMATORS = {
+    "liml": Method("LIML", lambda *_: Liml(), removes_bias=True),
+    "ujive": Method("UJIVE", Ujive.of, is_compared=_ujive_is_cheap, removes_bias=True),
+    "fuller": Method(
+        "Fuller", lambda *_: Liml(fuller=1), is_compared=lambda run: False, removes_bias=True
+    ),
+    "gmm": Method("GMM", Gmm.of, is_compared=lambda run: False),
 }
-ESTIMATORS = ["debiased", *_CLASSICAL]
 
 
 @dataclass(frozen=True)
@@ -40,7 +75,9 @@ class Estimation:
     estimator : Estimator
         What made `fit`, or under sample splitting what was split.
     debiased : Debiased
-        The paper's estimator inside it. Beside LIML, GMM and UJIVE, that is 2SLS.
+        The paper's estimator inside it, or beside it. For a linear model that is 2SLS.
+    name : str
+        The choice of ``estimator``.
     """
 
     problem: Problem
@@ -49,6 +86,7 @@ class Estimation:
     debiased: Debiased
     estimator: Estimator
     fit: Fit
+    name: str = PAPERS
 
     @property
     def equations(self) -> Equations:
@@ -56,30 +94,32 @@ class Estimation:
 
     @property
     def completed(self) -> bool:
-        return isinstance(self.estimator, Completion)
+        return self.is_papers and isinstance(self.estimator, Completion)
 
     @property
     def plan(self) -> Plan | None:
         return self.fit.plan if isinstance(self.fit, SplitFit) else None
 
     @property
-    def classical(self) -> bool:
-        """Whether the estimator is LIML, Fuller's, GMM or UJIVE, and not the paper's."""
-        return isinstance(self.fit, ClassicalFit)
+    def is_papers(self) -> bool:
+        """False for one of the `ESTIMATORS`."""
+        return self.name == PAPERS
+
+    @property
+    def has_default_interval(self) -> bool:
+        """Whether an interval allows for more than Wald's. That needs y and instruments."""
+        wanted = self.covariance.rule.interval == "default"
+        return wanted and self.equations.has_y and self.equations.instrumented
 
     def of_the_paper(self, purpose: str) -> tuple[Debiased | Completion, DebiasedFit]:
         """The estimator and its fit, for something that only the paper's estimator has."""
         estimator, fit = self.estimator, self.fit
-        if not (isinstance(estimator, Debiased | Completion) and isinstance(fit, DebiasedFit)):
+        if not self.is_papers:
             raise UnavailableError(
                 f"{purpose} is not available for {self.method}. Fit without estimator=."
             )
+        assert isinstance(estimator, Debiased | Completion) and isinstance(fit, DebiasedFit)
         return estimator, fit
-
-    def by_two_stage(self) -> Estimation:
-        """2SLS in place of a classical estimator."""
-        fit = self.debiased.fit(self.equations, self.problem.vectors)
-        return replace(self, estimator=self.debiased, fit=fit)
 
     @property
     def method(self) -> str:
@@ -87,54 +127,61 @@ class Estimation:
         equations = self.equations
         if not equations.instrumented:
             return "OLS"
-        if self.classical:
-            return _CLASSICAL[self.estimator.name][0]
+        if not self.is_papers:
+            return ESTIMATORS[self.name].label
         if equations.has_sieve:
             return "Sieve IV"
         uncut = self.tuning.filter.keeps_all(equations.operator) and equations.linear_regressors
         return "2SLS" if uncut and not self.plan else "Debiased IV"
 
-    def beside(self, regression: Problem) -> Estimation:
+    def auxiliary_regression(self, regression: Problem) -> Estimation:
         """A regression on the same rows, under the same covariance."""
         return estimate(regression, self.covariance, None)
 
+    def by_wald(self) -> Estimation:
+        """With Wald's intervals in place of the default ones."""
+        if not self.has_default_interval:
+            return self
+        return replace(self, covariance=self.covariance.with_rule(interval="wald"))
+
     def under(self, covariance: Covariance) -> Estimation:
         """The same fit with another covariance."""
-        covariance = _suited(covariance, self.debiased.solvable, self.classical)
+        covariance = suited(covariance, self.debiased.solvable, self.is_papers)
         self.fit.check(covariance)
         return replace(self, covariance=covariance)
 
     def without_rows(self) -> Estimation:
-        problem, covariance = self.problem.without_rows(), self.covariance.without_rows()
-        fit = self.fit.without_rows()
-        estimator = fit.estimator if self.classical else self.estimator
+        covariance = replace(self.covariance, dependence=self.covariance.dependence.without_rows())
+        problem, fit = self.problem.without_rows(), self.fit.without_rows()
+        estimator = self.estimator if self.is_papers else Released(self.name)
         return replace(self, problem=problem, covariance=covariance, estimator=estimator, fit=fit)
 
 
-def _suited(covariance: Covariance, solvable: Solvable, classical: bool = False) -> Covariance:
+def suited(covariance: Covariance, solvable: Solvable, is_papers: bool = True) -> Covariance:
     """To assume both solutions is to ask for the textbook. The paper's score then gives it."""
     if solvable != "both":
         return covariance
-    return replace(covariance.as_conventional(), textbook=classical or covariance.textbook)
+    return covariance.with_textbook_interval() if is_papers else covariance.as_textbook()
 
 
-def estimate_classical(
-    problem: Problem, covariance: Covariance, name: str, assume_solvable: Solvable = None
+def estimate_by(
+    name: str, problem: Problem, covariance: Covariance, assume_solvable: Solvable = None
 ) -> Estimation:
-    """LIML, Fuller's estimator, GMM or UJIVE."""
+    """By one of the `ESTIMATORS`."""
     check_choice("assume_solvable", assume_solvable, [None, "both"])
-    (label, build), equations = _CLASSICAL[name], problem.equations
+    method, equations = ESTIMATORS[name], problem.equations
     tuning = tune(equations, "auto", covariance)
-    if not equations.linear_regressors or equations.residual_roles is not None:
+    if not method.suits(equations) or equations.residual_roles is not None:
+        terms = "" if method.takes_sieve else " and endogenous terms that are linear, with no sieve"
         raise OptionError(
-            f"{label} is for an outcome y and endogenous terms that are linear, with no sieve "
-            "among them and no residuals=. Fit without estimator=."
+            f"{method.label} is for an outcome y{terms}, and takes no residuals=. Fit without "
+            "estimator=."
         )
-    covariance = _suited(covariance, assume_solvable, classical=True)
-    estimator = build(problem, covariance)
+    covariance = suited(covariance, assume_solvable, is_papers=False)
+    estimator = method.build(problem, covariance)
     fit = estimator.fit(equations, problem.vectors)
-    two_stage = Debiased(tuning.filter, assume_solvable)
-    return Estimation(problem, covariance, tuning, two_stage, estimator, fit)
+    debiased = Debiased(tuning.filter, assume_solvable)
+    return Estimation(problem, covariance, tuning, debiased, estimator, fit, name)
 
 
 def estimate(
@@ -165,5 +212,5 @@ def estimate(
         splitting = Splitting(estimator, crossfit, regularization, covariance, columns)
         fit = splitting.fit(equations, problem.vectors)
     return Estimation(
-        problem, _suited(covariance, assume_solvable), tuning, debiased, estimator, fit
+        problem, suited(covariance, assume_solvable), tuning, debiased, estimator, fit
     )

@@ -16,6 +16,7 @@ from .operations import (
     Derivative,
     Difference,
     Expansion,
+    Joined,
     Level,
     Operation,
     Precomputed,
@@ -25,6 +26,7 @@ from .operations import (
     check_continuous,
     functional_rows,
     no_derivative,
+    responds_to,
     tangent_rows,
 )
 from .sample import Sample
@@ -126,6 +128,14 @@ class LinearFunctional:
     def variables(self) -> list[str]:
         """The columns that the functional moves."""
         return list(dict.fromkeys(name for scenario in self.scenarios for name in scenario.names))
+
+    def may_move(self, columns: Sequence[str]) -> list[str]:
+        """Those of the model's `columns` that it may change."""
+        return [name for name in self.variables if name in columns]
+
+    def responds_to(self, columns: Sequence[str], sample: Sample) -> bool:
+        """Whether m is not zero on functions of these columns alone; with none, on a constant."""
+        return bool(set(columns) & set(self.variables))
 
     def _operation(self, subterms: Sequence[Subterm], sample: Sample) -> Operation:
         moved = subterms_reading(subterms, self.variables)
@@ -247,6 +257,9 @@ class Contrast(LinearFunctional):
     def scenarios(self) -> list[Scenario]:
         return [Scenario(dict(self.first)), Scenario(dict(self.second))]
 
+    def responds_to(self, columns: Sequence[str], sample: Sample) -> bool:
+        return any(self.first.get(name) != self.second.get(name) for name in columns)
+
 
 @dataclass(frozen=True, eq=False)
 class Mean(LinearFunctional):
@@ -281,6 +294,21 @@ class Mean(LinearFunctional):
         subterms_reading(subterms, self.variables)
         return Level(subterms, *self.scenarios)
 
+    @property
+    def is_over_all_rows(self) -> bool:
+        return self.weight is None and self.where is None and self.by is None
+
+    def responds_to(self, columns: Sequence[str], sample: Sample) -> bool:
+        return not columns or super().responds_to(columns, sample)
+
+    def under_absorb(self, design: Design) -> Operation:
+        """The mean of y, plus the change in h from the observed values."""
+        constant, outcome = design.matrix.subterms[:2]
+        parts: list[Operation] = [Level([constant, outcome])]
+        if moved := subterms_reading(design.regressor_side, self.variables):
+            parts.append(Difference(Level(moved, *self.scenarios), Level(moved)))
+        return Joined(parts)
+
 
 @dataclass(frozen=True, eq=False)
 class Functional(LinearFunctional):
@@ -307,6 +335,12 @@ class Functional(LinearFunctional):
 
     def _operation(self, subterms: Sequence[Subterm], sample: Sample) -> Operation:
         return Precomputed(places(subterms), functional_rows(self.m, subterms, sample.rows()))
+
+    def may_move(self, columns: Sequence[str]) -> list[str]:
+        return list(columns)
+
+    def responds_to(self, columns: Sequence[str], sample: Sample) -> bool:
+        return responds_to(self.m, sample.rows(), columns)
 
 
 @dataclass(frozen=True, eq=False)

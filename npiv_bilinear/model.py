@@ -7,18 +7,17 @@ import inspect
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from .arrays import array_problem
 from .covariance.options import choose_covariance
+from .covariance.rule import InferenceKind
 from .curves.selection import select
 from .curves.shape import SHAPES
 from .errors import OptionError, UnavailableError, check_choice
-from .estimation import ESTIMATORS, Estimation, estimate, estimate_classical
+from .estimation import ESTIMATORS, PAPERS, Estimation, estimate, estimate_by
 from .estimators.filters import Regularization
 from .estimators.splitting import Plan
-from .formula import regression
 from .functionals import LinearFunctional
 from .labelled.matrices import Matrices, matrices
 from .problem import Problem
@@ -32,12 +31,6 @@ def _caller_namespace() -> Mapping[str, Any]:
     while frame is not None and frame.f_globals.get("__name__", "").split(".")[0] == __package__:
         frame = frame.f_back
     return {} if frame is None else ChainMap(frame.f_locals, frame.f_globals)
-
-
-def _with_coarse(specification: Specification, enriched: bool) -> Problem:
-    terms, nobs = specification.terms, specification.sample.nobs
-    richer = [regression(terms, nobs)] if enriched else []
-    return specification.beside(terms.coarsened(), *richer)
 
 
 class NPIV:
@@ -76,7 +69,6 @@ class NPIV:
         targets: Any = None,
         weights: Any = None,
     ) -> None:
-        self._specification: Specification | None = None
         self._problem: Problem = array_problem(
             outcome, endogenous, instruments, controls, targets, weights
         )
@@ -84,9 +76,12 @@ class NPIV:
     @classmethod
     def _of(cls, specification: Specification) -> NPIV:
         model = cls.__new__(cls)
-        model._specification, problem = specification, specification.problem()
-        model._problem = replace(problem, with_coarse=partial(_with_coarse, specification))
+        model._problem = specification.problem()
         return model
+
+    @property
+    def _specification(self) -> Specification | None:
+        return cast("Specification | None", self._problem.specification)
 
     @classmethod
     def from_formula(
@@ -181,6 +176,7 @@ class NPIV:
         cov_type: str = "robust",
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool | None = None,
+        inference: InferenceKind = "default",
     ) -> NPIVResults:
         """Estimate the targets, with their errors, intervals and diagnostics.
 
@@ -213,17 +209,22 @@ class NPIV:
         use_t : bool, optional
             Use Student's t. By default, where errors allow for leverage, and where textbook errors
             have the small-sample factor.
+        inference : {"default", "wald", "textbook"}
+            The default intervals allow for many or weak instruments, and for what they cannot
+            reach. ``"wald"`` is the paper's interval, with the same errors. ``"textbook"`` gives
+            the errors, intervals and tests of ivreg2 and fixest, under any covariance. The
+            p-values, summary, tables and plots follow the choice. The estimates do not change.
         """
-        check_choice("estimator", estimator, ESTIMATORS)
+        check_choice("estimator", estimator, [PAPERS, *ESTIMATORS])
 
         def run_on(problem: Problem) -> Estimation:
-            covariance = choose_covariance(problem, cov_type, cov_kwds, use_t)
-            if estimator == "debiased":
+            covariance = choose_covariance(problem, cov_type, cov_kwds, use_t, inference)
+            if estimator == PAPERS:
                 return estimate(
                     problem, covariance, regularization, baseline, crossfit, assume_solvable
                 )
             if regularization in ("auto", None) and baseline is None and crossfit is None:
-                return estimate_classical(problem, covariance, estimator, assume_solvable)
+                return estimate_by(estimator, problem, covariance, assume_solvable)
             raise OptionError(
                 f"estimator={estimator!r} takes no regularization, baseline or crossfit, which "
                 "belong to the default estimator. Leave them out."
@@ -231,7 +232,7 @@ class NPIV:
 
         run = run_on(self._problem)
         model = self._linearised(run)
-        return NPIVResults._of(model, run if model is self else run_on(model._problem))
+        return NPIVResults(model, run if model is self else run_on(model._problem), inference)
 
     def _linearised(self, run: Estimation) -> NPIV:
         """The model with each nonlinear target's tangent at the estimate of `run`."""
@@ -254,6 +255,7 @@ class NPIV:
         shape: Literal["increasing", "decreasing", "convex", "concave"] | None = None,
         cov_type: str = "robust",
         cov_kwds: Mapping[str, Any] | None = None,
+        inference: InferenceKind = "default",
     ) -> NPIVResults:
         """Fit the sieve whose size suits the curve of one variable.
 
@@ -270,19 +272,21 @@ class NPIV:
             Gives `curve` and `plot_curve` an estimate of that shape, and tightens their band with
             it. `params` and `predict` stay unrestricted. If the data reject the shape, there is a
             `ShapeWarning`, and ``selection.shape_rejected`` is true.
-        cov_type, cov_kwds
-            As for `fit`.
+        cov_type, cov_kwds, inference
+            As for `fit`. The size that is chosen does not depend on `inference`.
         """
         check_choice("shape", shape, [None, *SHAPES])
         self._problem.sample("select_sieve")
         if self._specification is None:
             raise UnavailableError("select_sieve needs a formula with a sieve. Use from_formula.")
         chosen, selection = select(self._specification, variable, cov_type, cov_kwds)
-        results = self._of(chosen).fit(regularization=None, cov_type=cov_type, cov_kwds=cov_kwds)
+        results = self._of(chosen).fit(
+            regularization=None, cov_type=cov_type, cov_kwds=cov_kwds, inference=inference
+        )
         results._select(replace(selection, shape=shape))
         return results
 
     def _with(self, problem: Problem) -> NPIV:
         model = copy.copy(self)
-        model._specification, model._problem = None, problem
+        model._problem = problem
         return model

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -17,16 +17,28 @@ from .data.repeats import RepeatedSource
 from .errors import DataError, IdentificationError, NPIVWarning, UnavailableError, listing, warn
 from .formula import Design, Subterm, places, stack
 from .judges import Judges
-from .linalg.equations import Equations, Unlisted
+from .linalg.equations import Equations, ProjectedInstruments
 from .linalg.moments import Moments, gather
 from .linalg.spaces import RightHandSide, whiten
 from .linalg.vectors import TargetVectors
 from .operations import on_new_rows
 from .sample import Sample
 from .targets import Target, same_for_all
-from .tolerances import SINGULAR
+from .tolerances import SAME_VALUE, SINGULAR
 
 AnySource = MemorySource | RepeatedSource | PartitionSource
+# This many binary controls are taken for fixed effects that were coded by hand.
+_SET_OF_DUMMIES = 15
+
+
+class FormulaModel(Protocol):
+    """What a problem was built from, and can be built from again."""
+
+    def problem(self) -> Problem: ...
+
+    def with_outcome(self, code: str) -> FormulaModel: ...
+
+    def auxiliary_problem(self, enriched: bool, with_targets: bool) -> Problem: ...
 
 
 @dataclass(frozen=True)
@@ -41,9 +53,8 @@ class Problem:
         None once the data is removed.
     dropped_rows : mapping
         How many rows were left out, by cause.
-    with_coarse : callable or None
-        For a formula, builds the problem again with the columns of its coarse model beside it,
-        and if told to, those of a richer regression.
+    specification : FormulaModel or None
+        None for arrays, for an auxiliary regression, and once the data is removed.
     sieve_was_chosen : bool
         Whether `select_sieve` cut the sieve down to what the instruments show.
     frequencies_name : str or None
@@ -63,12 +74,42 @@ class Problem:
     weights_name: str = ""
     effects: Effects | None = None
     judges: Judges | None = None
-    with_coarse: Callable[[bool], Problem] | None = None
+    specification: FormulaModel | None = None
     sieve_was_chosen: bool = False
     frequencies_name: str | None = None
 
     def without_rows(self) -> Problem:
-        return replace(self, source=None, effects=None, judges=None, with_coarse=None)
+        return replace(self, source=None, effects=None, judges=None, specification=None)
+
+    def with_outcome(self, code: str) -> Problem:
+        """The problem of another of the formula's outcomes, on the same moments."""
+        assert self.specification is not None
+        specification = self.specification.with_outcome(code)
+        if self.vectors.means[self.design.outcome].any():
+            return specification.problem()  # Some target has the outcome among its terms.
+        column = self.design.matrix.names.index(code)
+        y = self.equations.moments.column(column)
+        return replace(
+            self,
+            specification=specification,
+            design=replace(self.design, outcome=column),
+            equations=replace(self.equations, outcome=RightHandSide(function=y)),
+            vectors=replace(self.vectors, constant=y),
+            outcome_name=code,
+            formula=f"{code} ~{str(self.formula).partition('~')[2]}",
+        )
+
+    def with_auxiliary_models(self, enriched: bool, with_targets: bool) -> Problem:
+        """With the columns of the coarse model, and if `enriched` those of a richer regression."""
+        assert self.specification is not None
+        wider = self.specification.auxiliary_problem(enriched, with_targets)
+        if wider.outcome_name != self.outcome_name:
+            raise UnavailableError("Another outcome must come from Problem.with_outcome.")
+        return wider
+
+    @property
+    def width(self) -> int:
+        return self.design.matrix.width
 
     @property
     def names(self) -> list[str]:
@@ -176,8 +217,9 @@ def prepare(
     equations = Equations.of(moments, outcome, design.model, design.linear, design.residual, rank)
     if judges:
         equations = replace(
-            equations, unlisted=Unlisted(design.instruments[-1].term[0], judges.count)
+            equations, projected=ProjectedInstruments(design.instruments[-1].term[0], judges.count)
         )
+    equations = replace(equations, dummies=_dummies(design, equations))
     _check_determined(design, equations)
     if by_default:
         targets = _determined_defaults(targets, design, equations)
@@ -194,6 +236,17 @@ def prepare(
         sieve_was_chosen=sieve_was_chosen,
         **facts,
     )
+
+
+def _dummies(design: Design, equations: Equations) -> Indices | None:
+    """The controls from categorical terms, and any large set of columns of zeros and ones."""
+    kept, root = equations.operator.controls.kept, equations.moments.root
+    coded = places(part for part in design.ordered if any(f.is_categorical for f in part.factors))
+    others = np.setdiff1d(kept, [0, *coded])
+    means, squares = root[:, 0] @ root[:, others], np.sum(root[:, others] ** 2, axis=0)
+    binary = others[np.abs(squares - means) < SAME_VALUE * squares]
+    dummies = np.intersect1d(kept, [*coded, *(binary if len(binary) >= _SET_OF_DUMMIES else ())])
+    return np.union1d(dummies, kept[kept == 0]).astype(int) if len(dummies) else None
 
 
 def _determined_defaults(

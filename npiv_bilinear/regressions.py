@@ -61,15 +61,15 @@ def _on_instruments(problem: Problem, outcome: int) -> Problem:
     """The targets are all the coefficients, and the instruments' are the headline."""
     problem.equations.require_columns("A regression on the instruments")
     instruments, operator = problem.design.instruments, problem.equations.operator
-    found = _regression(problem, outcome, instruments, operator.z_basis)
+    regression = _regression(problem, outcome, instruments, operator.z_basis)
     kept, headline = set(operator.instruments.kept), set(operator.z_basis.kept)
-    columns = [column for column in places(found.design.ordered) if column in kept]
+    columns = [column for column in places(regression.design.ordered) if column in kept]
     targets = [
-        replace(coefficient(name, name, found.design), headline=column in headline)
+        replace(coefficient(name, name, regression.design), headline=column in headline)
         for column, name in zip(columns, problem.column_names(columns), strict=True)
     ]
     vectors = TargetVectors(problem.equations.moments.column(np.array(columns)))
-    return replace(found, targets=targets, vectors=vectors)
+    return replace(regression, targets=targets, vectors=vectors)
 
 
 def _regression(problem: Problem, outcome: int, own: Sequence[Subterm], basis: Space) -> Problem:
@@ -107,5 +107,5 @@ def _regression(problem: Problem, outcome: int, own: Sequence[Subterm], basis: S
         outcome_name=name,
         formula=problem.formula and formula,
         judges=None,
-        with_coarse=None,
+        specification=None,
     )

@@ -13,8 +13,9 @@ from .data.partitions import Partitions, PartitionSource, is_partitioned, unsupp
 from .data.repeats import RepeatedSource
 from .default_targets import default_functionals
 from .errors import FormulaError, OptionError, check_choice
-from .formula import Compiler, Factor, Formula, Terms, build, parse, parse_residuals
-from .functionals import Coefficient, Functional, LinearFunctional, Mean, NonlinearFunctional
+from .formula import Compiler, Factor, Formula, Terms, build, parse, parse_residuals, regression
+from .functionals import Coefficient, Functional, LinearFunctional, NonlinearFunctional
+from .identification import FixedEffects
 from .inputs import as_table, name_of
 from .judges import project_on_judges, set_judges_apart
 from .operations import Expansion
@@ -45,16 +46,15 @@ class Specification:
         """Code the terms, bind the targets and take the moments. `others` share the columns."""
         sample, formula = self.sample, self.terms.formula
         design = build(self.terms, sample.data, self.outcome is None, bool(self.absorb), others)
-        absorbed = [part for name in self.absorb for part in sample.table.crossed(name)]
+        fixed_effects = FixedEffects(design, sample, self.absorb)
         builder = BlockBuilder(design.matrix)
         functionals = self.targets
         if functionals is None:
-            functionals = default_functionals(design, sample, absorbed)
+            functionals = default_functionals(design, sample, fixed_effects)
         targets = []
         for name, functional in functionals.items():
-            if self.absorb:
-                _check_absorbable(name, functional, absorbed)
-            targets += bind(name, functional, design, sample, builder, self.groups)
+            fixed_effects.check(name, functional)
+            targets += bind(name, functional, fixed_effects, builder, self.groups)
         if self.outcome is not None:
             builder.outcome = self.outcome.operation(design.instrument_side, sample)
 
@@ -87,7 +87,20 @@ class Specification:
             frequencies_name=self.frequencies_name,
         )
         dropped = (self.partitions or sample).dropped
-        return replace(problem, formula=formula.text, dropped_rows=dropped, absorbed=self.absorb)
+        facts = {"formula": formula.text, "dropped_rows": dropped, "absorbed": self.absorb}
+        return replace(problem, specification=self, **facts)  # type: ignore[arg-type]
+
+    def with_outcome(self, code: str) -> Specification:
+        """For another of the formula's outcomes."""
+        check_choice("The outcome", code, self.terms.formula.outcomes)
+        formula = self.terms.formula.with_outcome(code)
+        return replace(self, terms=replace(self.terms, formula=formula))
+
+    def auxiliary_problem(self, enriched: bool, with_targets: bool) -> Problem:
+        """As `Problem.with_auxiliary_models`."""
+        richer = [regression(self.terms, self.sample.nobs)] if enriched else []
+        own = self if with_targets else replace(self, targets={})
+        return own.with_layouts(self.terms.coarsened(), *richer)
 
     @property
     def nonlinear(self) -> bool:
@@ -111,7 +124,7 @@ class Specification:
         }
         return replace(self, targets=targets)
 
-    def beside(self, *others: Terms) -> Problem:
+    def with_layouts(self, *others: Terms) -> Problem:
         """The problem with the columns of other models too, which become its `layouts`."""
         factors = dict(self.terms.factors)
         for other in others:
@@ -138,10 +151,12 @@ def specify(
     absorb: str | Sequence[str] | None,
     outcome: LinearFunctional | None,
     residuals: str | None,
+    other_outcomes: Sequence[str] = (),
 ) -> Specification:
-    """Fix the sample, and then learn the terms on it."""
+    """Fix the sample, and then learn the terms on it. Its rows have the `other_outcomes` too."""
     check_choice("missing", missing, ["drop", "raise"])
-    parsed, functionals = parse(formula), named(targets)
+    parsed = replace(parse(formula), other_outcomes=tuple(other_outcomes))
+    functionals = named(targets)
     absorbed = _absorbed_names(absorb)
     everything = _checked_functionals(parsed, functionals or {}, outcome, absorbed)
     partitioned = is_partitioned(data)
@@ -183,7 +198,7 @@ def specify(
     if custom and sample.counts is not None:
         raise OptionError(f"nb.Functional is not available {TOO_MANY_COPIES}")
     terms.check_roles()
-    if partitions is None and sample.counts is None and outcome is None:
+    if partitions is None and sample.counts is None and outcome is None and not other_outcomes:
         terms = set_judges_apart(terms, sample.data)
     terms.learn(sample.data, (partitions or sample).nobs)
     for factor in groups.values():
@@ -225,12 +240,3 @@ def _checked_functionals(
             "absorb=. Write it as nb.Functional(m), with any effects as C(...) controls."
         )
     return [*targets.values(), outcome]
-
-
-def _check_absorbable(name: str, functional: LinearFunctional, absorbed: Sequence[str]) -> None:
-    if isinstance(functional, Mean | Functional) or set(functional.variables) & set(absorbed):
-        raise OptionError(
-            f"{name} may depend on the level of h or on the absorbed effects, which absorb= leaves "
-            "unknown. Use a coefficient, slope, shift or contrast in another variable, or enter "
-            "the effects as C(...) controls."
-        )

@@ -13,7 +13,8 @@ from .blocks import Array
 from .data.memory import BlockBuilder, Subgroup
 from .errors import IdentificationError, OptionError, suggestion
 from .formula import Column, Design, Factor
-from .functionals import AverageDerivative, Coefficient, LinearFunctional, NonlinearFunctional
+from .functionals import AverageDerivative, Coefficient, LinearFunctional, Mean, NonlinearFunctional
+from .identification import FixedEffects
 from .inputs import Labels
 from .sample import Sample
 
@@ -87,18 +88,20 @@ def check_functional(name: str, functional: Any) -> None:
 def bind(
     name: str,
     functional: LinearFunctional,
-    design: Design,
-    sample: Sample,
+    effects: FixedEffects,
     builder: BlockBuilder,
     groups: Mapping[str, Factor],
 ) -> list[Target]:
     """One target, or one for each group. What varies by row is added to `builder`."""
+    design, sample = effects.design, effects.sample
     if isinstance(functional, Coefficient):
         if functional.where is not None or functional.by is not None:
             raise same_for_all(name, functional.by, [functional.name], design)
         return [coefficient(name, functional.name, design)]
     if isinstance(functional, NonlinearFunctional):
         operation = functional.tangent(design, sample)
+    elif isinstance(functional, Mean) and effects.absorb:
+        operation = functional.under_absorb(design)
     else:
         operation = functional.operation(design.regressor_side, sample)
     masks = () if functional.where is None else (name,)

@@ -127,7 +127,7 @@ def test_a_basis_too_large_to_keep(monkeypatch, room, kept):
     whole = fit(SIEVE, data)
     monkeypatch.setattr("npiv_bilinear.data.memory._COSTLY_BYTES", room)
     partly = fit(SIEVE, data)
-    assert len(partly.run.problem.source._kept.blocks) == kept
+    assert len(partly._run.problem.source._kept.blocks) == kept
     assert_same(whole, partly, 1e-12)
     assert_allclose(partly.compare(), whole.compare(), rtol=1e-12)
 

@@ -181,7 +181,7 @@ def test_engel_curve_against_linearmodels():
 
 
 def test_liml_against_linearmodels():
-    rows = model("card_overid").fit(**PLAIN).compare().loc["educ"]
+    rows = model("card_overid").fit(cov_type="HC0").compare().loc["educ"]
     assert rows.loc["liml", ["estimate", "se"]].tolist() == approx(
         [0.16402775610004028, 0.057608177106948], rel=1e-7
     )

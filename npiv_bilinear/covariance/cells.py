@@ -9,8 +9,25 @@ from functools import cache, cached_property, reduce
 import numpy as np
 import pandas as pd
 
-from ..blocks import Array, Block, Indices, Score, ratio
+from ..blocks import Array, Block, Grouping, Indices, Score, ratio
 from ..tolerances import CANCELLED
+
+
+def is_nested(cells: Indices, groups: Indices) -> bool:
+    """Whether each cell lies in one group."""
+    group_of = np.empty(int(cells.max()) + 1, dtype=groups.dtype)
+    group_of[cells] = groups
+    return bool(np.all(group_of[cells] == groups))
+
+
+def crossing(effects: Sequence[Indices], clusters: Sequence[Grouping]) -> list[Indices]:
+    """The effects that are nested in none of the `clusters`, and that no finer effect spans."""
+    kept: list[Indices] = []
+    for cells in sorted(effects, key=lambda cells: -int(cells.max())):
+        nested = any(is_nested(cells, way.codes) for way in clusters)
+        if not (nested or any(is_nested(finer, cells) for finer in kept)):
+            kept.append(cells)
+    return kept
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,31 +72,29 @@ class Cells:
         pairs = list(zip(self.effects, self._sizes, strict=True))
         return [_Pieces.of(units, *pair, self._masses) for units in self.ways for pair in pairs]
 
-    def score(self, columns: Array, functions: Array | None, norms: Array) -> Score:
-        """What `leverage` needs the sums of, for functions of the `columns` or for the constant.
+    def score(self, columns: Array, functions: Array, norms: Array) -> Score:
+        """What `leverage` needs the sums of, for some functions of the `columns`.
 
         These are each function's squares, and then those that each effect fits, for each way.
         """
         # The pieces' means are kept for the functions or for the columns, whichever are fewer.
-        many = functions is not None and functions.shape[1] > len(columns)
+        many = functions.shape[1] > len(columns)
 
         @cache
         def means() -> list[Array]:
-            values: Array = np.ones((1, len(self._masses)))
-            if functions is not None:
-                values = columns if many else functions.T @ columns
+            values = columns if many else functions.T @ columns
             return [pieces.scaled_means(values, self._masses) for pieces in self._pieces]
 
         def score(block: Block) -> Array:
-            found = np.empty((1 + len(self._pieces), len(norms), block.size))
-            found[0] = 1 if functions is None else block.shared(functions)
-            for place, pieces, own in zip(found[1:], self._pieces, means(), strict=True):
+            squares = np.empty((1 + len(self._pieces), len(norms), block.size))
+            squares[0] = block.shared(functions)
+            for place, pieces, own in zip(squares[1:], self._pieces, means(), strict=True):
                 taken = own.take(pieces.codes[block.rows], axis=0).T
-                place[:] = functions.T @ taken if many and functions is not None else taken
-            np.square(found, out=found)
+                place[:] = functions.T @ taken if many else taken
+            np.square(squares, out=squares)
             # So a unit with no part in a function has no leverage, and not rounding noise.
-            found[0] += CANCELLED * norms[:, None] ** 2
-            return block.weighted(found)
+            squares[0] += CANCELLED * norms[:, None] ** 2
+            return block.weighted(squares)
 
         return score
 
@@ -96,18 +111,15 @@ class Cells:
         ]
         squares = np.array([values, *fitted]) ** 2
         squares[0] += CANCELLED * np.average(squares[0], weights=self._masses)
-        found = []
+        leverages = []
         for way, units in enumerate(self.ways):
             sums = np.array([_sums(units, row * self._masses) for row in squares])
-            found.append(self.leverage(sums, way)[units])
-        return np.array(found)
+            leverages.append(self.leverage(sums, way)[units])
+        return np.array(leverages)
 
-    def means(self, columns: Array, functions: Array) -> Array:
-        """For each way, the mean leverage of the units on which some functions rest."""
-        if not self.ways:
-            return np.array([np.average(self.by_row, weights=self.counts)])
-        each = (function @ columns for function in functions.T)
-        return np.mean([np.average(self.of(v), 1, self._masses * v**2) for v in each], axis=0)
+    @property
+    def mean_by_row(self) -> float:
+        return float(np.average(self.by_row, weights=self.counts))
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,20 @@
-"""The leverage of rows and units in a regression."""
+"""The leverage of rows and units in a regression. Every statistic takes it from here."""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import NamedTuple
 
 import numpy as np
 
-from ..blocks import Array, Block, Mask, fingerprint
+from ..blocks import Array, Block, Mask, fingerprint, ratio
 from ..linalg.moments import Moments
-from ..linalg.spaces import Space
+from ..tolerances import CANCELLED, SINGULAR
 from .cells import Cells
-from .statistics import Summand
+from .projected import Projected
+from .statistics import Summand, Units
 
 # A unit with more leverage than this shows nothing of its own error.
 SATURATED = 0.99
@@ -26,27 +28,25 @@ class Leverage:
     saturated : ndarray or None
         None if no unit is.
     capped : ndarray
-        1/(1 − h), by which a squared residual falls short, with h at most `SATURATED`.
-    inflation : ndarray
-        The same, but zero for a saturated unit.
+        1/(1 − h), with h at most `SATURATED`.
+    hc3_factor : ndarray
+        The same, but zero for a saturated unit. HC3 multiplies residuals by it, and HC2 squares.
     """
 
     def __init__(self, values: Array) -> None:
         self.values = values
         self.saturated: Mask | None = None
         if values.max(initial=0) < SATURATED:
-            self.inflation = self.capped = 1 / (1 - values)
+            self.hc3_factor = self.capped = 1 / (1 - values)
         else:
-            self.saturated, self.capped = (
-                values >= SATURATED,
-                1 / (1 - np.minimum(values, SATURATED)),
-            )
-            self.inflation = self.capped * ~self.saturated
+            self.saturated = values >= SATURATED
+            self.capped = 1 / (1 - np.minimum(values, SATURATED))
+            self.hc3_factor = self.capped * ~self.saturated
 
     @cached_property
-    def stretch(self) -> Array:
-        """The root of `inflation`, for the residual itself."""
-        return np.sqrt(self.inflation)
+    def hc2_factor(self) -> Array:
+        """What HC2 multiplies residuals by."""
+        return np.sqrt(self.hc3_factor)
 
 
 @dataclass(frozen=True)
@@ -78,16 +78,6 @@ class _Projection:
         squares *= block.weighted(np.array(1 / self.moments.nobs))
         return squares
 
-    def times(self, factor: Array | None) -> Summand:
-        """Each function times the rows' masses, and times one more function."""
-
-        def score(block: Block) -> Array:
-            values = block.remembered(self.key, lambda block: block.shared(self.functions))
-            masses = block.weighted(np.array(1 / self.moments.nobs))
-            return values * (masses if factor is None else masses * block.shared(factor))
-
-        return Summand((self.key, None if factor is None else fingerprint(factor)), score)
-
 
 @dataclass(frozen=True)
 class Hat:
@@ -95,8 +85,8 @@ class Hat:
 
     Attributes
     ----------
-    directions : ndarray
-        Orthonormal functions, net of the controls.
+    controls, directions : ndarray
+        Orthonormal functions. The second are net of the first.
     cells : Cells or None
         Those absorbed effects that cut across the units.
     columns : ndarray or None
@@ -104,15 +94,14 @@ class Hat:
     """
 
     moments: Moments
-    controls: Space
+    controls: Array
     directions: Array
     cells: Cells | None
     columns: Array | None
 
     @cached_property
-    def _projections(self) -> tuple[_Projection, _Projection]:
-        controls = _Projection(self.moments, self.controls.functions)
-        return controls, _Projection(self.moments, self.directions)
+    def projections(self) -> tuple[_Projection, _Projection]:
+        return _Projection(self.moments, self.controls), _Projection(self.moments, self.directions)
 
     def masses(self, block: Block) -> Array:
         """The rows' weights, scaled to add up to 1 over the sample."""
@@ -120,13 +109,13 @@ class Hat:
 
     def on_controls(self, block: Block) -> Leverage:
         """Each row's leverage on the controls and the effects."""
-        return self._with_cells(block, self._projections[:1])
+        return self._with_cells(block, self.projections[:1])
 
     def on_directions(self, block: Block) -> Array:
-        return self._projections[1](block)
+        return self.projections[1](block)
 
     def on_all(self, block: Block) -> Leverage:
-        return self._with_cells(block, self._projections)
+        return self._with_cells(block, self.projections)
 
     def _with_cells(self, block: Block, projections: Sequence[_Projection]) -> Leverage:
         def compute(block: Block) -> Leverage:
@@ -136,43 +125,92 @@ class Hat:
         return block.remembered((self.cells, *(each.key for each in projections)), compute)
 
     @property
-    def sizes(self) -> Summand:
-        """What adds up to a unit's rows and its mass."""
-        return Summand("sizes", lambda block: np.array([np.ones(block.size), self.masses(block)]))
+    def trace(self) -> Summand:
+        """What adds up to a unit's trace of the hat matrix of the directions."""
+        return Summand(("trace", self.projections[1].key), self.projections[1])
 
-    def on_cells(self, functions: Array | None) -> list[Summand]:
-        """What `cell_leverage` needs for some functions, or for the constant."""
-        if self.cells is None:
+    def times_directions(self, function: Array) -> Summand:
+        """Each direction, times `function` and the rows' masses."""
+        key = self.projections[1].key
+
+        def score(block: Block) -> Array:
+            values = block.remembered(key, lambda block: block.shared(self.directions))
+            return values * (self.masses(block) * block.shared(function))
+
+        return Summand((key, fingerprint(function)), score)
+
+
+class LeverageParts(NamedTuple):
+    """Arrays of functions by units: the units' `shares` of each function's squares, and leverages.
+
+    The leverage is on the `controls`, on the absorbed `effects`, and on the further `directions`.
+    """
+
+    shares: Array
+    controls: Array
+    effects: Array
+    directions: Array
+
+    @property
+    def exogenous(self) -> Array:
+        return self.controls + self.effects
+
+    @property
+    def total(self) -> Array:
+        return self.exogenous + self.directions
+
+    @property
+    def as_instrument(self) -> Array:
+        """`total` where the directions have a part in it. For the constant, 1 marks a dummy."""
+        return np.where(self.directions > CANCELLED, self.total, 0)
+
+
+class UnitLeverage:
+    """The leverage of each unit c along each of some functions f: f_c' H_cc f_c / f_c' f_c."""
+
+    def __init__(self, hat: Hat, functions: Array) -> None:
+        self.hat, moments = hat, hat.moments
+        self.scales = ratio(np.ones(1), moments.norm(functions))
+        self.functions, self.key = functions, fingerprint(functions)
+        self.shares = Summand(("shares", self.key), self._shares)
+
+    def _shares(self, block: Block) -> Array:
+        shares = np.square(block.shared(self.functions))
+        shares *= block.weighted(self.scales[:, None] ** 2 / self.hat.moments.nobs)
+        return shares
+
+    @cached_property
+    def _projected(self) -> list[Projected]:
+        hat, functions, mix = self.hat, self.functions, None
+        if functions.shape[1] > hat.controls.shape[1] + hat.directions.shape[1]:
+            # The points of a curve are many, and are mixes of a few functions.
+            scaled = functions * self.scales
+            _, values, axes = np.linalg.svd(hat.moments.root @ scaled, full_matrices=False)
+            axes = axes[values > SINGULAR]
+            functions, mix = scaled @ axes.T, ratio(axes, self.scales).T
+        keys = ((self.key, mix is None, each.key) for each in hat.projections)
+        return [
+            Projected(key, functions, basis, mix)
+            for key, basis in zip(keys, (hat.controls, hat.directions), strict=True)
+        ]
+
+    @cached_property
+    def _on_cells(self) -> list[Summand]:
+        if (cells := self.hat.cells) is None:
             return []
-        assert self.columns is not None
-        key = self.cells, None if functions is None else fingerprint(functions)
-        norms = np.ones(1) if functions is None else self.moments.norm(functions)
-        return [Summand(key, self.cells.score(self.columns, functions, norms))]
-
-    def cell_leverage(self, sums: Array, way: int) -> Array:
-        """The leverage on the effects of each unit's part of each function."""
-        if self.cells is None or not len(sums):
-            return np.zeros((1, sums.shape[-1]))
-        return self.cells.leverage(sums, way)
+        assert self.hat.columns is not None
+        score = cells.score(self.hat.columns, self.functions, ratio(np.ones(1), self.scales))
+        return [Summand((cells, self.key), score)]
 
     @property
-    def traces(self) -> list[Summand]:
-        """What adds up to a unit's trace of the hat: on the controls, and on the directions."""
-        return [Summand(("trace", each.key), each) for each in self._projections]
+    def summands(self) -> list[Hashable]:
+        return [self.shares, *self._projected, *self._on_cells]
 
-    def along(self, factors: Iterable[Array | None], controls: bool = True) -> list[Summand]:
-        """For each factor, its products with the `controls`, and then with the directions."""
-        parts = self._projections if controls else self._projections[1:]
-        return [part.times(factor) for factor in factors for part in parts]
-
-    @property
-    def width(self) -> int:
-        return self.controls.size + self.directions.shape[1]
-
-
-def mixed_products(mix: Array, first: Array, second: Array) -> Array:
-    """For each column c of `mix` and each unit, the inner product of c'`first` and c'`second`."""
-    total = np.zeros((mix.shape[1], first.shape[-1]))
-    for one, other in zip(first.swapaxes(0, 1), second.swapaxes(0, 1), strict=True):
-        total += (mix.T @ one) * (mix.T @ other)
-    return total
+    def of(self, units: Units) -> LeverageParts:
+        shares, cells = units[self.shares], self.hat.cells
+        scales = ratio((self.scales[:, None] / self.hat.moments.nobs) ** 2, shares)
+        controls, directions = (units[each] * scales for each in self._projected)
+        effects: Array = np.zeros((1, shares.shape[1]))
+        if cells is not None:
+            effects = cells.leverage(units[self._on_cells[0]], units.way)
+        return LeverageParts(shares, controls, effects, directions)

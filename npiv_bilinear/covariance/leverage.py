@@ -1,153 +1,197 @@
-"""Errors that allow for the units on which an estimate leans.
+"""Errors that allow for leverage.
 
-A regression bends toward a unit of leverage h, so that unit's residual understates its error, and
-its influence is scaled up by 1/√(1 − h), as in HC2. And if a few units hold most of a target's
-dual g, its variance is estimated from those few: with their shares γ of Σg², they count as
-1/Σγ² equal units, and the degrees of freedom are one fewer.
+Residuals are too small for high-leverage rows or clusters, so a unit's influence is scaled up by
+1/√(1 − κ), as in HC2. And if a few units hold most of a target's dual g, its variance is estimated
+from those few: with their shares γ of Σg², they count as 1/Σγ² equal units, and the degrees of
+freedom are one fewer.
 """
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from ..blocks import Array, Block, Mask, Score, dots, fingerprint, products, ratio
-from ..tolerances import CANCELLED, SINGULAR
-from .hat import Hat, Leverage, mixed_products
-from .kinds import Variance
-from .statistics import Pending, Shape, Statistic, Summand, Totals
+from ..blocks import Array, Block, Score, dots, products, ratio
+from ..linalg.vectors import Averaging
+from ..tolerances import CANCELLED
+from .dependence import Variance
+from .hat import SATURATED, Hat, Leverage, UnitLeverage
+from .statistics import Pending, Shape, Statistic, Summand, Totals, Units
 
 # Saturated units may hold this share of a target, and are then given the variance of the others.
 # With more, the target has no finite error.
 _SATURATED_SHARE = 0.05
 
 
-def leveraged_variance(score: Score, duals: Array, hat: Hat, shape: Shape) -> Pending[Variance]:
+class LeveragedSums(NamedTuple):
+    """The scaled `squares` of the scores, and for each target Σγ² and the γ of saturated units."""
+
+    squares: Array
+    concentration: Array
+    saturated: Array
+
+
+def leveraged_variance(
+    score: Score, duals: Array, hat: Hat, shape: Shape, averaging: Sequence[Averaging] = ()
+) -> Pending[Variance]:
     """The covariance of the means of `score`, with degrees of freedom for each.
 
     What `score` returns is overwritten.
     """
-    statistic = _Leveraged(score, duals, hat, shape)
-
-    def finish(totals: Totals) -> Variance:
-        concentration, saturated = totals.ways[:2, -2:].max(axis=0)
-        squares = replace(totals, ways=totals.ways[:, :-2] / hat.moments.nobs**2)
-        full = shape == "full"
-        diagonals = np.diagonal(squares.ways, 0, 1, 2) if full else squares.ways[:, 0]
-        diagonal = replace(squares, ways=diagonals).at_least_one_way()
-        diagonal = with_saturated(diagonal, saturated)
-        matrix = squares.combined() if full else diagonal
-        if full:
-            np.fill_diagonal(matrix, diagonal)
-        df = 1 / np.clip(concentration, 1 / hat.moments.nobs, 1 / 2) - 1
-        return Variance(matrix, totals.clusters, own_df=df)
-
-    return Pending.of(statistic).then(finish)
+    statistic = _Leveraged(score, UnitLeverage(hat, duals), shape, averaging)
+    return Pending.of(statistic).then(lambda totals: variance_of(totals, hat.moments.nobs))
 
 
-def with_saturated(variance: Array, share: Array) -> Array:
-    """A variance that left out saturated units, which hold `share` of the target."""
-    return np.where(share > _SATURATED_SHARE, np.inf, variance / (1 - np.minimum(share, 0.5)))
+def variance_of(totals: Totals[LeveragedSums], nobs: int) -> Variance:
+    _, concentration, saturated = totals.largest()
+    squares: Totals[Array] = totals.map(lambda sums: sums.squares / nobs**2)
+    full = squares.ways[0].ndim == 2
+    shown = (squares.map(np.diag) if full else squares).at_least_one_way()
+    matrix = diagonal = np.where(
+        saturated > _SATURATED_SHARE, np.inf, shown / (1 - np.minimum(saturated, 0.5))
+    )
+    if full:
+        matrix = _with_diagonal(
+            _at_least_one_way(squares), np.where(diagonal < np.inf, diagonal, shown)
+        )
+        np.fill_diagonal(matrix, diagonal)
+    df = 1 / np.clip(concentration, 1 / nobs, 1 / 2) - 1
+    return Variance(matrix, totals.count, effective_df=df)
+
+
+def _at_least_one_way(squares: Totals[Array]) -> Array:
+    """The two-way matrix, with the variance along each of its axes at least that of either way.
+
+    This is Cameron, Gelbach and Miller's repair of the eigenvalues, with a higher floor than zero.
+    """
+    if len(squares.ways) == 1:
+        return squares.combined()
+    errors = np.sqrt(squares.map(np.diag).at_least_one_way())
+    scaled = squares.map(lambda matrix: ratio(matrix, np.outer(errors, errors)))
+    axes = np.linalg.eigh(scaled.combined())[1]
+    along = scaled.map(lambda matrix: np.einsum("ij,ij->j", axes, matrix @ axes)).at_least_one_way()
+    axes *= errors[:, None]
+    return axes * along @ axes.T
+
+
+def _with_diagonal(matrix: Array, diagonal: Array) -> Array:
+    """With the same correlations."""
+    scales = np.sqrt(ratio(diagonal, np.diag(matrix)))
+    return matrix * np.outer(scales, scales)
 
 
 @dataclass(frozen=True)
-class _Leveraged(Statistic):
-    """The rows of its total are the inflated squares, then Σγ², and the γ of saturated units.
+class _Leveraged(Statistic[LeveragedSums]):
+    """A unit's leverage κ is the share of the variance of its g'ε that its influence lacks.
 
-    A unit's leverage is the share of its own part of g that the hat fits. That is exact for rows,
-    and for targets that leave the controls alone. For the others it would take a matrix for each
-    unit, so g is split into its mean over the unit, and a rest of average leverage.
+    The residuals lack what the hat fits. But a target that averages the controls over the rows,
+    as a mean does, has the unit's fitted values in its score too, and those restore a part.
     """
 
     score: Score
-    duals: Array
-    hat: Hat
+    leverage: UnitLeverage
     shape: Shape
+    averaging: Sequence[Averaging]
 
-    @cached_property
-    def _scales(self) -> Array:
-        """What gives each dual a norm of 1."""
-        return ratio(np.ones(1), self.hat.moments.norm(self.duals))
-
-    @cached_property
-    def _key(self) -> Hashable:
-        return fingerprint(self.duals)
-
-    @cached_property
-    def _rough(self) -> Mask:
-        duals = self.duals * self._scales
-        controlled = self.hat.controls.images.T @ (self.hat.moments.root @ duals)
-        return np.sum(controlled**2, axis=0) > CANCELLED
-
-    @cached_property
-    def _span(self) -> tuple[Array, Array]:
-        """A few functions, and the mix of them that gives each other target's dual."""
-        duals = (self.duals * self._scales)[:, ~self._rough]
-        _, values, mix = np.linalg.svd(self.hat.moments.root @ duals, full_matrices=False)
-        mix, directions = mix[values**2 > SINGULAR], self.hat.directions
-        if len(mix) == directions.shape[1]:
-            # Other statistics sum along the directions too.
-            coordinates = self.hat.moments.inner(directions, duals)
-            if self.hat.moments.vanishes(duals - directions @ coordinates).all():
-                return directions, coordinates
-        return duals @ mix.T, mix
-
-    def _squares(self, scores: Array) -> Array:
-        return products(scores) if self.shape == "full" else dots(scores, scores)[None]
+    def _sums(self, scores: Array, spread: tuple[Array, Array]) -> LeveragedSums:
+        return LeveragedSums(
+            products(scores) if self.shape == "full" else dots(scores, scores), *spread
+        )
 
     @staticmethod
-    def _spread(shares: Array, leverage: Leverage) -> Array:
-        found = np.zeros((2, len(shares)))
-        found[0] = dots(shares, shares)
-        if leverage.saturated is not None:
-            found[1] = np.sum(shares * leverage.saturated, axis=1)
-        return found
+    def _spread(shares: Array, leverage: Leverage) -> tuple[Array, Array]:
+        if leverage.saturated is None:
+            return dots(shares, shares), np.zeros(len(shares))
+        return dots(shares, shares), np.sum(shares * leverage.saturated, axis=1)
 
-    def of_rows(self, block: Block) -> Array:
-        leverage, duals = self.hat.on_all(block), block.shared(self.duals)
-        scores = self.score(block).reshape(duals.shape)
-        scores *= block.weighted(leverage.stretch)
-        # Regressions that differ only in their outcome have the same spread.
-        spread = block.remembered(
-            (self._key, leverage), lambda block: self._spread(self._shares(block), leverage)
-        )
-        return np.concatenate([self._squares(scores), spread])
+    def _net(self, fitted: Array, shares: Array, restored: Sequence[Array]) -> Leverage:
+        """Less what each of the `averaging` restores. No unit has less than its share of g."""
+        values = np.array(np.broadcast_to(fitted, shares.shape))
+        for each, squares in zip(self.averaging, restored, strict=True):
+            scales = self.leverage.scales[each.targets, None] ** 2
+            values[each.targets] -= ratio(scales * squares, shares[each.targets])
+        return Leverage(np.maximum(values, shares, out=values))
+
+    def _restored(self, each: Averaging, fitted: Array, mass: Array, on_effects: Array) -> Array:
+        """From the sums of the controls' deviations. Those of absorbed effects have no columns."""
+        squares = np.einsum("ij,ij->j", fitted, fitted)
+        return squares + each.level**2 * mass * (on_effects - mass) if each.level else squares
+
+    def of_rows(self, block: Block) -> LeveragedSums:
+        hat, shares = self.leverage.hat, self.leverage.shares
+        leverage = hat.on_all(block)
+        if self.averaging:
+            masses = hat.masses(block)
+            cells = 0 * masses if hat.cells is None else hat.cells.by_row[block.rows]
+            pairs = zip(self.averaging, self._deviations, strict=True)
+            restored = [self._restored(each, own(block), masses, cells) for each, own in pairs]
+            leverage = self._net(leverage.values, values := shares(block), restored)
+            spread = self._spread(values, leverage)
+        else:
+            # Regressions that differ only in their outcome have the same spread.
+            spread = block.remembered(
+                (self.leverage.key, leverage), lambda block: self._spread(shares(block), leverage)
+            )
+        scores = self.score(block).reshape(-1, block.size)
+        scores *= block.weighted(leverage.hc2_factor)
+        return self._sums(scores, spread)
 
     def _scores(self, block: Block) -> Array:
-        return block.weighted(self.score(block)).reshape(len(self._scales), block.size)
+        return block.weighted(self.score(block)).reshape(-1, block.size)
 
-    def _shares(self, block: Block) -> Array:
-        shares = np.square(block.shared(self.duals))
-        shares *= block.weighted(self._scales[:, None] ** 2 / self.hat.moments.nobs)
-        return shares
+    @cached_property
+    def _deviations(self) -> list[Summand]:
+        def summand(each: Averaging) -> Summand:
+            return Summand(
+                object(), lambda block: each.score(block) * self.leverage.hat.masses(block)
+            )
 
-    def _means(self, block: Block) -> Array:
-        means = block.shared(self.duals)[self._rough]
-        means *= block.weighted(self._scales[self._rough, None] / self.hat.moments.nobs)
-        return means
+        return list(map(summand, self.averaging))
+
+    @cached_property
+    def _of_constant(self) -> UnitLeverage | None:
+        hat, needed = self.leverage.hat, any(each.level for each in self.averaging)
+        return UnitLeverage(hat, hat.moments.column(0)[:, None]) if needed else None
 
     @property
-    def summands(self) -> Sequence[Sequence[Score]]:
-        hat, shares = self.hat, Summand(("shares", self._key), self._shares)
-        fitted, cells = hat.along(self._span[0].T), hat.on_cells(self.duals)
-        every: list[Sequence[Score]] = [[self._scores], [shares], [hat.sizes], fitted, cells]
-        if not self._rough.any():
-            return every
-        return [*every, [self._means], hat.along([None]), hat.traces]
+    def summands(self) -> Sequence[Hashable]:
+        constant = self._of_constant.summands if self._of_constant else []
+        return [self._scores, *self.leverage.summands, *self._deviations, *constant]
 
-    def of_units(self, sums: Sequence[Array], way: int) -> Array:
-        scores, shares, (rows, mass), fitted, cells, *of_rough = sums
-        leverage, mix, rough = np.empty(shares.shape), self._span[1], self._rough
-        fitted = fitted.reshape(len(mix), self.hat.width, len(rows))
-        leverage[~rough] = ratio(mixed_products(mix, fitted, fitted), shares[~rough])
-        if rough.any():
-            means, indicator, traces = of_rough
-            of_mean = ratio(np.einsum("ku,ku->u", indicator, indicator), mass)
-            of_rest = ratio(traces.sum(axis=0) - of_mean, np.round(rows) - 1)
-            flat = np.minimum(ratio(means**2, mass * shares[rough]), 1)
-            leverage[rough] = of_rest + flat * (of_mean - of_rest)
-        found = Leverage(np.maximum(leverage, shares) + self.hat.cell_leverage(cells, way))
-        return np.concatenate([self._squares(scores * found.stretch), self._spread(shares, found)])
+    def of_units(self, units: Units) -> LeveragedSums:
+        parts = self.leverage.of(units)
+        constant = self._of_constant.of(units) if self._of_constant else parts
+        restored = [
+            self._restored(each, units[own], constant.shares[0], constant.effects[0])
+            for each, own in zip(self.averaging, self._deviations, strict=True)
+        ]
+        leverage = self._net(parts.total, parts.shares, restored)
+        scores = units[self._scores] * leverage.hc2_factor
+        return self._sums(scores, self._spread(parts.shares, leverage))
+
+
+def mean_leverage(hat: Hat, functions: Array) -> Pending[Array]:
+    """For each grouping, the mean leverage on the controls and effects along some functions."""
+
+    def finish(totals: Totals[Array]) -> Array:
+        fitted, shares = np.transpose(totals.ways)
+        return np.minimum(fitted / np.maximum(shares, CANCELLED), SATURATED)
+
+    return Pending.of(_MeanLeverage(UnitLeverage(hat, functions))).then(finish)
+
+
+@dataclass(frozen=True)
+class _MeanLeverage(Statistic[Array]):
+    leverage: UnitLeverage
+
+    @property
+    def summands(self) -> Sequence[Hashable]:
+        return self.leverage.summands
+
+    def of_units(self, units: Units) -> Array:
+        parts = self.leverage.of(units)
+        return np.array([np.sum(parts.exogenous * parts.shares), parts.shares.sum()])

@@ -2,69 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from ..blocks import Grouping, Indices
-from ..errors import (
-    CovarianceWarning,
-    OptionError,
-    check_choice,
-    check_count,
-    listing,
-    warn,
-)
+from ..data.effects import rank_of
+from ..errors import CovarianceWarning, OptionError, check_choice, check_count, listing, warn
 from ..inputs import name_of, ways
 from ..problem import Problem
-from .absorbed import counted_rank, crossing
-from .cells import Cells
-from .kinds import Clustered, Covariance, Homoskedastic, Serial
+from .cells import Cells, crossing
+from .dependence import Dependence
+from .kinds import Clustered, Homoskedastic, Independent, Serial
+from .rule import Covariance, ErrorRule, InferenceKind
 
 
 def _effects(problem: Problem, clusters: Sequence[Grouping] = ()) -> list[Indices]:
     return [] if problem.effects is None else crossing(problem.effects.codes, clusters)
 
 
-def _shared(
-    problem: Problem, effects: Sequence[Indices], correction: Any, usual: bool, *units: Indices
-) -> dict[str, Any]:
-    """By default errors allow for leverage, and all else has the factor if that is `usual`."""
-    cells = None
-    if effects:
-        sample = problem.held_rows("absorb")
-        cells = Cells(effects, sample.weights, sample.counts, units)
-    return {
-        "source": problem.rows(),
-        "corrected": usual if correction is None else bool(correction),
-        "leveraged": correction is None,
-        "cells": cells,
-    }
+def _cells(problem: Problem, effects: Sequence[Indices], *units: Indices) -> Cells | None:
+    if not effects:
+        return None
+    sample = problem.held_rows("absorb")
+    return Cells(effects, sample.weights, sample.counts, units)
 
 
-def _robust(problem: Problem, use_correction: bool | None = None) -> Covariance:
-    return Covariance(**_shared(problem, _effects(problem), use_correction, False))
+def _independent(problem: Problem) -> Dependence:
+    return Independent(source=problem.rows(), cells=_cells(problem, _effects(problem)))
 
 
-def _clustered(problem: Problem, groups: Any, use_correction: bool | None = None) -> Covariance:
+def _homoskedastic(problem: Problem) -> Dependence:
+    cells = _cells(problem, _effects(problem))
+    return Homoskedastic(source=problem.rows(), cells=cells, absorbed=problem.equations.absorbed)
+
+
+def _clustered(problem: Problem, groups: Any) -> Dependence:
     rows = problem.rows()
     clusters, effects, nested = rows.clusters(groups), list[Indices](), 0
     held = problem.held_rows("absorb").clusters(groups) if problem.effects else []
     if held:
-        nested = problem.equations.absorbed - counted_rank(_effects(problem, held[:2]))
+        # The intercept counts in the small-sample factor, even if every effect is nested.
+        nested = problem.equations.absorbed - max(rank_of(_effects(problem, held[:2])), 1)
         # An effect that is nested in one way may still fit much of a cluster of the other.
         effects = _effects(problem, held[-1:])
-    shared = _shared(problem, effects, use_correction, True, *(way.codes for way in held))
+    cells = _cells(problem, effects, *(way.codes for way in held))
     names = [name_of(way) for way in ways(groups)]
-    return Clustered(clusters=clusters, nested=nested, names=names, **shared)
+    return Clustered(source=rows, cells=cells, clusters=clusters, nested=nested, names=names)
 
 
-def _serial(
-    problem: Problem, maxlags: int, time: Any = None, use_correction: bool | None = None
-) -> Covariance:
+def _serial(problem: Problem, maxlags: int, time: Any = None) -> Dependence:
     problem.equations.require_columns("cov_type='HAC'")
     dates = problem.sample("cov_type='HAC'").dates(time)
     check_count("maxlags", maxlags, 0)
@@ -73,9 +63,6 @@ def _serial(
             f"HAC needs several periods, and maxlags must be less than the {span + 1:,} that the "
             "sample spans."
         )
-    # For the leverage on effects, windows that do not overlap stand for those that do.
-    windows = [pd.factorize(dates // (maxlags + 1))[0]] if problem.effects else []
-    shared = _shared(problem, _effects(problem), use_correction, False, *windows)
     gaps = np.diff(np.unique(dates))
     if 0 < maxlags < gaps.min():
         warn(
@@ -83,54 +70,78 @@ def _serial(
             "serial correlation. Raise it, or number the periods 0, 1, 2 and so on.",
             CovarianceWarning,
         )
-    return Serial(maxlags=int(maxlags), dates=dates, periods=len(gaps) + 1, **shared)
+    # For the leverage on effects, windows that do not overlap stand for those that do.
+    windows = [pd.factorize(dates // (maxlags + 1))[0]] if problem.effects else []
+    cells = _cells(problem, _effects(problem), *windows)
+    return Serial(source=problem.rows(), cells=cells, maxlags=int(maxlags), dates=dates)
 
 
-def _nonrobust(problem: Problem, use_correction: bool | None = None) -> Covariance:
-    corrected, absorbed = use_correction is None or bool(use_correction), problem.equations.absorbed
-    return Homoskedastic(source=problem.rows(), corrected=corrected, absorbed=absorbed)
+@dataclass(frozen=True)
+class CovarianceType:
+    """One choice of ``cov_type``.
+
+    Attributes
+    ----------
+    build : callable
+        It takes the problem, and the `needed` and `optional` entries of ``cov_kwds``.
+    textbook : bool
+        Whether the name itself asks for the textbook's errors.
+    correction : bool or None
+        The ``use_correction`` that the name implies, and which is then no option.
+    """
+
+    build: Callable[..., Dependence]
+    needed: Sequence[str] = ()
+    optional: Sequence[str] = ()
+    textbook: bool = False
+    correction: bool | None = None
 
 
-def _hc0(problem: Problem) -> Covariance:
-    return Covariance(source=problem.rows(), name="HC0", conventional=True, textbook=True)
-
-
-def _hc1(problem: Problem) -> Covariance:
-    return replace(_hc0(problem), name="HC1", corrected=True)
-
-
-# For each cov_type: what builds it, the options that it needs, and those that it may have.
-_KINDS: dict[str, tuple[Any, set[str], set[str]]] = {
-    "robust": (_robust, set(), {"use_correction"}),
-    "cluster": (_clustered, {"groups"}, {"use_correction"}),
-    "HAC": (_serial, {"maxlags"}, {"time", "use_correction"}),
-    "nonrobust": (_nonrobust, set(), {"use_correction"}),
-    "HC0": (_hc0, set(), set()),
-    "HC1": (_hc1, set(), set()),
+COVARIANCES = {
+    "robust": CovarianceType(_independent),
+    "cluster": CovarianceType(_clustered, ["groups"]),
+    "HAC": CovarianceType(_serial, ["maxlags"], ["time"]),
+    "nonrobust": CovarianceType(_homoskedastic, textbook=True),
+    "HC0": CovarianceType(_independent, textbook=True, correction=False),
+    "HC1": CovarianceType(_independent, textbook=True, correction=True),
 }
 
 
 def choose_covariance(
-    problem: Problem, cov_type: str, cov_kwds: Mapping[str, Any] | None, use_t: bool | None = None
+    problem: Problem,
+    cov_type: str,
+    cov_kwds: Mapping[str, Any] | None,
+    use_t: bool | None = None,
+    inference: InferenceKind = "default",
 ) -> Covariance:
-    if not isinstance(options := {} if cov_kwds is None else cov_kwds, Mapping):
+    check_choice("inference", inference, get_args(InferenceKind))
+    if not isinstance(given := {} if cov_kwds is None else cov_kwds, Mapping):
         raise TypeError(f"cov_kwds must be a dict, not {type(cov_kwds).__name__}.")
-    name = {name.lower(): name for name in _KINDS}.get(str(cov_type).lower(), cov_type)
-    check_choice("cov_type", name, list(_KINDS))
-    build, needed, optional = _KINDS[name]
-    if unknown := set(options) - needed - optional:
-        takes = listing(sorted(needed | optional)) or "none"
+    name = {name.lower(): name for name in COVARIANCES}.get(str(cov_type).lower(), cov_type)
+    check_choice("cov_type", name, list(COVARIANCES))
+    kind, options = COVARIANCES[name], dict(given)
+    known = {*kind.needed, *kind.optional, *["use_correction"] * (kind.correction is None)}
+    if unknown := set(options) - known:
         raise OptionError(
-            f"cov_type={name!r} has no option {listing(sorted(unknown))}; it takes {takes}. "
-            "'groups' goes with cov_type='cluster', and 'maxlags' and 'time' with 'HAC'."
+            f"cov_type={name!r} has no option {listing(sorted(unknown))}; it takes "
+            f"{listing(sorted(known)) or 'none'}. 'groups' goes with cov_type='cluster', and "
+            "'maxlags' and 'time' with 'HAC'."
         )
-    for option in needed:
+    for option in kind.needed:
         if options.get(option) is None:
             raise OptionError(f"cov_type={name!r} needs cov_kwds={{{option!r}: ...}}.")
-    covariance: Covariance = build(problem, **options)
-    if covariance.textbook and not problem.equations.has_y:
+    correction = options.pop("use_correction", kind.correction)
+    rule = ErrorRule(
+        small_sample="leverage" if correction is None else "factor" if correction else "none",
+        interval=inference,
+        use_t=None if use_t is None else bool(use_t),
+    )
+    covariance = Covariance(replace(kind.build(problem, **options), name=name), rule)
+    if not (kind.textbook or inference == "textbook"):
+        return covariance
+    if not problem.equations.has_y:
         raise OptionError(
             "The textbook errors need a residual y − h(X), which an outcome functional does not "
-            "have. Use cov_type='robust'."
+            "have. Use cov_type='robust' with the default inference."
         )
-    return covariance if use_t is None else replace(covariance, use_t=bool(use_t))
+    return covariance.as_textbook()

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Generic, Literal, TypeVar
 
 import numpy as np
+from scipy import special
 
-from ..blocks import Array, Block, Score, T, dots, products
+from ..blocks import Array, Block, Indices, Score, T, dots, products
 from ..linalg.moments import Moments
 
 U = TypeVar("U")
@@ -32,77 +34,142 @@ class Summand:
         return self.score(block)
 
 
-class Statistic:
-    """A total over units, of some function of each unit's sums.
+@dataclass(frozen=True)
+class Units:
+    """Some units of one grouping. ``units[summand]`` has a sum for each, on its last axis.
 
     A unit is what the covariance takes as independent: a row, a cluster or a window of time.
+
+    Attributes
+    ----------
+    way : int
+        The place of their grouping, as in `Totals`.
+    ids : ndarray
+        What names each unit in every pass. For clusters in memory, these are their codes.
     """
 
+    way: int
+    ids: Indices
+    sums: Mapping[Hashable, Any]
+
+    def __getitem__(self, summand: Hashable) -> Array:
+        return self.sums[summand]
+
+
+class Statistic(Generic[T]):
+    """A total over units of some function of their sums: an array, or a named tuple of arrays."""
+
     @property
-    def summands(self) -> Sequence[Sequence[Score]]:
-        """What is summed within a unit, weighted. Statistics with equal ones share those sums."""
+    def summands(self) -> Sequence[Hashable]:
+        """The weighted scores to sum within a unit. Statistics with equal ones share those sums."""
         raise NotImplementedError
 
-    def of_units(self, sums: Sequence[Array], way: int) -> Array:
-        """The total over some units, from the sums of each group of `summands`, stacked.
-
-        `way` is the place of their way of forming units, as in `Totals`.
-        """
+    def of_units(self, units: Units) -> T:
         raise NotImplementedError
 
-    def of_rows(self, block: Block) -> Array:
+    def of_rows(self, block: Block) -> T:
         """The total where each row is a unit. It may leave work for `finish_rows`."""
         raise NotImplementedError
 
-    def finish_rows(self, total: Array) -> Array:
+    def finish_rows(self, total: T) -> T:
         return total
 
 
+def by_field(operation: Callable[..., Array], *totals: T) -> T:
+    """`operation` on some arrays, or on each field of some named tuples."""
+    first: Any = totals[0]
+    if isinstance(first, tuple):
+        return type(first)(*map(operation, *totals))  # type: ignore[return-value, call-overload]
+    return operation(*totals)  # type: ignore[return-value]
+
+
 @dataclass(frozen=True)
-class Totals:
-    """A statistic for each way of forming units.
+class UnitCount:
+    """How many `clusters` each way of clustering has, or how many `dates` there are under HAC."""
 
-    Two-way clusters have three ways: the last is the intersection, which both others count.
-    `counts` has the clusters of each way, and is empty for rows and windows.
-    """
-
-    ways: Array
-    counts: tuple[int, ...] = ()
+    clusters: tuple[int, ...] = ()
+    dates: float = math.inf
 
     @property
-    def clusters(self) -> tuple[int, ...]:
-        return self.counts[:2]
+    def least(self) -> float:
+        """Infinite for independent rows."""
+        return min(self.clusters, default=self.dates)
 
-    def combined(self) -> Array:
-        return self.ways[0] if len(self.ways) == 1 else self.ways[0] + self.ways[1] - self.ways[2]
+    def df(self, df_resid: int) -> int:
+        """The usual degrees of freedom of t and F: `df_resid`, or the units less one."""
+        return int(self.least - 1 if self.clusters else min(df_resid, self.dates - 1))
 
-    def at_least_one_way(self) -> Array:
+    def too_few(self, what: str) -> str:
+        return f"{self.least} {'clusters' if self.clusters else 'dates'} are too few for {what}"
+
+    def can_reject(self, df: int) -> bool:
+        """Whether a χ² test has power: its statistic cannot exceed the number of units."""
+        return bool(self.least >= 2 * special.chdtri(df, 0.05))
+
+
+@dataclass(frozen=True)
+class Totals(Generic[T]):
+    """A statistic's total for each grouping of the rows.
+
+    Attributes
+    ----------
+    weights : sequence of float
+        What each grouping's sums of *products* count for in a variance. Two-way clusters have 1, 1
+        and, for their intersection, −1. Overlapping windows have one over their width.
+    """
+
+    ways: Sequence[T]
+    weights: Sequence[float] = (1.0,)
+    count: UnitCount = UnitCount()
+
+    def map(self, step: Callable[[T], U]) -> Totals[U]:
+        return Totals([step(way) for way in self.ways], self.weights, self.count)
+
+    def _weighted(self, *ways: Array) -> Array:
+        return np.array([weight * way for weight, way in zip(self.weights, ways, strict=True)])
+
+    def combined(self) -> T:
+        return by_field(lambda *ways: self._weighted(*ways).sum(axis=0), *self.ways)
+
+    def each_way(self) -> list[T]:
+        """What each grouping would give alone. An intersection is none of them."""
+        pairs = zip(self.weights, self.ways, strict=True)
+        return [by_field(partial(np.multiply, weight), way) for weight, way in pairs if weight > 0]
+
+    def largest(self) -> T:
+        return by_field(lambda *ways: np.max(ways, axis=0), *self.each_way())
+
+    def at_least_one_way(self) -> T:
         """Sums of squares, which under two ways are not let fall below those of either way."""
-        return np.maximum(self.combined(), self.ways[:2].max(axis=0))
+        return by_field(np.maximum, self.combined(), self.largest())
 
 
 @dataclass(frozen=True)
 class Pending(Generic[T]):
     """A value that needs some statistics. Several can share one pass over the rows."""
 
-    statistics: Sequence[Statistic]
-    finish: Callable[[Sequence[Totals]], T]
+    statistics: Sequence[Statistic[Any]]
+    finish: Callable[[Sequence[Totals[Any]]], T]
 
     @classmethod
     def ready(cls, value: T) -> Pending[T]:
         return cls([], lambda _: value)
 
     @staticmethod
-    def of(statistic: Statistic) -> Pending[Totals]:
+    def of(statistic: Statistic[U]) -> Pending[Totals[U]]:
         return Pending([statistic], lambda totals: totals[0])
 
     @staticmethod
     def all(parts: Sequence[Pending[Any]]) -> Pending[list[Any]]:
-        def each(totals: Sequence[Totals]) -> list[Any]:
+        def each(totals: Sequence[Totals[Any]]) -> list[Any]:
             answers = iter(totals)
             return [part.finish([next(answers) for _ in part.statistics]) for part in parts]
 
         return Pending([statistic for part in parts for statistic in part.statistics], each)
+
+    @staticmethod
+    def both(first: Pending[T], second: Pending[U]) -> Pending[tuple[T, U]]:
+        return Pending.all([first, second]).then(lambda values: (values[0], values[1]))
 
     def then(self, step: Callable[[T], U]) -> Pending[U]:
         return Pending(self.statistics, lambda totals: step(self.finish(totals)))
@@ -126,6 +193,11 @@ class Products:
     def well_scaled(self) -> bool:
         return self.moments.well_scaled(self.functions)
 
+    @property
+    def homoskedastic(self) -> Array:
+        """As for `Factored`."""
+        return np.kron(*(self.moments.inner(f, f) for f in (self.multipliers, self.functions)))
+
 
 @dataclass(frozen=True)
 class Factored:
@@ -139,7 +211,7 @@ class Factored:
 
 
 @dataclass(frozen=True)
-class Squares(Statistic):
+class Squares(Statistic[Array]):
     """The sum over units of the products of a score's entries."""
 
     score: Score
@@ -149,11 +221,11 @@ class Squares(Statistic):
         return block.weighted(self.score(block))
 
     @property
-    def summands(self) -> Sequence[Sequence[Score]]:
-        return [[self.values]]
+    def summands(self) -> Sequence[Hashable]:
+        return [self.values]
 
-    def of_units(self, sums: Sequence[Array], way: int) -> Array:
-        return self._of(*sums)
+    def of_units(self, units: Units) -> Array:
+        return self._of(units[self.values])
 
     def _of(self, sums: Array) -> Array:
         if self.shape == "diagonal":

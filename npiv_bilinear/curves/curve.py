@@ -3,29 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..blocks import Array, Mask
-from ..covariance.absorbed import is_nested
-from ..covariance.statistics import Pending
 from ..diagnostics.reach import LEAST_REACH, reach
 from ..errors import IdentificationError, OptionError, PartialReachWarning, check_alpha, warn
 from ..estimation import Estimation
 from ..estimators.filters import Filter, Truncation
 from ..estimators.tuning import RankTest
-from ..formula import regression
 from ..functionals import Mean, derivative_scale, subterms_reading
-from ..inference.intervals import hull
-from ..linalg.spaces import whiten
+from ..identification import FixedEffects
+from ..inference.allowance import Allowance
+from ..inference.infer import Request, infer
 from ..operations import Slopes
 from ..problem import Problem
-from ..specification import Specification
-from . import bands
-from .grid import reference_grid, variable_values, whole_values
+from .grid import variable_values, whole_values
 from .profile import Axis, Profile
 
 
@@ -68,13 +64,9 @@ class Question:
     def profile(self, problem: Problem, grid: Array, slopes: Slopes | None = None) -> Profile:
         return Profile(problem, Axis(self.name, grid, slopes), self.at, self.against)
 
-    def level_is_absorbed(self, problem: Problem) -> bool:
-        """Whether it sets a variable that the absorbed effects determine."""
-        if problem.effects is None:
-            return False
-        data = problem.sample("curve")
-        codes = [data.labels(name, "at")[0] for name in self._changed]
-        return any(is_nested(cells, own) for cells in problem.effects.codes for own in codes)
+    def level_is_hidden(self, effects: FixedEffects) -> bool:
+        """Whether it sets a variable that fixed effects determine."""
+        return any(map(effects.span, self._changed))
 
 
 def slopes_in(problem: Problem, name: str) -> Slopes | None:
@@ -96,24 +88,15 @@ def _identified(run: Estimation) -> Filter:
     return Truncation(min(own.rank, RankTest(run.equations, run.covariance).default_rank()))
 
 
-def _allows_for_unseen(run: Estimation) -> bool:
-    """It takes a regression, and a sieve: a formula without one assumes its own shape."""
-    assumed = run.debiased.solvable in ("secondary", "both")
-    has_sieve = any(f.sieves for subterm in run.problem.design.endogenous for f in subterm.factors)
-    return has_sieve and run.equations.has_y and not assumed
-
-
-def _with_regression(run: Estimation, specification: Specification) -> Estimation:
-    """The same run, on rows that also have the columns of the coarse model and the regression."""
-    terms, nobs = specification.terms, specification.sample.nobs
-    bank = replace(specification, targets={})
-    problem = bank.beside(terms.coarsened(), regression(terms, nobs))
-    return replace(run, problem=problem, covariance=replace(run.covariance, source=problem.rows()))
-
-
 def _unknown(problem: Problem, question: Question, points: Profile) -> Mask:
-    """The levels that absorbed effects hide. Any other point that is undetermined is refused."""
-    hidden = (points.axis.levels > 0) & question.level_is_absorbed(problem)
+    """The levels that fixed effects hide. Any other point that is undetermined is refused."""
+    effects = FixedEffects(problem.design, problem.sample("curve"), problem.absorbed)
+    if effects.hide(question.name):
+        raise IdentificationError(
+            f"The data cannot determine the curve in {question.name!r}, whose own effect cannot be "
+            "told from the fixed effects. Use coarser effects."
+        )
+    hidden = (points.axis.levels > 0) & question.level_is_hidden(effects)
     if np.any(problem.equations.undetermined(points.means) & ~hidden):
         raise IdentificationError(
             f"The data cannot determine the curve in {question.name!r} at some points of the grid: "
@@ -140,45 +123,21 @@ def _check_reach(run: Estimation, name: str, partial: Mask, allowed: bool) -> No
         )
 
 
-def _bend_is_assumed(run: Estimation) -> bool:
-    """Whether the instruments have no direction beyond the line's, even when given a spline."""
-    equations = run.equations
-    columns = run.problem.design.layouts[0].instruments
-    coarse = whiten(equations.moments, columns, equations.operator.controls)
-    return max(coarse.size, equations.operator.z_basis.size) <= equations.linear.x_basis.size
-
-
-def curve(
-    run: Estimation,
-    specification: Specification | None,
-    question: Question,
-    grid: Array,
-    alpha: float,
-    wald: bool = False,
-) -> pd.DataFrame:
+def curve(run: Estimation, question: Question, grid: Array, alpha: float) -> pd.DataFrame:
     """The table of `NPIVResults.curve` on an increasing `grid`."""
     check_alpha(alpha)
     question.check(run.problem)
-    name, allowed = question.name, False
-    if specification is not None and _allows_for_unseen(run) and not wald:
-        run, allowed = _with_regression(run, specification), True
-    problem, count, slopes = run.problem, len(grid), slopes_in(run.problem, name)
-    points = question.profile(problem, grid, slopes)
-    hidden = _unknown(problem, question, points)
+    name, count, slopes = question.name, len(grid), slopes_in(run.problem, question.name)
+    points = question.profile(run.problem, grid, slopes)
+    hidden = _unknown(run.problem, question, points)
     reached = reach(run.equations, _identified(run), points.means).reshape(-1, count).min(axis=0)
-    _check_reach(run, name, reached < LEAST_REACH, allowed)
+    _check_reach(run, name, reached < LEAST_REACH, Allowance.is_wanted(run))
 
-    own = bands.wald_part(run, run.estimator, run.equations, points)
-    main = Pending.all([own])
-    if allowed:
-        x = variable_values(problem, name, "curve")
-        reference = question.profile(problem, reference_grid(x), slopes)
-        main = bands.unseen_parts(run, own, points, reference)
-    further = [] if wald else bands.first_stage_parts(run, points)
-    first, second = run.covariance.run(Pending.all([main, Pending.all(further)]))
-    parts = [*first, *second]
+    def on(problem: Problem) -> Profile:
+        return points if problem is run.problem else question.profile(problem, grid, slopes)
 
-    found, pointwise = parts[0].estimates, hull([part.pointwise(alpha) for part in parts])
+    inference = run.covariance.run(infer(run, Request.of(run, on, for_band=True), "full"))
+    fitted, pointwise = inference.estimates, np.array(inference.intervals.bounds(alpha))
     columns: dict[str, Any] = {}
     for place, (label, prefix) in enumerate([("estimate", ""), ("derivative", "derivative_")]):
         names = [
@@ -189,10 +148,10 @@ def curve(
         if some.start >= points.axis.size:
             columns |= dict.fromkeys(names, np.nan)
             continue
-        band = hull([part.uniform(alpha, some) for part in parts])
-        values = np.vstack([found.values[some], found.errors[some], pointwise[:, some], band])
+        values = np.vstack([fitted.values, fitted.errors, pointwise])[:, some]
+        values = np.vstack([values, inference.band(some, alpha)])
         columns |= dict(zip(names, np.where(hidden[some], np.nan, values), strict=True))
     columns |= {"reach": reached, "partial": reached < LEAST_REACH}
     table = pd.DataFrame(columns, pd.Index(grid, name=name))
-    table.attrs["bend_is_assumed"] = allowed and _bend_is_assumed(run)
+    table.attrs["bend_is_assumed"] = inference.bend_is_assumed
     return table

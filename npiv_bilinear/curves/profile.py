@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ import pandas as pd
 
 from ..blocks import Array, Block, Indices, total
 from ..formula import Column, Factor, Rows, Subterm, places, stack
+from ..linalg.vectors import Averaging
 from ..operations import Derivative, Level, Scenario, Slopes
 from ..problem import Problem
 
@@ -35,7 +36,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class _Term:
+class _ProfileTerm:
     """A subterm at each point of the axis, under a scenario for the other variables."""
 
     subterm: Subterm
@@ -96,11 +97,20 @@ class _Term:
     def each_point(self, data: Rows, reduce: Callable[[Array], Array]) -> Array:
         """For any other term, `reduce` of its columns by rows, for one point after another."""
         data = self.scenario.applied(data)
-        found = [
+        by_point = [
             [reduce(values) for values in self._at(self.subterm, data, np.full(data.count, t))]
             for t in self.axis.grid
         ]
-        return np.concatenate(np.swapaxes(found, 0, 1))
+        return np.concatenate(np.swapaxes(by_point, 0, 1))
+
+    def at_point(self, block: Block, point: int) -> Array:
+        """The term's columns by rows."""
+        if self.separable:
+            across = block.remembered(id(self), lambda block: self.across(block.data))
+            return self.along[:, point, None] * across
+        kind, place = divmod(point, len(self.axis.grid))
+        x = np.full(block.size, self.axis.grid[place])
+        return self._at(self.subterm, self.scenario.applied(block.data), x)[kind]
 
     def sums(self, block: Block) -> Array:
         if self.separable:
@@ -134,7 +144,7 @@ class Profile:
         self._moved = [s for s in subterms if s.reads([axis.name, *at, *(against or {})])]
         sides = [(1, at)] if against is None else [(1, at), (-1, against)]
         self._terms = [
-            (sign, _Term(subterm, axis, Scenario(values), data.column(axis.name)))
+            (sign, _ProfileTerm(subterm, axis, Scenario(values), data.column(axis.name)))
             for sign, values in sides
             for subterm in self._moved
         ]
@@ -180,12 +190,35 @@ class Profile:
         for (sign, term), own in zip(self._terms, self._term_means, strict=True):
             means[term.subterm.places] += sign * own
         if self.from_outcome:
+            means[0] = self.axis.levels
             means[places(self._moved)] -= np.outer(self._observed_means[:-1], self.axis.levels)
         return means
 
     def values(self, function: Array) -> Array:
         mean_outcome = self._observed_means[-1] if self.from_outcome else 0
         return self.means.T @ function + mean_outcome * self.axis.levels
+
+    def averaging(self, controls: Array) -> list[Averaging]:
+        """The levels share their deviations, unless the variable itself is in a varying control."""
+        terms = [t for _, t in self._terms if t.varies and controls[t.subterm.places].any()]
+        if any(term.subterm.reads([self.axis.name]) for term in terms):
+            groups = list(np.arange(self.axis.size)[:, None])
+        elif terms or self.from_outcome or controls[1:][self._still[1:]].any():
+            groups = [np.flatnonzero(self.axis.levels)]
+        else:
+            groups = []
+        return [Averaging(group, partial(self._deviations, group[0], controls)) for group in groups]
+
+    def _deviations(self, point: int, functions: Array, block: Block) -> Array:
+        """m(W; b) less its mean at one point, for each of some functions b."""
+        still, level = functions * self._still[:, None], self.axis.levels[point]
+        deviations = level * (block.shared(still) - (self._column_means @ still)[:, None])
+        if self.from_outcome and level and (moved := functions[places(self._moved)]).any():
+            deviations -= moved.T @ (self._observed(block) - self._observed_means[:, None])[:-1]
+        for (sign, term), means in zip(self._terms, self._term_means, strict=True):
+            if term.varies and (own := sign * functions[term.subterm.places]).any():
+                deviations += own.T @ (term.at_point(block, point) - means[:, point, None])
+        return deviations
 
     def add_deviations(self, scores: Array, block: Block, function: Array) -> None:
         shared = block.values(function * self._still) - function @ self._column_means

@@ -11,11 +11,12 @@ import numpy as np
 from scipy import special
 
 from ..blocks import Array
-from ..covariance.kinds import Covariance, Variance
+from ..covariance.dependence import Variance
+from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending
-from ..estimators.classical import least_squares
+from ..estimation import Estimation
 from ..linalg.equations import Equations
-from .hypothesis import EXACT_FIT, SINGULAR_MOMENTS, UNLISTED, HypothesisTest, quadratic_form
+from .hypothesis import EXACT_FIT, SINGULAR_MOMENTS, TOO_MANY_LEVELS, HypothesisTest, quadratic_form
 from .instrument_regression import Regression, Support
 
 Intervals = list[tuple[float, float]]
@@ -60,22 +61,25 @@ class AndersonRubin:
         if math.isfinite(self.df):
             critical = count * special.fdtri(count, self.df, 1 - alpha)
         try:
-            found = _accepted(self.slopes, critical * self.variance)
+            pieces = _accepted(self.slopes, critical * self.variance)
         except np.linalg.LinAlgError:
             return SINGULAR_MOMENTS
-        ends = [sorted(self.origin + self.unit * np.array(interval)) for interval in found]
+        ends = [sorted(self.origin + self.unit * np.array(interval)) for interval in pieces]
         return sorted((float(low), float(high)) for low, high in ends)
 
 
 def anderson_rubin(equations: Equations, covariance: Covariance) -> Pending[AndersonRubin | str]:
-    """ivreg2's F test for a conventional covariance, and otherwise one that keeps its size.
+    """ivreg2's F test for textbook inference, and otherwise one that keeps its size.
 
     The answer is a reason in words where the test is undefined.
     """
-    if equations.unlisted:
-        return Pending.ready(UNLISTED)
-    operator, moments = equations.operator, equations.moments
-    ordinary, column = least_squares(equations), operator.x_basis.kept[0]
+    if equations.projected:
+        return Pending.ready(TOO_MANY_LEVELS)
+    if not (covariance.dependence.has_units or covariance.rule.interval == "textbook"):
+        return Pending.ready("it needs independent units, or inference='textbook'")
+    # A sieve of one column is the line in other units, and β is the slope of the line itself.
+    operator, moments = equations.first_stage, equations.moments
+    ordinary, column = operator.regressors.project(equations.outcome), operator.x_basis.kept[0]
     if moments.vanishes(residual := equations.y - ordinary):
         return Pending.ready(EXACT_FIT)
     # Measured from least squares in these units, β is of order one whatever the data's scale.
@@ -84,14 +88,16 @@ def anderson_rubin(equations: Equations, covariance: Covariance) -> Pending[Ande
     test = partial(AndersonRubin, regression.slopes, ordinary[column], spread * x[column])
     count = len(regression.slopes)
 
-    def textbook(found: Variance) -> AndersonRubin | str:
-        return found.too_few_clusters(count) or test(found.matrix, found.df(regression.df_resid))
+    def textbook(variance: Variance) -> AndersonRubin | str:
+        if variance.count.least <= count:
+            return variance.count.too_few(f"{count} instrument(s)")
+        return test(variance.matrix, variance.count.df(regression.df_resid))
 
-    def sized(found: tuple[Variance, Support]) -> AndersonRubin | str:
+    def sized(pair: tuple[Variance, Support]) -> AndersonRubin | str:
         """The score test, or with few units Hotelling's test on the jackknife's covariance."""
-        imposed, support = found
-        if (clusters := min(imposed.clusters, default=math.inf)) <= count:
-            return f"{clusters} clusters are too few for {count} instrument(s)"
+        imposed, support = pair
+        if imposed.count.least <= count:
+            return imposed.count.too_few(f"{count} instrument(s)")
         if count <= support.df < _PLENTY:
             jackknife = replace(regression, jackknife=True).with_leverage(covariance)
             variance, support = covariance.run(jackknife)
@@ -100,9 +106,15 @@ def anderson_rubin(equations: Equations, covariance: Covariance) -> Pending[Ande
                 return test(variance.matrix * support.df / df, df)
         return test(imposed.matrix)
 
-    if covariance.conventional:
-        return covariance.scaled(regression.score, regression.df_resid).then(textbook)
+    if covariance.rule.interval == "textbook":
+        return covariance.dependence.meat_with_factor(regression.score, regression.df_resid).then(
+            textbook
+        )
     return replace(regression, imposed=True).with_leverage(covariance).then(sized)
+
+
+def own_anderson_rubin(run: Estimation) -> Pending[AndersonRubin | str]:
+    return anderson_rubin(run.equations, run.covariance)
 
 
 def _at(matrix: Array, b: float) -> Array:
@@ -129,12 +141,12 @@ def _accepted(slopes: Array, moment: Array) -> Intervals:
     lower = np.linalg.solve(pencil[count:, count:], np.hstack([-pencil[:count, :count], linear]))
     roots = np.linalg.eigvals(np.vstack([np.eye(count, 2 * count, count), lower]))
     ends = [-math.inf, *np.sort(roots.real[roots.imag == 0]), math.inf]
-    found: Intervals = []
+    pieces: Intervals = []
     for low, high in itertools.pairwise(ends):
         if math.isinf(low):
             inside = 0 if math.isinf(high) else high - 1 - abs(high)
         else:
             inside = low + 1 + abs(low) if math.isinf(high) else (low + high) / 2
         if accepts(inside):
-            found.append((found.pop()[0] if found and found[-1][1] == low else low, high))
-    return found
+            pieces.append((pieces.pop()[0] if pieces and pieces[-1][1] == low else low, high))
+    return pieces

@@ -8,7 +8,7 @@ from ..estimators.classical import least_squares, two_stage
 from ..linalg.equations import Equations
 from ..linalg.spaces import RightHandSide
 from ..tolerances import SINGULAR
-from .hypothesis import EXACT_FIT, NONE_LEFT_OVER, HypothesisTest
+from .hypothesis import EXACT_FIT, JUST_IDENTIFIED, HypothesisTest
 
 
 def sargan(equations: Equations) -> HypothesisTest:
@@ -16,7 +16,7 @@ def sargan(equations: Equations) -> HypothesisTest:
     operator, moments = equations.operator, equations.moments
     residual = equations.y - two_stage(operator, equations.outcome)
     if not (df := equations.instrument_count - operator.rank):
-        return HypothesisTest.undefined(0, NONE_LEFT_OVER)
+        return HypothesisTest.undefined(0, JUST_IDENTIFIED)
     if moments.vanishes(residual):
         return HypothesisTest.undefined(df, EXACT_FIT)
     explained = np.sum(operator.z_basis.coordinates(RightHandSide(function=residual)) ** 2)

@@ -13,9 +13,10 @@ from functools import cached_property
 import numpy as np
 
 from ..blocks import Array, Stored, by_rows, ratio, total
+from ..covariance.dependence import Variance
 from ..covariance.hat import SATURATED
-from ..covariance.kinds import Covariance, Variance
 from ..covariance.leverage import leveraged_variance
+from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending
 from ..data.absorb import net_of_effects
 from ..errors import DataError, OptionError
@@ -101,25 +102,27 @@ class Population:
         Last comes the number of equal units that would say as much as those behind each of `parts`.
         """
         covariance, equations = self.covariance, self.problem.equations
-        if covariance.leveraged:
+        if covariance.rule.allows_for_leverage:
             hat = covariance.hat(equations, equations.operator.z_basis.functions)
             duals = np.tile(self.instrument[:, None], len(scores))
             pending = leveraged_variance(Stored(scores), duals, hat, "full")
         else:
             pending = covariance.variance(Stored(scores), equations.df_resid)
-        spread = covariance.plain(Stored(np.abs(parts)), "diagonal")
+        spread = covariance.dependence.meat(Stored(np.abs(parts)), "diagonal")
         variance, squares = covariance.run(Pending.all([pending, spread]))
         units = ratio(self._mean(np.abs(parts)) ** 2, squares.diagonal)
-        return variance, covariance.df(variance, equations.df_resid), units
+        return variance, covariance.rule.df(variance, equations.df_resid), units
 
     def _fewer(self, df: Array, units: Array) -> Array:
         """A rare group has no more degrees of freedom than its own units give."""
-        counted = self.covariance.leveraged and self.covariance.use_t is not False
+        counted = (
+            self.covariance.rule.allows_for_leverage and self.covariance.rule.use_t is not False
+        )
         return np.minimum(df, np.maximum(units - 1, 1)) if counted else df
 
     def _with_wilson(self, table: Array, parts: Array, alpha: float) -> Array:
         """Widen the intervals of proportions to Wilson's: near 0 or 1, the errors vanish."""
-        if self.covariance.conventional:
+        if self.covariance.rule.interval == "textbook":
             return table
         weights = np.abs(parts) * (1 if self._weights is None else self._weights)
         noise = critical(np.inf, alpha) ** 2 * ratio(np.sum(weights**2, 1), weights.sum(1) ** 2)
@@ -152,14 +155,14 @@ class Population:
         scores = self._influence(parts[own] * gaps, slopes[own] * gaps)
         variance, df, units = self._variance(ratio(scores, sizes[own, None]), parts)
         errors, ratios = variance.errors[:4], critical(self._fewer(df[:4], units), alpha)
-        if self.covariance.leveraged:
+        if self.covariance.rule.allows_for_leverage:
             # A mean of few units lies close to each of them, and one alone shows no spread.
             several = units > 1 / SATURATED
             errors = np.where(several, errors * np.sqrt(ratio(units, units - 1)), np.inf)
         table = _table(means, errors, ratios)
         if np.isin(column, (0, 1)).all():
             table[1:] = self._with_wilson(table[1:], parts[1:], alpha)
-        if not self.covariance.conventional:
+        if self.covariance.rule.interval != "textbook":
             low, high = means[0] + _fieller(variance.matrix[::4, ::4], errors[0], ratios[0])
             table[0, 2:] = min(low, table[0, 2]), max(high, table[0, 3])
         return np.where(present[:, None], table, np.nan)

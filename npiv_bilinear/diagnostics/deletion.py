@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from ..blocks import Array, Indices, Part
-from ..covariance.absorbed import crossing
+from ..covariance.cells import crossing
 from ..errors import LimitError
 from ..inputs import crossed
 from ..tolerances import DEPENDENT_DUMMY, FULL_LEVERAGE

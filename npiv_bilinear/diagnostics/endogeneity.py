@@ -6,7 +6,8 @@ import numpy as np
 from scipy.linalg import null_space
 
 from ..blocks import Array
-from ..covariance.kinds import Covariance, Variance
+from ..covariance.dependence import Variance
+from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending, Products
 from ..estimators.classical import least_squares
 from ..linalg.equations import Equations
@@ -38,9 +39,8 @@ def endogeneity(equations: Equations, covariance: Covariance) -> Pending[Hypothe
     count = operator.z_basis.size
 
     def finish(variance: Variance) -> HypothesisTest:
-        if (clusters := min(variance.clusters, default=np.inf)) <= len(means):
-            reason = f"{clusters} clusters are too few for {len(means)} moments"
-            return HypothesisTest.undefined(df, reason)
+        if variance.count.least <= len(means):
+            return HypothesisTest.undefined(df, variance.count.too_few(f"{len(means)} moments"))
         matrix = variance.matrix
         larger = _hansen(means, slopes, matrix)
         difference = larger - _hansen(means[:count], slopes[:count], matrix[:count, :count])

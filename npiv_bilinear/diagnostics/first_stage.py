@@ -10,8 +10,10 @@ from functools import partial
 import numpy as np
 
 from ..blocks import Array, Mask
-from ..covariance.kinds import Covariance, Homoskedastic, Variance
+from ..covariance.dependence import Variance
+from ..covariance.kinds import Homoskedastic
 from ..covariance.leverage import leveraged_variance
+from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending, Products
 from ..linalg.equations import Equations
 from ..linalg.spaces import RightHandSide
@@ -76,13 +78,12 @@ def _outcomes(equations: Equations, function: Array) -> Array:
 
 def _variance(regression: Regression, covariance: Covariance) -> Pending[tuple[Variance, Support]]:
     """With leverage allowed for if the fit's errors do that, and otherwise with Stata's factor."""
-    if covariance.leveraged:
+    if covariance.rule.allows_for_leverage:
         return regression.with_leverage(covariance)
-    scaled = covariance.scaled(regression.score, regression.df_resid)
-    if isinstance(covariance, Homoskedastic):
-        return scaled.then(lambda found: (found, Support()))
-    both = Pending.all([scaled, regression.with_leverage(covariance)])
-    return both.then(lambda found: (found[0], found[1][1]))
+    scaled = covariance.dependence.meat_with_factor(regression.score, regression.df_resid)
+    if isinstance(covariance.dependence, Homoskedastic) or not covariance.dependence.has_units:
+        return Pending.both(scaled, Pending.ready(Support()))
+    return Pending.both(scaled, regression.with_leverage(covariance).then(lambda pair: pair[1]))
 
 
 def wald_test(
@@ -95,16 +96,15 @@ def wald_test(
     support: Support,
 ) -> HypothesisTest:
     """The Wald `statistic` of `count` slopes as an F, in a regression with `free` rows to spare."""
-    if covariance.leveraged and support.fault:
+    if covariance.rule.allows_for_leverage and support.fault:
         return HypothesisTest.undefined(df, support.fault)
-    if (clusters := min(variance.clusters, default=math.inf)) < count + 2:
-        reason = f"{clusters} clusters are too few for {count} instrument(s)"
-        return HypothesisTest.undefined(df, reason)
+    if variance.count.least < count + 2:
+        return HypothesisTest.undefined(df, variance.count.too_few(f"{count} instrument(s)"))
     if np.isnan(wald := statistic()):
         return HypothesisTest.undefined(df, SINGULAR_MOMENTS)
-    if covariance.leveraged:
+    if covariance.rule.allows_for_leverage:
         return HypothesisTest.hotelling(wald, df, support.df)
-    return HypothesisTest.f(wald / df, df, min(free, variance.df(free)))
+    return HypothesisTest.f(wald / df, df, min(free, variance.count.df(free)))
 
 
 def first_stage(
@@ -122,14 +122,14 @@ def first_stage(
     regression = Regression(equations, instruments, _outcomes(equations, function), skip)
     slopes = fitted[skip:]
 
-    def finish(found: tuple[Variance, Support]) -> FirstStage:
-        (variance, support), count = found, len(slopes)
+    def finish(pair: tuple[Variance, Support]) -> FirstStage:
+        (variance, support), count = pair, len(slopes)
         # Given x:a, what is left of x is exactly zero where a is 1, and so are its moments there.
         wald = partial(quadratic_form, slopes, variance.matrix[-count:, -count:], skip_zeros=True)
         test = wald_test(wald, count, df, regression.df_resid, covariance, variance, support)
         if support.fault or stage.x_basis.size > 1:
             return FirstStage(explained, test, fault=support.fault or test.reason)
-        units = support.units if covariance.leveraged else math.inf
+        units = support.units if covariance.rule.allows_for_leverage else math.inf
         effective = effective_f(slopes, variance.matrix, units)
         fault = SINGULAR_MOMENTS if np.isnan(effective.statistic) else ""
         return FirstStage(explained, test, effective, fault)
@@ -147,9 +147,11 @@ def first_stage_table(
     fitted = z_basis.project(RightHandSide(function=function))
     duals = z_basis.functions @ z_basis.functions[z_basis.kept].T
     products = Products(moments, duals, (function - fitted)[:, None])
-    if covariance.leveraged:
+    if covariance.rule.allows_for_leverage:
         hat = covariance.hat(equations, z_basis.functions)
         variance = leveraged_variance(products, duals, hat, "diagonal")
     else:
-        variance = covariance.scaled(products, equations.free_rows - z_basis.size)
-    return variance.then(lambda found: (fitted[z_basis.kept], found))
+        variance = covariance.dependence.meat_with_factor(
+            products, equations.free_rows - z_basis.size
+        )
+    return variance.then(lambda each: (fitted[z_basis.kept], each))

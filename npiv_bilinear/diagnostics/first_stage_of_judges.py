@@ -14,8 +14,11 @@ import numpy as np
 from scipy.sparse import linalg
 
 from ..blocks import Array, Indices, ratio
+from ..covariance.dependence import Variance
 from ..covariance.hat import SATURATED, Leverage
-from ..covariance.kinds import Covariance, Homoskedastic, Variance
+from ..covariance.kinds import Homoskedastic
+from ..covariance.passes import CLUSTER_SIGNS
+from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending, Products
 from ..judges import Judges
 from ..linalg.dummies import on_basis
@@ -24,14 +27,14 @@ from ..linalg.spaces import RightHandSide
 from ..tolerances import CANCELLED, LARGEST_EIGENVALUE, SINGULAR
 from .effective_f import EffectiveF, with_largest_share
 from .first_stage import EXACT, TOO_FEW, FirstStage, wald_test
-from .hypothesis import UNLISTED, HypothesisTest
+from .hypothesis import TOO_MANY_LEVELS, HypothesisTest
 from .instrument_regression import Support
 
 _MOST_STEPS = 1000
 
 
 @dataclass(frozen=True)
-class _Units:
+class _Grouped:
     """One way of grouping the rows.
 
     Attributes
@@ -48,7 +51,7 @@ class _Units:
     own: Array
 
     @classmethod
-    def of(cls, judges: Judges, codes: Indices | None, f: Array, cells: Array) -> _Units:
+    def of(cls, judges: Judges, codes: Indices | None, f: Array, cells: Array) -> _Grouped:
         """`cells` has the leverage on the effects by row; for clusters, of f and of a constant."""
         controls = judges.controls.basis
         if codes is None:
@@ -78,7 +81,7 @@ class _Units:
     def inflated(self, f: Array, v: Array) -> Array:
         """The residuals v as in HC2. All of x counts as noise in a saturated unit."""
         leverage = self.spread(self.leverage)
-        return np.where(leverage >= SATURATED, f + v, v * Leverage(leverage).stretch)
+        return np.where(leverage >= SATURATED, f + v, v * Leverage(leverage).hc2_factor)
 
     def trace(self, residuals: Array) -> float:
         if self.codes is None:
@@ -91,15 +94,15 @@ class _Units:
         return np.array([traces, traces + self.own, self.leverage >= SATURATED]) @ traces
 
 
-def _ways(judges: Judges, covariance: Covariance, f: Array) -> list[_Units]:
+def _ways(judges: Judges, covariance: Covariance, f: Array) -> list[_Grouped]:
     """The rows, or each way of clustering them."""
-    cells, groupings = covariance.cells, covariance.groupings("judges")
+    cells, groupings = covariance.dependence.cells, covariance.dependence.groupings("judges")
     if not groupings:
-        return [_Units.of(judges, None, f, cells.by_row if cells else np.zeros(1))]
+        return [_Grouped.of(judges, None, f, cells.by_row if cells else np.zeros(1))]
     by_row = np.zeros((2, len(groupings), len(f)))
     if cells:
         by_row[0], by_row[1] = cells.of(f / judges.root), cells.of(np.ones(len(f)))
-    return [_Units.of(judges, way.codes, f, by_row[:, i]) for i, way in enumerate(groupings)]
+    return [_Grouped.of(judges, way.codes, f, by_row[:, i]) for i, way in enumerate(groupings)]
 
 
 @dataclass(frozen=True)
@@ -107,13 +110,13 @@ class _Noise:
     """PΩP. Ω adds up `parts`, each a sign, some units and their residuals."""
 
     judges: Judges
-    parts: Sequence[tuple[int, _Units, Array]]
+    parts: Sequence[tuple[float, _Grouped, Array]]
     trace: float
 
     @classmethod
-    def of(cls, ways: Sequence[_Units], residuals: Sequence[Array], at_least_one: bool) -> _Noise:
+    def of(cls, ways: Sequence[_Grouped], residuals: Sequence[Array], at_least_one: bool) -> _Noise:
         """With `at_least_one`, two ways of clustering give no less than either does alone."""
-        judges, parts = ways[0].judges, list(zip((1, 1, -1), ways, residuals, strict=False))
+        judges, parts = ways[0].judges, list(zip(CLUSTER_SIGNS, ways, residuals, strict=False))
         traces = [sign * units.trace(own) for sign, units, own in parts]
         alone = [cls(judges, [part], trace) for part, trace in zip(parts, traces[:2], strict=False)]
         choices = [cls(judges, parts, sum(traces)), *(alone if at_least_one else [])]
@@ -159,33 +162,39 @@ class JudgeStages:
         fitted = equations.operator.z_basis.project(RightHandSide(function=function))
         explained = float(moments.norm(fitted) / moments.norm(function)) ** 2
         if explained > 1 - SINGULAR or df < 1 or skip:
-            reason = TOO_FEW if df < 1 else UNLISTED if skip else EXACT
+            reason = TOO_FEW if df < 1 else TOO_MANY_LEVELS if skip else EXACT
             undefined = HypothesisTest.undefined(df, reason)
             return Pending.ready(FirstStage(min(explained, 1), undefined))
         pair, free = np.column_stack([fitted, function - fitted]), equations.free_rows - count
 
         def finish(variance: Variance) -> FirstStage:
             f, v = self.judges.scaled(covariance.rows, pair).T
-            if isinstance(covariance, Homoskedastic):
+            if isinstance(covariance.dependence, Homoskedastic):
                 wald = free * (f @ f) / (v @ v)
                 test = HypothesisTest.f(wald / df, df, free)
-                found = FirstStage(explained, test, with_largest_share(wald / count, 1 / count))
+                stage = FirstStage(explained, test, with_largest_share(wald / count, 1 / count))
             else:
-                found = self._robust(covariance, variance, f, v, df, free)
+                stage = self._robust(covariance, variance, f, v, df, free)
             if equations.operator.x_basis.size > 1:
-                return FirstStage(explained, found.test, fault=found.fault or found.test.reason)
-            return replace(found, partial_r2=explained)
+                return FirstStage(explained, stage.test, fault=stage.fault or stage.test.reason)
+            return replace(stage, partial_r2=explained)
 
         # This pass gives the small-sample factor, and counts the clusters.
-        return covariance.scaled(Products(moments, pair[:, :1], pair[:, 1:]), free).then(finish)
+        return covariance.dependence.meat_with_factor(
+            Products(moments, pair[:, :1], pair[:, 1:]), free
+        ).then(finish)
 
     def _robust(
         self, covariance: Covariance, variance: Variance, f: Array, v: Array, df: int, free: int
     ) -> FirstStage:
-        judges, count, leveraged = self.judges, self.judges.count, covariance.leveraged
+        judges, count, leveraged = (
+            self.judges,
+            self.judges.count,
+            covariance.rule.allows_for_leverage,
+        )
         ways = _ways(judges, covariance, f)
         squares, wishart, saturated = np.max([units.support() for units in ways[:2]], axis=0)
-        wishart_df = min(count * (count + 1) / wishart, variance.df(free))
+        wishart_df = min(count * (count + 1) / wishart, variance.count.df(free))
         support = Support(count**2 / squares, wishart_df, saturated / count)
         plain = v * math.sqrt(variance.factor)
         noise = _Noise.of(ways, [w.inflated(f, v) if leveraged else plain for w in ways], leveraged)

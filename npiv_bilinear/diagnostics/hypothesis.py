@@ -9,7 +9,9 @@ import numpy as np
 from scipy import special
 
 from ..blocks import Array
-from ..covariance.kinds import Covariance, Homoskedastic, Variance
+from ..covariance.dependence import Variance
+from ..covariance.kinds import Homoskedastic
+from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending, Products
 from ..linalg.equations import Equations
 from ..tolerances import SAME_VALUE, SINGULAR
@@ -17,8 +19,8 @@ from ..tolerances import SAME_VALUE, SINGULAR
 # Why a test may be undefined.
 SINGULAR_MOMENTS = "the covariance of its moments is singular"
 EXACT_FIT = "the model fits the outcome exactly"
-UNLISTED = "the instruments have too many levels"
-NONE_LEFT_OVER = "no instrument is left over to test with"
+TOO_MANY_LEVELS = "the instruments have too many levels"
+JUST_IDENTIFIED = "the model is not overidentified"
 
 
 @dataclass(frozen=True)
@@ -68,18 +70,15 @@ class HypothesisTest:
         return cls(math.nan, df, math.nan, norm=norm, reason=reason)
 
     @classmethod
-    def of_mean(cls, mean: Array, variance: Variance) -> HypothesisTest:
-        """The χ² test that some means are all zero."""
-        if reason := variance.too_few_clusters(len(mean)):
-            return cls.undefined(len(mean), reason, float(np.linalg.norm(mean)))
-        return cls.of_imposed_mean(mean, variance)
+    def of_mean(cls, mean: Array, variance: Variance, needs_power: bool) -> HypothesisTest:
+        """The χ² test that some means are all zero.
 
-    @classmethod
-    def of_imposed_mean(cls, mean: Array, variance: Variance) -> HypothesisTest:
-        """The same for an uncentred `variance`, with which few clusters cost only power."""
-        df, norm = len(mean), float(np.linalg.norm(mean))
-        if (clusters := min(variance.clusters, default=math.inf)) <= df:
-            return cls.undefined(df, f"{clusters} clusters are too few for {df} restrictions", norm)
+        If it `needs_power`, it is undefined with so few clusters that it could hardly reject.
+        """
+        df, norm, units = len(mean), float(np.linalg.norm(mean)), variance.count
+        if units.least <= df or (needs_power and not units.can_reject(df)):
+            restrictions = "1 restriction" if df == 1 else f"{df} restrictions"
+            return cls.undefined(df, units.too_few(restrictions), norm)
         statistic = quadratic_form(mean, variance.matrix)
         if np.isnan(statistic):
             return cls.undefined(df, SINGULAR_MOMENTS, norm)
@@ -107,9 +106,11 @@ def moment_variance(
     score: Products, equations: Equations, covariance: Covariance
 ) -> Pending[Variance]:
     """The covariance of some moments as ivreg2's score tests take it, with no factor for k."""
-    if isinstance(covariance, Homoskedastic):
-        return covariance.scaled(score, equations.moments.nobs - equations.absorbed)
-    return covariance.of_moments(score, score.functions)
+    if isinstance(covariance.dependence, Homoskedastic):
+        return covariance.dependence.meat_with_factor(
+            score, equations.moments.nobs - equations.absorbed
+        )
+    return covariance.of_moments(equations, score, score.functions)
 
 
 def quadratic_form(vector: Array, covariance: Array, skip_zeros: bool = False) -> float:

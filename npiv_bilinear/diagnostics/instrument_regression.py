@@ -6,19 +6,20 @@ to go by, and its whole contribution to the slopes counts as noise.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..blocks import Array, Block, Score, products, ratio
-from ..covariance.hat import SATURATED, Hat, Leverage
-from ..covariance.kinds import Covariance, Variance
-from ..covariance.statistics import Pending, Products, Squares, Statistic, Totals
+from ..blocks import Array, Block, products, ratio
+from ..covariance.dependence import Variance
+from ..covariance.hat import SATURATED, Hat, Leverage, UnitLeverage
+from ..covariance.rule import Covariance
+from ..covariance.statistics import Pending, Products, Squares, Statistic, Summand, Totals, Units
 from ..linalg.equations import Equations
 from ..linalg.spaces import RightHandSide, Space
-from ..tolerances import CANCELLED
 
 # The variance of the slopes cannot be told from two units, or once saturated ones hold half.
 _FEWEST_UNITS, _MOST_SATURATED = 2.5, 0.5
@@ -94,22 +95,29 @@ class Regression:
         moments, count = self.equations.moments, len(self.slopes)
         hat = covariance.hat(self.equations, self.instruments.functions)
 
-        def finish(totals: Totals) -> tuple[Variance, Support]:
-            squares, wishart, saturated = totals.ways[:2, -3:].max(axis=0)
-            size = self.slopes.size
-            ways = totals.ways[:, :-3].reshape(-1, size, size) / moments.nobs**2
+        def finish(totals: Totals[_Sums]) -> tuple[Variance, Support]:
+            largest, squares = totals.largest(), totals.map(lambda sums: sums.squares)
             # Two ways of clustering are not let give less than either does alone.
-            matrix = max([replace(totals, ways=ways).combined(), *ways[:2]], key=np.trace)
-            variance = Variance(matrix, totals.clusters)
-            df = min(count * (count + 1) / wishart, variance.df(self.df_resid))
-            return variance, Support(count**2 / squares, df, saturated / count)
+            matrix = max([squares.combined(), *squares.each_way()], key=np.trace)
+            df = min(count * (count + 1) / largest.wishart, totals.count.df(self.df_resid))
+            support = Support(count**2 / largest.concentration, df, largest.saturated / count)
+            return Variance(matrix / moments.nobs**2, totals.count), support
 
         return Pending.of(_Inflated(self, hat)).then(finish)
 
 
+class _Sums(NamedTuple):
+    """The scaled `squares` of the scores, and the sums of the units' traces behind `Support`."""
+
+    squares: Array
+    concentration: Any
+    wishart: Any
+    saturated: Any
+
+
 @dataclass(frozen=True)
-class _Inflated(Statistic):
-    """The inflated squares of the scores, flattened, and then the three sums behind `Support`.
+class _Inflated(Statistic[_Sums]):
+    """The squares of the scores, with each unit's residuals scaled for its leverage.
 
     A cluster's leverage is that of its part of the fitted outcome f. With one instrument that is
     exact; with more it stands in for a matrix for each cluster.
@@ -131,67 +139,70 @@ class _Inflated(Statistic):
     def _on_tested(self) -> Hat:
         return replace(self.hat, directions=self.regression.tested)
 
-    def _stretch(self, leverage: Leverage) -> Array:
+    def _factor(self, leverage: Leverage) -> Array:
         """What a unit's residuals are multiplied by."""
-        return leverage.inflation if self.regression.jackknife else leverage.stretch
+        return leverage.hc3_factor if self.regression.jackknife else leverage.hc2_factor
 
-    def _packed(self, squares: Array, traces: Array, own: Array, leverage: Leverage) -> Array:
-        saturated = 0 if leverage.saturated is None else traces[leverage.saturated].sum()
-        square = traces @ traces
-        return np.append(squares, np.array([square, square + traces @ own, saturated]))
+    @staticmethod
+    def _sums(squares: Array, traces: Array, along_f: Array, leverage: Leverage) -> _Sums:
+        saturated = 0.0 if leverage.saturated is None else traces[leverage.saturated].sum()
+        concentration = traces @ traces
+        return _Sums(squares, concentration, concentration + traces @ along_f, saturated)
 
-    def of_rows(self, block: Block) -> Array:
+    def of_rows(self, block: Block) -> _Sums:
         regression, hat = self.regression, self.hat
         leverage = hat.on_controls(block) if regression.imposed else hat.on_all(block)
-        scales = block.weighted(self._stretch(leverage))
-        squares = Squares(regression.score).of_scaled_rows(block, scales)
+        scales = block.weighted(self._factor(leverage))
+        squares = self._squares.of_scaled_rows(block, scales)
         if leverage.saturated is not None:
             squares += self._unfitted.of_rows(block.take(np.flatnonzero(leverage.saturated)))
         traces = self._on_tested.on_directions(block)
-        return self._packed(squares, traces, traces, leverage)
+        return self._sums(squares, traces, traces, leverage)
 
-    def finish_rows(self, total: Array) -> Array:
-        squares, (size, count) = total[:-3], self.regression.outcomes.shape
-        if len(squares) == (size * count) ** 2:
-            squares = self._unfitted.finish_rows(squares.reshape(count, count, size, size))
-        return np.append(squares, total[-3:])
+    def finish_rows(self, total: _Sums) -> _Sums:
+        return total._replace(squares=self._unfitted.finish_rows(total.squares))
 
-    def _fitted_squares(self, block: Block) -> Array:
-        return self.hat.masses(block) * block.shared(self._fitted) ** 2
+    @cached_property
+    def _squares(self) -> Squares:
+        return Squares(self.regression.score)
+
+    @cached_property
+    def _trace(self) -> Summand:
+        return self._on_tested.trace
+
+    @cached_property
+    def _f_times_tested(self) -> Summand:
+        return self._on_tested.times_directions(self._fitted)
+
+    @cached_property
+    def _leverages(self) -> list[UnitLeverage]:
+        """Along f; and of the constant, where the instruments may hold a unit's dummy."""
+        hat, functions = self.hat, [self._fitted]
+        if hat.directions.shape[1] > 1 and not self.regression.imposed:
+            functions.append(hat.moments.column(0))
+        return [UnitLeverage(hat, function[:, None]) for function in functions]
 
     @property
-    def summands(self) -> Sequence[Sequence[Score]]:
-        hat = self.hat
-        may_be_dummies = hat.directions.shape[1] > 1 and not self.regression.imposed
-        own: list[Score] = [hat.sizes, self._on_tested.traces[1], self._fitted_squares]
-        return [
-            own,
-            hat.along([self._fitted]),
-            hat.on_cells(self._fitted[:, None]),
-            hat.along([None]) if may_be_dummies else [],
-            hat.on_cells(None) if may_be_dummies else [],
-            [Squares(self.regression.score).values],
-        ]
+    def summands(self) -> Sequence[Hashable]:
+        leverages = (summand for each in self._leverages for summand in each.summands)
+        return [self._squares.values, self._trace, self._f_times_tested, *leverages]
 
-    def of_units(self, sums: Sequence[Array], way: int) -> Array:
-        regression, controls, width = self.regression, self.hat.controls.size, self.hat.width
-        (rows, mass, traces, ff), of_f, cells, of_constant, constant_cells, scores = sums
-        scores = scores.reshape(-1, len(rows))
-        cells, along = self.hat.cell_leverage(cells, way)[0], ratio(of_f**2, ff)
-        leverage = cells + along[: controls if regression.imposed else width].sum(axis=0)
-        if not regression.imposed:
+    def of_units(self, units: Units) -> _Sums:
+        regression, f_times_tested = self.regression, units[self._f_times_tested]
+        parts, *constant = (each.of(units) for each in self._leverages)
+        values = (parts.exogenous if regression.imposed else parts.total)[0]
+        if constant:
             # A cluster whose dummy is among the instruments is saturated, wherever f points.
-            constant = ratio(of_constant**2, mass)
-            dummy = constant[controls:].sum(axis=0) > CANCELLED
-            whole = self.hat.cell_leverage(constant_cells, way)[0] + constant.sum(axis=0)
-            leverage[dummy & (whole >= SATURATED)] = 1
-        saturated, found = leverage >= SATURATED, Leverage(leverage)
-        scores = scores * (self._stretch(found) + saturated)
+            values[constant[0].as_instrument[0] >= SATURATED] = 1
+        saturated, leverage = values >= SATURATED, Leverage(values)
+        scores = units[self._squares.values].reshape(-1, len(values))
+        scores = scores * (self._factor(leverage) + saturated)
         if not regression.imposed:
             # The part of the unit's own sums that the regression took away, along f.
             slopes = regression.slopes
             mix = slopes.T @ slopes[:, -1] / (slopes[:, -1] @ slopes[:, -1] or 1)
-            taken = of_f[controls + regression.skip :, saturated] * self.hat.moments.nobs
+            taken = f_times_tested[:, saturated] * self.hat.moments.nobs
             scores[:, saturated] += np.kron(mix[:, None], taken)
-        own = along[controls + regression.skip :].sum(axis=0)
-        return self._packed(products(scores), traces, own, found)
+        fitted = np.sum((f_times_tested * self._leverages[0].scales) ** 2, axis=0)
+        along_f = ratio(fitted, parts.shares[0])
+        return self._sums(products(scores), units[self._trace], along_f, leverage)

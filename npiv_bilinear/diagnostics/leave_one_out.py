@@ -74,12 +74,12 @@ def _k_class(estimator: Liml, products: _Products) -> Array:
 
 def _solver(run: Estimation) -> Callable[[_Products], Array]:
     estimator = run.estimator
-    if isinstance(estimator, Liml):
+    if type(estimator) is Liml:
         return partial(_k_class, estimator)
-    if isinstance(estimator, Debiased) and not run.plan and run.equations.has_y:
+    if run.is_papers and isinstance(estimator, Debiased) and not run.plan and run.equations.has_y:
         return partial(_filtered, estimator, run.tuning.rank)
     causes = {
-        run.method: run.classical,
+        run.method: not run.is_papers,
         "crossfit=": run.plan,
         "baseline=": run.completed,
         "an outcome functional": True,
@@ -119,30 +119,30 @@ def leave_one_out(run: Estimation, units: Indices, targets: TargetVectors) -> Ar
         )
         errors = short.errors[..., -1] - np.einsum("urj,uj->ur", short.errors[..., :-1], beta)
         h = controlled + scale * (beta @ x.T - np.einsum("urj,ur->uj", own, errors) @ controls.T)
-        found = _applied(targets, h + targets.constant, part, batch.rows, masses)
+        values_left = _applied(targets, h + targets.constant, part, batch.rows, masses)
         if short.null.any():
             # A target that is not zero on a function which only the unit holds is undetermined.
             mix = short.null @ np.cos(np.arange(short.null.shape[2]))
             null = np.einsum("urj,ur->uj", own, mix) @ controls.T
             sizes = np.linalg.norm(operator.regressors.functions.T @ targets.means, axis=0)
-            found[abs(_applied(targets, null, part, batch.rows, masses)) > SAME_ERROR * sizes] = (
-                np.nan
-            )
-        return found
+            values_left[
+                abs(_applied(targets, null, part, batch.rows, masses)) > SAME_ERROR * sizes
+            ] = np.nan
+        return values_left
 
     functions = np.hstack([controls, operator.z_basis.functions, outcomes])
     absorbed = problem.effects.codes if problem.effects else []
-    found = np.empty((int(units.max()) + 1, len(targets)))
+    values_left = np.empty((int(units.max()) + 1, len(targets)))
     for batch in batches(part, functions, units, masses, absorbed):
-        found[batch.units] = estimates(batch)
-    return found
+        values_left[batch.units] = estimates(batch)
+    return values_left
 
 
 def _applied(
     targets: TargetVectors, functions: Array, part: Part, rows: Indices, masses: Array
 ) -> Array:
     """The targets of each unit's own function, averaged over the rows of the other units."""
-    found, count, done = functions @ targets.means, len(rows), 0
+    values_left, count, done = functions @ targets.means, len(rows), 0
     sums, shares = np.zeros((2, len(targets), count))
     for block in part.blocks(rows.ravel()) if targets.places else ():
         units = np.arange(done, done := done + block.size) // rows.shape[1]
@@ -153,5 +153,7 @@ def _applied(
             sums[target] += np.bincount(units, inside * values, count)
             shares[target] += np.bincount(units, inside, count)
     for target, share in targets.shares.items():
-        found[:, target] = _over(found[:, target] * share - sums[target], share - shares[target])
-    return found
+        values_left[:, target] = _over(
+            values_left[:, target] * share - sums[target], share - shares[target]
+        )
+    return values_left

@@ -6,7 +6,7 @@ from functools import partial
 
 from scipy.linalg import null_space
 
-from ..covariance.kinds import Covariance
+from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending
 from ..estimators.classical import two_stage
 from ..estimators.debiased import Debiased
@@ -38,4 +38,4 @@ def linearity_test(
     targets = equations.moments.root.T @ (operator.x_basis.images[:, :rank] @ contrasts)
     fit = Debiased(Truncation(rank)).fit(rest, TargetVectors(targets))
     variance = covariance.variance(fit.influence, equations.df_resid)
-    return variance.then(partial(HypothesisTest.of_mean, fit.estimates))
+    return variance.then(partial(HypothesisTest.of_mean, fit.estimates, needs_power=True))

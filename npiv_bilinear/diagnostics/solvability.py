@@ -6,24 +6,16 @@ from functools import partial
 
 import numpy as np
 
-from ..blocks import Array, Score
-from ..covariance.kinds import Covariance, Variance
-from ..covariance.statistics import MOST_ENTRIES, Pending, Products, Shape
+from ..blocks import Score
+from ..covariance.dependence import Variance
+from ..covariance.rule import Covariance
+from ..covariance.statistics import MOST_ENTRIES, Pending, Products
 from ..estimators.filters import Truncation
 from ..estimators.fit import added, outcome_terms
 from ..inference.secondary import secondary_score
 from ..linalg.equations import Equations
 from ..linalg.vectors import TargetVectors
-from .hypothesis import EXACT_FIT, NONE_LEFT_OVER, UNLISTED, HypothesisTest
-
-
-def _variance(
-    covariance: Covariance, score: Score, functions: Array, shape: Shape
-) -> Pending[Variance]:
-    """It allows for absorbed effects if the fit's errors allow for leverage."""
-    if covariance.leveraged:
-        return covariance.of_moments(score, functions, shape)
-    return covariance.plain(score, shape)
+from .hypothesis import EXACT_FIT, JUST_IDENTIFIED, TOO_MANY_LEVELS, HypothesisTest
 
 
 def primary_test(
@@ -31,11 +23,13 @@ def primary_test(
 ) -> Pending[HypothesisTest]:
     """Is r⊥ = 0? Hansen's J in the linear case."""
     operator, outcome = equations.operator, equations.outcome
-    if equations.unlisted:
-        return Pending.ready(HypothesisTest.undefined(equations.instrument_count - rank, UNLISTED))
+    if equations.projected:
+        return Pending.ready(
+            HypothesisTest.undefined(equations.instrument_count - rank, TOO_MANY_LEVELS)
+        )
     beyond = operator.z_basis.functions[:, rank:]
     if not beyond.shape[1]:
-        return Pending.ready(HypothesisTest.undefined(0, NONE_LEFT_OVER, 0.0))
+        return Pending.ready(HypothesisTest.undefined(0, JUST_IDENTIFIED, 0.0))
     mean = operator.z_basis.coordinates(outcome)[rank:]
     h = operator.solve(outcome, Truncation(rank).shares(operator.correlations))
     score: Score = partial(added, outcome_terms(outcome.less(h), beyond))
@@ -43,7 +37,8 @@ def primary_test(
         if equations.moments.vanishes(equations.y - h):
             return Pending.ready(HypothesisTest.undefined(len(mean), EXACT_FIT, 0.0))
         score = Products(equations.moments, beyond, (equations.y - h)[:, None])
-    return _variance(covariance, score, beyond, "full").then(partial(HypothesisTest.of_mean, mean))
+    test = partial(HypothesisTest.of_mean, mean, needs_power=covariance.rule.interval != "textbook")
+    return covariance.of_moments(equations, score, beyond).then(test)
 
 
 def secondary_tests(
@@ -61,15 +56,15 @@ def secondary_tests(
         norms = np.linalg.norm(means, axis=1)
         return Pending.ready([HypothesisTest.undefined(means.shape[1], reason, n) for n in norms])
 
-    def finish(found: Variance) -> list[HypothesisTest]:
+    def finish(variance: Variance) -> list[HypothesisTest]:
         # Where a⊥ is zero to rounding, so may its scores be, and their ratio means nothing.
         nonzero = equations.undetermined(targets.means, beyond)
         return [
-            HypothesisTest.of_mean(mean, Variance(own, found.clusters))
+            HypothesisTest.of_mean(mean, Variance(own, variance.count), needs_power=True)
             if tested
             else HypothesisTest.chi2(0, len(mean), 0.0)
-            for mean, own, tested in zip(means, found.matrix, nonzero, strict=True)
+            for mean, own, tested in zip(means, variance.matrix, nonzero, strict=True)
         ]
 
     score = secondary_score(equations, rank, targets)
-    return _variance(covariance, score, beyond, "blocks").then(finish)
+    return covariance.of_moments(equations, score, beyond, "blocks").then(finish)

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..covariance.kinds import Covariance
+from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending
 from ..linalg.equations import Equations
 from ..linalg.spaces import RightHandSide
 from .effective_f import homoskedastic_critical
 from .first_stage import FirstStage, first_stage, net_columns
 from .hypothesis import HypothesisTest
-from .rank import cragg_donald, spare_instruments
+from .rank import cragg_donald, free_instruments
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def strength(
         return own[0].then(_of_one_column)
     fitted = stage.z_basis.coordinates(RightHandSide(function=columns))
     fitted /= (scale := equations.moments.norm(columns))
-    given, df = [], spare_instruments(equations)
+    given, df = [], free_instruments(equations)
     for j in range(count):
         # What is left of a column after two-stage least squares on the other columns.
         mix = np.insert(
@@ -71,18 +71,18 @@ def strength(
         given.append(regress(equations, covariance, columns @ (mix / scale), df))
     weakest = regress(equations, covariance, stage.x_basis.functions[:, -1], df, count - 1)
 
-    def finish(found: list[FirstStage]) -> Strength:
-        each = found[count:-1]
+    def finish(stages: list[FirstStage]) -> Strength:
+        each = stages[count:-1]
         least = min(each, key=lambda s: -1 if s.fault else np.fmin(s.test.statistic, np.inf))
         verdict = Verdict.of(least.test, least.fault)
-        return Strength(found[:count], [part.test for part in each], found[-1].test, verdict)
+        return Strength(stages[:count], [part.test for part in each], stages[-1].test, verdict)
 
     return Pending.all([*own, *given, weakest]).then(finish)
 
 
-def _of_one_column(found: FirstStage) -> Strength:
-    verdict = Verdict(found.effective.statistic, found.effective.required, found.fault)
-    return Strength([found], [found.test], found.test, verdict)
+def _of_one_column(stage: FirstStage) -> Strength:
+    verdict = Verdict(stage.effective.statistic, stage.effective.required, stage.fault)
+    return Strength([stage], [stage.test], stage.test, verdict)
 
 
 def quick_verdict(equations: Equations) -> Verdict:

@@ -7,8 +7,9 @@ from typing import ClassVar, NoReturn, Self
 
 import numpy as np
 
-from ..blocks import Array, Score
-from ..covariance.kinds import Covariance
+from ..blocks import Array
+from ..covariance.rule import Covariance
+from ..covariance.statistics import Factored, Products
 from ..errors import OptionError, UnavailableError
 from ..linalg.equations import Equations
 from ..linalg.operator import Operator
@@ -65,20 +66,20 @@ class ClassicalFit(Fit):
     Its `terms` are empty if that is the only error that it can give.
     """
 
-    textbook: Score
+    textbook: Factored | Products | None
 
-    def textbook_score(self) -> Score:
-        return self.textbook
+    def _textbook_score(self) -> Factored | Products:
+        return self.textbook or _released()
 
     def check(self, covariance: Covariance) -> None:
-        if not (self.terms or covariance.textbook):
+        if not (self.terms or covariance.rule.score == "textbook"):
             raise OptionError(
                 "This fit was made for the textbook errors, and has no others. Fit again with "
-                f"cov_type={covariance.name!r}."
+                f"cov_type={covariance.dependence.name!r}, and without inference='textbook'."
             )
 
     def without_rows(self) -> Self:
-        return replace(self, estimator=Released(self.estimator.name), terms=[], textbook=_released)
+        return replace(self, estimator=Released(self.estimator.name), terms=[], textbook=None)
 
 
 def check_same(estimator: str, own: Equations, asked: Equations) -> None:

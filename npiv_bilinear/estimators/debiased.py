@@ -13,7 +13,7 @@ from ..linalg.equations import Equations
 from ..linalg.spaces import RightHandSide
 from ..linalg.vectors import Functionals
 from .filters import Filter
-from .fit import Fit, Product, Term, outcome_terms
+from .fit import Fit, Product, ScoreTerm, outcome_terms
 from .influence import exact_terms
 
 Solvable = Literal["primary", "secondary", "both"] | None
@@ -92,7 +92,7 @@ class Nuisances:
             0 * g if solvable in ("secondary", "both") else solve_secondary_residual(third, g),
         )
 
-    def score(self, outcome: RightHandSide) -> list[Term]:
+    def score(self, outcome: RightHandSide) -> list[ScoreTerm]:
         """The terms of χ in (11) that follow m(W; h)."""
         h, g = self.primary, self.secondary
         residual_terms = [
@@ -110,7 +110,7 @@ class DebiasedFit(Fit):
     """A fit that also holds the six functions."""
 
     nuisances: Nuisances
-    terms: Sequence[Term]
+    terms: Sequence[ScoreTerm]
 
 
 @dataclass(frozen=True)

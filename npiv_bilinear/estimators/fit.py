@@ -10,15 +10,15 @@ from typing import Protocol, Self
 import numpy as np
 
 from ..blocks import Array, Block, Score
-from ..covariance.kinds import Covariance
-from ..covariance.statistics import Products
+from ..covariance.rule import Covariance
+from ..covariance.statistics import Factored, Products
 from ..linalg.equations import Equations
 from ..linalg.moments import Moments
 from ..linalg.spaces import RightHandSide
-from ..linalg.vectors import Combinations, Functionals
+from ..linalg.vectors import Averaging, Combinations, Functionals
 
 
-class Term(Protocol):
+class ScoreTerm(Protocol):
     """A part of a score, with a value for each target and row."""
 
     def __call__(self, block: Block) -> Array: ...
@@ -77,9 +77,9 @@ class OutcomeFunctional:
         return self.functions.T @ moments.outcome
 
 
-def outcome_terms(outcome: RightHandSide, functions: Array) -> list[Term]:
+def outcome_terms(outcome: RightHandSide, functions: Array) -> list[ScoreTerm]:
     """The terms whose mean is `outcome` applied to each function."""
-    terms: list[Term] = [] if outcome.raw is None else [OutcomeFunctional(functions)]
+    terms: list[ScoreTerm] = [] if outcome.raw is None else [OutcomeFunctional(functions)]
     return terms if outcome.function is None else [*terms, Product(functions, outcome.function)]
 
 
@@ -132,8 +132,42 @@ class Fit:
             scores += (self.targets.means.T @ (self.plugged - self.function))[:, None]
         return scores
 
+    @property
+    def whole_dual(self) -> Array:
+        """`dual`, with the constant of each target that is a level under absorbed effects."""
+        if not (levels := self.equations.levels(self.targets.means)).any():
+            return self.dual
+        return self.dual + np.outer(self.equations.moments.column(0), levels)
+
+    @property
+    def averaging(self) -> list[Averaging]:
+        """The targets that average the controls, as a level under absorbed effects does."""
+        controls = self.equations.operator.controls.functions
+        levels = self.equations.levels(self.targets.means)
+
+        def with_level(each: Averaging) -> Averaging:
+            if not (level := float(levels[each.targets[0]])):
+                return each
+            return Averaging(
+                each.targets,
+                lambda block: each.score(block) + level * block.shared(controls),
+                level,
+            )
+
+        return list(map(with_level, self.targets.averaging(controls)))
+
     def textbook_score(self) -> Score:
         """g·(y − h), which takes both equations to have solutions, and the targets as known."""
+        score, moments = self._textbook_score(), self.equations.moments
+        if not (levels := self.equations.levels(self.targets.means)).any():
+            return score
+        residual = self.equations.y - self.function
+        return Factored(
+            lambda block: score(block) + levels[:, None] * block.shared(residual),
+            score.homoskedastic + np.outer(levels, levels) * moments.norm(residual) ** 2,
+        )
+
+    def _textbook_score(self) -> Factored | Products:
         residual = self.equations.y - self.function
         return Products(self.equations.moments, self.dual, residual[:, None])
 

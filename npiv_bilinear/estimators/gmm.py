@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..blocks import Array, Block, Score, total
-from ..covariance.kinds import Covariance
+from ..covariance.rule import Covariance
 from ..covariance.statistics import Products
 from ..errors import IdentificationError
 from ..linalg.equations import Equations
@@ -49,15 +49,15 @@ class Gmm:
         operator, moments = equations.operator, equations.moments
         residual = equations.y - two_stage(operator, equations.outcome)
         score = Products(moments, operator.instruments.functions, residual[:, None])
-        found = covariance.run(covariance.scaled(score, equations.df_resid))
+        meat = covariance.run(covariance.dependence.meat_with_factor(score, equations.df_resid))
         used = operator.regressors.size
-        values = np.linalg.eigvalsh(found.matrix[used:, used:])
+        values = np.linalg.eigvalsh(meat.matrix[used:, used:])
         if len(values) and (moments.vanishes(residual) or values[0] <= SINGULAR * values[-1]):
             raise IdentificationError(
                 "GMM has no weight matrix: the covariance of the moments is not positive definite, "
                 "as when the instruments outnumber the clusters. Use 2SLS, or fewer instruments."
             )
-        return cls(equations, covariance, found.matrix * moments.nobs / found.factor)
+        return cls(equations, covariance, meat.matrix * moments.nobs / meat.factor)
 
     def fit(self, equations: Equations, targets: Functionals) -> ClassicalFit:
         check_same("GMM", self.equations, equations)
@@ -71,7 +71,7 @@ class Gmm:
         function, dual = x.functions @ (outcome @ duals), z.functions @ duals @ mix
         first = equations.y - two_stage(operator, equations.outcome)
         terms: list[Score] = [Product(dual, equations.y - function)]
-        if self.covariance.textbook:
+        if self.covariance.rule.score == "textbook":
             terms = []
         elif z.size > used:
             unmet = z.functions[:, used:] @ np.linalg.solve(spread[used:, used:], outcome[used:])
@@ -100,8 +100,8 @@ class Gmm:
         """
         rows, x = self.covariance.rows, equations.operator.regressors
         of_dual = Product(dual, residual)
-        near_dual = self.covariance.neighbours(of_dual, "GMM's default error")
-        near_unmet = self.covariance.neighbours(Product(unmet[:, None], residual), "GMM")
+        near_dual = self.covariance.dependence.neighbours(of_dual, "GMM's default error")
+        near_unmet = self.covariance.dependence.neighbours(Product(unmet[:, None], residual), "GMM")
 
         def sums(block: Block) -> Array:
             both = block.values(dual) * near_unmet(block) + block.values(unmet) * near_dual(block)

@@ -14,10 +14,10 @@ from ..linalg.equations import Equations
 from ..linalg.spaces import RightHandSide
 from ..tolerances import SINGULAR, TIED
 from .filters import Filter
-from .fit import Fit, MixedProducts, Term, outcome_terms
+from .fit import Fit, MixedProducts, ScoreTerm, outcome_terms
 
 
-def exact_terms(fit: Fit, spectral: Filter, residual: Array, riesz_gap: Array) -> list[Term]:
+def exact_terms(fit: Fit, spectral: Filter, residual: Array, riesz_gap: Array) -> list[ScoreTerm]:
     """The terms that follow m(W; h), given r⊥ as `residual` and αᵍ − h as `riesz_gap`."""
     equations, operator = fit.equations, fit.equations.operator
     doubly_robust = outcome_terms(equations.outcome.less(fit.function), fit.dual)

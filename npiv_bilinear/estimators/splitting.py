@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..blocks import Array, Block, Indices, Mask, Score
-from ..covariance.kinds import Covariance, in_memory
+from ..covariance.dependence import in_memory
+from ..covariance.rule import Covariance
 from ..errors import IdentificationError, OptionError, check_count, listing
 from ..linalg.equations import Equations
 from ..linalg.moments import Moments, by_fold, gather, pool
@@ -114,9 +115,9 @@ class Split:
         scores = np.zeros((len(self.targets), block.size))
         for held, rows in by_fold(block, self.labels):
             if held in self.fits:
-                found = added(self.fits[held].terms, rows)
-                self.targets.add_values(found, rows, self.fits[held].plugged, self.estimates)
-                scores[:, rows.rows] = found / self.share
+                values = added(self.fits[held].terms, rows)
+                self.targets.add_values(values, rows, self.fits[held].plugged, self.estimates)
+                scores[:, rows.rows] = values / self.share
         return scores
 
 
@@ -143,10 +144,10 @@ class SplitFit(DebiasedFit):
     def check(self, covariance: Covariance) -> None:
         """Refuse a covariance that does not go with these folds."""
         _check(self.equations, covariance)
-        if not all(covariance.respects(split.labels) for split in self.splits):
+        if not all(covariance.dependence.respects(split.labels) for split in self.splits):
             raise OptionError(
-                f"The folds of this fit do not respect cov_type={covariance.name!r}. Pass it to "
-                "fit(), so that they are drawn for it."
+                f"The folds of this fit do not respect cov_type={covariance.dependence.name!r}. "
+                "Pass it to fit(), so that they are drawn for it."
             )
 
 
@@ -185,7 +186,10 @@ class Splitting:
             )
         _check(equations, self.covariance)
         rng = np.random.default_rng(self.plan.seed)
-        draws = [self.covariance.draw_folds(self.plan.folds, rng) for _ in range(self.plan.repeats)]
+        draws = [
+            self.covariance.dependence.draw_folds(self.plan.folds, rng)
+            for _ in range(self.plan.repeats)
+        ]
         splits = [self._split(equations, targets, labels) for labels in draws]
         estimates = np.median([split.estimates for split in splits], axis=0)
         whole = vars(replace(self.inner.fit(equations, targets), estimates=estimates))
@@ -266,8 +270,8 @@ def _check(equations: Equations, covariance: Covariance) -> None:
             "Sample splitting is not valid with absorb=, since the demeaning uses the held-out "
             "rows. Use crossfit=None, or enter the effects as C(...) controls."
         )
-    if covariance.textbook:
+    if covariance.rule.score == "textbook":
         raise OptionError(
-            f"cov_type={covariance.name!r} is the error of whole-sample 2SLS, and does not apply "
-            "under sample splitting. Use cov_type='robust'."
+            "The textbook errors are those of whole-sample 2SLS, and do not apply under sample "
+            "splitting. Use cov_type='robust', with inference='default' or 'wald'."
         )

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 
 from ..blocks import Array, Block, Mask, total
-from ..covariance.kinds import Covariance
+from ..covariance.rule import Covariance
 from ..covariance.statistics import Products
 from ..errors import IdentificationError, OptionError
 from ..linalg.equations import Equations
@@ -61,8 +61,12 @@ class RankTest:
         """How much dependence and weights inflate the block of T that each rank would drop."""
         moments, operator = self.equations.moments, self.equations.operator
         u, v = operator.z_basis.functions, operator.x_basis.functions
-        covariance, inside, count = self.covariance, self.inside, len(operator.correlations)
-        if not (covariance.dependent or covariance.rows.weighted):
+        covariance, inside, count = (
+            self.covariance.dependence,
+            self.inside,
+            len(operator.correlations),
+        )
+        if covariance.independent and not covariance.rows.weighted:
             return np.ones(count)
 
         def squares(block: Block) -> Array:
@@ -71,11 +75,11 @@ class RankTest:
             return np.array([(of_x * weights) @ of_z.T, (of_x * weights**2) @ of_z.T])
 
         def clustered(products: Products) -> Array:
-            pending = covariance.plain(lambda block: products(block) * inside(block), "diagonal")
+            pending = covariance.meat(lambda block: products(block) * inside(block), "diagonal")
             return covariance.run(pending).matrix.reshape(-1, u.shape[1]) * covariance.rows.nobs**2
 
         plain, summed = total(covariance.rows, squares)
-        if covariance.dependent:
+        if not covariance.independent:
             # A few rows of T at a time, since there is a sum for each entry and cluster.
             step = max(1, 512 // u.shape[1])
             starts = range(0, len(summed), step)

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..blocks import Array, Block, total
-from ..covariance.kinds import Covariance
+from ..covariance.rule import Covariance
 from ..covariance.statistics import Factored
 from ..errors import IdentificationError
 from ..linalg.equations import Equations
@@ -43,12 +43,15 @@ class Ujive:
     @classmethod
     def of(cls, problem: Problem, covariance: Covariance) -> Ujive:
         """Leave out the units that `covariance` takes as independent."""
-        stages, rows = first_stages(problem, covariance.partition("UJIVE")), problem.rows()
+        stages, rows = (
+            first_stages(problem, covariance.dependence.partition("UJIVE")),
+            problem.rows(),
+        )
 
         def sums(block: Block) -> Array:
-            found = stages(block)
-            others = np.vstack([found.variables, found.instruments])
-            return block.weighted(found.instruments) @ others.T
+            columns = stages(block)
+            others = np.vstack([columns.variables, columns.instruments])
+            return block.weighted(columns.instruments) @ others.T
 
         moments = total(rows, sums) / rows.nobs
         if np.linalg.svd(moments[:, : len(moments)], compute_uv=False)[-1] < SINGULAR:
@@ -101,8 +104,8 @@ class _Influence:
     exact: bool
 
     def __call__(self, block: Block) -> Array:
-        found = self.stages(block)
-        scores = found.instruments * (self.residual @ found.variables)
+        columns = self.stages(block)
+        scores = columns.instruments * (self.residual @ columns.variables)
         if self.exact:
-            scores += found.errors * (self.residual @ found.transposed)
+            scores += columns.errors * (self.residual @ columns.transposed)
         return self.of_controls(block) + self.mix @ scores

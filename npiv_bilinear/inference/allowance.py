@@ -7,20 +7,33 @@ to bend somewhere between not at all and a multiple of what b does. Its line is 
 
 from __future__ import annotations
 
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from ..blocks import Array
+from ..errors import LimitError
+from ..estimation import Estimation
 from ..estimators.classical import two_stage
+from ..estimators.completion import Completion, RegressionBaseline
+from ..estimators.debiased import Debiased
+from ..estimators.filters import Truncation
+from ..estimators.fit import Estimator, Fit
 from ..formula import places
 from ..linalg.equations import Equations
 from ..linalg.operator import Operator
 from ..linalg.spaces import RightHandSide, Space, whiten
+from ..linalg.vectors import Functionals, TargetVectors
 from ..problem import Problem
 
 # The multiple of b's bend: half as much again, and at most what a reliability of 1/3 would hide.
 _LEAST_MULTIPLE, _MOST_MULTIPLE = 1.5, 9.0
+# A sieve misses from none to all of what it misses of b, and half of that more on either side.
+BIAS_MULTIPLES = (-0.5, 1.5)
 # A term with fewer kept directions than this has no more than a line and one bend.
 _FEW_DIRECTIONS = 2.5
 # A spline with fewer columns than this is too stiff to show how b bends.
@@ -29,9 +42,134 @@ _LEAST_COLUMNS = 4
 _SIGNIFICANT = float(special.chdtri(1, 0.05))
 
 
-def with_full_line(equations: Equations) -> Equations:
-    """The linear model takes all the instruments, so that a curved first stage still serves it."""
-    return replace(equations, linear=equations.first_stage)
+class Treatment(NamedTuple):
+    """How intervals allow for what a fit leaves out.
+
+    Attributes
+    ----------
+    fills_in : bool
+        They fill in from no bend to a multiple of b's. The first of the fits has none.
+    adds_bias : bool
+        In place of that, they stretch by the approximation bias.
+    bend_is_assumed : bool
+        The instruments show no bend against which to check b's.
+    """
+
+    fills_in: bool = False
+    adds_bias: bool = False
+    bend_is_assumed: bool = False
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What the cutoff at `rank`, or a sieve that the package sized, leaves out of h.
+
+    Attributes
+    ----------
+    problem : Problem
+        The model's own, or the same with the columns of its auxiliary models.
+    regression : Space or None
+        The functions that b is among, where a multiple of its bend is filled in.
+    coarse : Equations or None
+        The model with one bend in each variable, where the instruments can show those.
+    richer : Space or None
+        The functions that b is among, where it measures the fit's approximation bias.
+    adds_bias : bool
+        Whether intervals allow for that bias, in place of a bend that is filled in.
+    """
+
+    problem: Problem
+    rank: int
+    regression: Space | None
+    coarse: Equations | None
+    richer: Space | None
+    adds_bias: bool
+
+    @staticmethod
+    def is_wanted(run: Estimation) -> bool:
+        has_sieve = run.equations.has_sieve
+        return has_sieve and run.has_default_interval and run.debiased.solvable != "secondary"
+
+    @classmethod
+    def of(cls, run: Estimation, with_targets: bool, with_bias: bool = False) -> Allowance | None:
+        """None where h is assumed to be in the part of the sieve that is kept.
+
+        `with_bias` asks for `approximation_bias` even where intervals do not need it.
+        """
+        if not cls.is_wanted(run):
+            return None
+        problem, rank, equations = run.problem, run.tuning.rank, run.equations
+        sieves = [
+            (f, s) for part in problem.design.endogenous for f in part.factors for s in f.sieves
+        ]
+        widths = [f.width for f, sieve in sieves if getattr(sieve.state, "is_automatic", False)]
+        if problem.sieve_was_chosen:
+            fills_in = rank <= equations.linear.x_basis.size
+        else:
+            is_stiff = any(width < _LEAST_COLUMNS for width in widths)
+            fills_in = is_stiff or rank < equations.operator.x_basis.size
+        adds_bias = problem.sieve_was_chosen and not fills_in
+        with_bias = adds_bias or (with_bias and bool(sieves))
+        if not (fills_in or with_bias):
+            return None
+        few_directions, few_columns = _lacks(problem, rank)
+        few_directions &= fills_in or adds_bias
+        if (few_directions or few_columns or with_bias) and problem.specification:
+            with suppress(LimitError):
+                problem = problem.with_auxiliary_models(few_columns or with_bias, with_targets)
+        extended = problem is not run.problem
+        regression = problem.equations.operator.regressors
+        if extended and few_columns and fills_in:
+            regression = richer_space(problem, regression)
+        return cls(
+            problem,
+            rank,
+            regression if fills_in else None,
+            _coarse_equations(problem) if extended and few_directions else None,
+            richer_space(problem, problem.equations.operator.controls)
+            if extended and with_bias
+            else None,
+            adds_bias and extended,
+        )
+
+    @property
+    def treatment(self) -> Treatment:
+        equations, fills_in = self.problem.equations, self.regression is not None
+        has_no_bend = equations.operator.rank <= equations.linear.x_basis.size
+        return Treatment(fills_in, self.adds_bias, fills_in and has_no_bend and not self.coarse)
+
+    @cached_property
+    def _equations(self) -> Equations:
+        """The line takes all the instruments, so that a curved first stage still serves it."""
+        return replace(self.problem.equations, linear=self.problem.equations.first_stage)
+
+    @property
+    def _straight(self) -> Completion:
+        return Completion(Debiased(Truncation(self.rank)))
+
+    def fits(self, targets: Functionals) -> list[Fit]:
+        """With no bend out of reach and with the regression's, and then by the coarse model."""
+        fits: list[Fit] = []
+        if self.regression:
+            bent = RegressionBaseline(
+                self._straight, self.regression, bend_multiple(self._equations)
+            )
+            fits += [each.fit(self._equations, targets) for each in (self._straight, bent)]
+        if self.coarse:
+            fits.append(Debiased(Truncation(self.coarse.operator.rank)).fit(self.coarse, targets))
+        return fits
+
+    def approximation_bias(self, targets: Functionals) -> Array | None:
+        if self.richer is None:
+            return None
+        return targets.means.T @ missed_by(self._straight, self._equations, self.richer)
+
+
+def missed_by(estimator: Estimator, equations: Equations, space: Space) -> Array:
+    """The regression b on `space`, less the estimator's fit to the outcome b(X)."""
+    regression = space.project(equations.outcome)
+    imagined = replace(equations, outcome=RightHandSide(function=regression))
+    return regression - estimator.fit(imagined, TargetVectors(regression[:, None])).function
 
 
 def bend_multiple(equations: Equations) -> float:
@@ -60,22 +198,7 @@ def _sieve_terms(problem: Problem) -> list[Space]:
     return [whiten(equations.moments, own, equations.operator.controls) for own in columns]
 
 
-def is_cut(problem: Problem, rank: int) -> bool:
-    """Whether the fit leaves out bends that the user has not assumed away.
-
-    The filter may drop them, or the package may have chosen a sieve that is too stiff for them.
-    """
-    factors = [factor for subterm in problem.design.endogenous for factor in subterm.factors]
-    stiff = any(
-        factor.width < _LEAST_COLUMNS and getattr(sieve.state, "is_automatic", False)
-        for factor in factors
-        for sieve in factor.sieves
-    )
-    dropped = rank < problem.equations.operator.x_basis.size
-    return problem.equations.has_sieve and (dropped or stiff or problem.sieve_was_chosen)
-
-
-def lacks(problem: Problem, rank: int) -> tuple[bool, bool]:
+def _lacks(problem: Problem, rank: int) -> tuple[bool, bool]:
     """Whether some sieve term has few kept directions, and whether some has few columns."""
     kept, terms = problem.equations.operator.x_basis.images[:, :rank], _sieve_terms(problem)
     directions = [np.sum((kept.T @ term.images) ** 2) for term in terms]
@@ -83,7 +206,7 @@ def lacks(problem: Problem, rank: int) -> tuple[bool, bool]:
     return min(directions, default=np.inf) < _FEW_DIRECTIONS, stiff
 
 
-def coarse_equations(problem: Problem, least: float = _SIGNIFICANT) -> Equations | None:
+def _coarse_equations(problem: Problem) -> Equations | None:
     """The model with one bend in each variable, if the instruments can show all of those.
 
     Selection on returns hides a bend from b. The rank test may have cut the instruments' own
@@ -96,13 +219,11 @@ def coarse_equations(problem: Problem, least: float = _SIGNIFICANT) -> Equations
     if not operator.identified or equations.free_rows <= operator.z_basis.size:
         return None
     weakest = operator.correlations[-1] ** 2
-    shown = equations.free_rows * weakest > least * (1 - weakest)
+    shown = equations.free_rows * weakest > _SIGNIFICANT * (1 - weakest)
     return equations.through(operator) if shown else None
 
 
-def regression_space(problem: Problem, enriched: bool) -> Space:
-    """The functions that b is among: those of X, and if `enriched` those of the last layout."""
-    equations, space = problem.equations, problem.equations.operator.regressors
-    if enriched:
-        return space.plus(whiten(equations.moments, problem.design.layouts[-1].endogenous, space))
-    return space
+def richer_space(problem: Problem, space: Space) -> Space:
+    """`space`, with the regressors of the problem's last layout."""
+    columns = problem.design.layouts[-1].endogenous
+    return space.plus(whiten(problem.equations.moments, columns, space))

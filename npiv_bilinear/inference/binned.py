@@ -104,7 +104,7 @@ class Residual:
         means = total(run.problem.rows(), sums) / bins.masses
         # The basis is net of the controls, so its mean in a control's own bins is rounding.
         means[np.abs(means) < SAME_ERROR] = 0
-        variance = run.covariance.run(run.covariance.plain(self.score)).matrix
+        variance = run.covariance.run(run.covariance.dependence.meat(self.score)).matrix
         squares = np.einsum("kb,kb->b", variance @ means, means)
         return self.coordinates @ means, np.sqrt(np.maximum(squares, 0))
 

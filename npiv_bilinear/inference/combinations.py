@@ -7,27 +7,30 @@ from dataclasses import replace
 import numpy as np
 
 from ..blocks import Array
-from ..covariance.kinds import Variance
+from ..covariance.dependence import Variance
+from ..covariance.statistics import Shape
 from ..estimation import Estimation
-from .default import Inference, infer
 from .estimates import Estimates
+from .infer import Inference, Request, infer
 from .intervals import Hull, Interval, Ratio
 
 
-def combine(run: Estimation, inference: Inference, matrix: Array) -> Hull:
-    """The intervals of `matrix` times the targets: those that each would get as a target."""
-    if run.covariance.source is None:
-        return _without_rows(inference, matrix)
-    return run.covariance.run(infer(run, matrix)).intervals
+def combine(
+    run: Estimation, inference: Inference, matrix: Array, shape: Shape = "diagonal"
+) -> Inference:
+    """The inference for `matrix` times the targets: what each row would get as a target."""
+    if run.covariance.dependence.source is None:
+        estimates = _combined(inference.estimates, matrix)
+        return Inference(estimates, _without_rows(inference.intervals, estimates, matrix))
+    return run.covariance.run(infer(run, Request.of_combinations(run, matrix), shape))
 
 
-def _without_rows(inference: Inference, matrix: Array) -> Hull:
+def _without_rows(hull: Hull, estimates: Estimates, matrix: Array) -> Hull:
     """Wald's interval, and each other one with its centre combined and its extra errors added.
 
     For a multiple of one target that is exact. Otherwise it errs on the wide side.
     """
-    hull, used = inference.intervals, matrix != 0
-    found = combined(inference.estimates, matrix)
+    used = matrix != 0
 
     def least(values: Array | float) -> Array:
         return np.where(used, values, np.inf).min(axis=1)
@@ -37,7 +40,7 @@ def _without_rows(inference: Inference, matrix: Array) -> Hull:
 
     def other(interval: Interval) -> Interval:
         with np.errstate(invalid="ignore"):
-            errors = found.errors + total(interval.errors - hull.wald.errors)
+            errors = estimates.errors + total(interval.errors - hull.wald.errors)
         mixed = replace(
             interval, centre=matrix @ interval.centre, errors=errors, df=least(interval.df)
         )
@@ -48,15 +51,17 @@ def _without_rows(inference: Inference, matrix: Array) -> Hull:
             correlation = np.clip(along / errors, -1, 1)
         return replace(mixed, relevance=least(mixed.relevance), correlation=correlation)
 
-    return Hull(found.wald(), [other(interval) for interval in hull.others], least(hull.relevance))
+    return Hull(
+        estimates.wald(), [other(interval) for interval in hull.others], least(hull.relevance)
+    )
 
 
-def combined(found: Estimates, matrix: Array) -> Estimates:
+def _combined(estimates: Estimates, matrix: Array) -> Estimates:
     """`matrix` times the estimates, each with the least degrees of freedom among its targets."""
-    used, covariance = matrix != 0, found.variance.matrix
+    used, covariance = matrix != 0, estimates.variance.matrix
     finite = np.isfinite(np.diag(covariance))
     variance = matrix[:, finite] @ covariance[np.ix_(finite, finite)] @ matrix[:, finite].T
     lost = np.flatnonzero(used[:, ~finite].any(axis=1))
     variance[lost, lost] = np.inf
-    df = np.where(used, found.df, np.inf).min(axis=1)
-    return Estimates(matrix @ found.values, Variance(variance), df)
+    df = np.where(used, estimates.df, np.inf).min(axis=1)
+    return Estimates(matrix @ estimates.values, Variance(variance, estimates.variance.count), df)

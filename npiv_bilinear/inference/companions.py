@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 from .. import regressions
 from ..covariance.statistics import Pending
 from ..estimation import Estimation
 from ..estimators.classical import LeastSquares
 from ..problem import Problem
-from .estimates import Estimates, estimates, textbook_error
+from .estimates import Estimates, estimates
 
 # With more instruments or endogenous columns than this, nobody reads their coefficients.
 FEW = 6
@@ -49,22 +50,22 @@ def companions(run: Estimation) -> Pending[Companions]:
 
     def named(own: Problem, pending: Pending[Estimates]) -> Pending[Named]:
         names = [target.name for target in own.targets if target.headline]
-        return pending.then(lambda found: Named(names, found))
+        return pending.then(partial(Named, names))
 
     def regression(own: Problem) -> Pending[Named]:
         fit = LeastSquares().fit(own.equations, own.vectors[own.headline])
         return named(own, estimates(fit, covariance, "diagonal"))
 
-    beside = [regressions.ols(problem)]
-    if max(stage.x_basis.size, stage.z_basis.size) <= FEW and not run.equations.unlisted:
-        beside.append(regressions.reduced_form(problem))
+    auxiliary = [regressions.ols(problem)]
+    if max(stage.x_basis.size, stage.z_basis.size) <= FEW and not run.equations.projected:
+        auxiliary.append(regressions.reduced_form(problem))
         names = problem.column_names(stage.x_basis.kept)
-        beside += [regressions.first_stage(problem, name) for name in names]
+        auxiliary += [regressions.first_stage(problem, name) for name in names]
     fit = run.fit.of(problem.vectors[problem.headline])
-    textbook = named(problem, textbook_error(fit, covariance.as_conventional(), "diagonal"))
+    textbook = named(problem, estimates(fit, covariance.as_textbook(), "diagonal"))
 
-    def finish(found: list[Named]) -> Companions:
-        pairs = [(own.outcome_name, each) for own, each in zip(beside, found, strict=False)]
-        return Companions(found[0], found[-1], dict(pairs[2:]), dict(pairs[1:2]))
+    def finish(each_fit: list[Named]) -> Companions:
+        pairs = [(own.outcome_name, each) for own, each in zip(auxiliary, each_fit, strict=False)]
+        return Companions(each_fit[0], each_fit[-1], dict(pairs[2:]), dict(pairs[1:2]))
 
-    return Pending.all([*map(regression, beside), textbook]).then(finish)
+    return Pending.all([*map(regression, auxiliary), textbook]).then(finish)

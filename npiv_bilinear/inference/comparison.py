@@ -3,41 +3,63 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..blocks import Array, Block, Indices
-from ..covariance.kinds import Covariance, Variance
+from ..covariance.dependence import Variance
+from ..covariance.kinds import Independent
+from ..covariance.rule import Covariance, ErrorRule
 from ..covariance.statistics import Pending
-from ..errors import IdentificationError, NPIVError
-from ..estimation import Estimation
+from ..errors import NPIVError
+from ..estimation import ESTIMATORS, Estimation, suited
 from ..estimators.classical import LeastSquares, LinearTwoStage
 from ..estimators.completion import Completion
 from ..estimators.debiased import Debiased, DebiasedFit
 from ..estimators.filters import Truncation
 from ..estimators.fit import Estimator
-from ..estimators.liml import Liml
-from ..estimators.ujive import Ujive
 from ..linalg.vectors import TargetVectors
 from ..tolerances import CANCELLED
-from .default import Inference
-from .estimates import Estimates, estimates, influence_error, textbook_error
+from .estimates import Estimates, estimates
+from .infer import Inference
 
-_ORDER = (
-    *("ols", "linear_2sls", "sieve_2sls", "plugin", "doubly_robust", "debiased"),
-    *("linear_completion", "liml", "ujive", "fuller", "gmm", "bias_corrected"),
-)
+# What readers call the rows that are no choice of ``estimator``, and the paper's own.
+_LABELS = {
+    "ols": "OLS",
+    "linear_2sls": "linear 2SLS",
+    "sieve_2sls": "naive sieve 2SLS",
+    "plugin": "plug-in",
+    "doubly_robust": "doubly robust",
+    "debiased": "debiased",
+    "linear_completion": "linear completion",
+}
+_LINEAR_LABELS = {"linear_2sls": "2SLS", "sieve_2sls": "textbook 2SLS"}
 
 
-def rivals(run: Estimation, which: Indices | None = None) -> Pending[dict[str, Estimates]]:
-    """The other estimators' answers for all targets, or for some without the classical ones."""
+def row_labels(has_sieve: bool) -> dict[str, str]:
+    """Every row of the comparison, in order."""
+    others = {name: method.label for name, method in ESTIMATORS.items()}
+    labels = _LABELS | others | {"bias_corrected": "bias-corrected"}
+    return labels if has_sieve else labels | _LINEAR_LABELS
+
+
+@dataclass(frozen=True)
+class Rivals:
+    """The other estimators' answers for all targets, or for some without those of `ESTIMATORS`."""
+
+    which: tuple[int, ...] | None
+
+    def __call__(self, run: Estimation) -> Pending[dict[str, Estimates]]:
+        return _rivals(run, None if self.which is None else np.array(self.which, dtype=int))
+
+
+def _rivals(run: Estimation, which: Indices | None) -> Pending[dict[str, Estimates]]:
     equations, covariance, tuning = run.equations, run.covariance, run.tuning
     targets = run.problem.vectors if which is None else run.problem.vectors[which]
     if not equations.instrumented:
         return Pending.ready({})
-    conventional = covariance.as_conventional()
-
+    conventional = covariance.with_textbook_interval().with_rule(score="exact")
     rows: dict[str, Pending[Estimates]] = {}
 
     def add(estimator: Estimator) -> None:
@@ -50,54 +72,59 @@ def rivals(run: Estimation, which: Indices | None = None) -> Pending[dict[str, E
         add(LinearTwoStage())
     naive = Debiased(Truncation(equations.operator.rank), "both").fit(equations, targets)
     known_targets = replace(naive, targets=TargetVectors(targets.means))
-    rows["sieve_2sls"] = influence_error(known_targets, _sandwich(conventional), "diagonal")
+    rows["sieve_2sls"] = estimates(
+        known_targets, _sandwich(covariance, equations.has_y), "diagonal"
+    )
     doubly_robust = Debiased(tuning.filter, "both").fit(equations, targets)
     rows["plugin"] = _plug_in(doubly_robust, targets, conventional)
-    rows["doubly_robust"] = influence_error(doubly_robust, conventional, "diagonal")
+    rows["doubly_robust"] = estimates(doubly_robust, conventional, "diagonal")
     add(run.debiased)
     if equations.has_y and equations.has_sieve:
         add(Completion(run.debiased))
-    if which is None and equations.linear_regressors:
-        with suppress(IdentificationError):
-            # Without the allowance for leverage, this row has the error of other packages.
-            measure = influence_error if covariance.leveraged else textbook_error
-            rows["liml"] = measure(Liml().fit(equations, targets), covariance, "diagonal")
-        # With effects or clusters UJIVE takes a factorisation, which judges have already.
-        if run.problem.judges or not (covariance.dependent or equations.absorbed):
+    for name, method in ESTIMATORS.items() if which is None else ():
+        if name != run.name and method.suits(equations) and method.is_compared(run):
             with suppress(NPIVError):
-                add(Ujive.of(run.problem, covariance))
-    return Pending.all(list(rows.values())).then(lambda found: dict(zip(rows, found, strict=True)))
+                its_own = suited(covariance, run.debiased.solvable, is_papers=False)
+                fit = method.build(run.problem, its_own).fit(equations, targets)
+                rows[name] = estimates(fit, its_own, "diagonal")
+    return Pending.all(list(rows.values())).then(lambda each: dict(zip(rows, each, strict=True)))
 
 
 def compare(
     run: Estimation, inference: Inference, others: dict[str, Estimates], chosen: Indices
 ) -> dict[str, Estimates]:
     """The `others` and the fit's own answers, which need no second pass, for the same targets."""
-    found = others | dict.fromkeys(_aliases(run), inference.estimates[chosen])
+    rows = others | dict.fromkeys(_aliases(run), inference.estimates[chosen])
     plain_cutoff = isinstance(run.tuning.filter, Truncation) and not (run.plan or run.completed)
     if inference.bias_corrected and plain_cutoff:
-        found["bias_corrected"] = inference.bias_corrected[chosen]
-    return {name: found[name] for name in _ORDER if name in found}
+        rows["bias_corrected"] = inference.bias_corrected[chosen]
+    return {name: rows[name] for name in row_labels(True) if name in rows}
 
 
 def own_row(run: Estimation) -> str:
     """The row of the comparison that is this very fit."""
     if not run.equations.instrumented:
         return LeastSquares.name
-    return run.estimator.name if run.equations.has_sieve or run.classical else run.debiased.name
+    if not run.is_papers:
+        return run.name
+    return run.estimator.name if run.equations.has_sieve else run.debiased.name
 
 
 def _aliases(run: Estimation) -> set[str]:
     two_stage = Debiased(Truncation(run.equations.operator.rank))
-    plain = run.estimator == two_stage and not (run.equations.has_sieve or run.plan)
+    plain = (
+        run.is_papers and run.estimator == two_stage and not (run.equations.has_sieve or run.plan)
+    )
     if plain and run.equations.instrumented and run.equations.has_y:
         return {own_row(run), LinearTwoStage.name}
     return {own_row(run)}
 
 
-def _sandwich(covariance: Covariance) -> Covariance:
+def _sandwich(covariance: Covariance, has_y: bool) -> Covariance:
     """The naive error is HC0, or summed by cluster or lag."""
-    return Covariance(source=covariance.source) if covariance.textbook else covariance
+    if covariance.rule.score == "textbook" and covariance.dependence.independent:
+        return Covariance(Independent(source=covariance.rows), ErrorRule()).as_textbook()
+    return covariance.as_textbook() if has_y else covariance.with_textbook_interval()
 
 
 def _plug_in(
@@ -115,9 +142,9 @@ def _plug_in(
         targets.add_deviations(scores, block, function)
         return scores
 
-    def finish(found: Variance) -> Estimates:
+    def finish(variance: Variance) -> Estimates:
         size = np.abs(targets.means).T @ np.abs(function)
-        constant = found.matrix * equations.moments.nobs <= (CANCELLED * size) ** 2
-        return Estimates(values, Variance(np.where(constant, np.nan, found.matrix)), normal)
+        constant = variance.matrix * equations.moments.nobs <= (CANCELLED * size) ** 2
+        return Estimates(values, Variance(np.where(constant, np.nan, variance.matrix)), normal)
 
     return covariance.variance(score, equations.df_resid, "diagonal").then(finish)

@@ -1,7 +1,7 @@
 """Smooth functions of the estimates.
 
 The error is that of the function's tangent, which is a combination of the targets. Its interval
-is then bent with the function: each end is the function's extreme on the ellipsoid of estimates
+then follows the function: each end is the function's extreme on the ellipsoid of estimates
 that the tangent's end touches. For a ratio that is Fieller's interval.
 """
 
@@ -32,24 +32,26 @@ def slopes(function: Function, point: Array, steps: Array) -> Array:
     return np.array(changes).T / (2 * DIFFERENCE_STEP)
 
 
-def jacobian(function: Function, found: Estimates) -> Array:
+def jacobian(function: Function, fitted: Estimates) -> Array:
     """The steps are in units of the errors, so they do not depend on the data's scale."""
-    usable = (found.errors > SAME_ERROR * np.abs(found.values)) & (found.errors < np.inf)
-    scale = np.where(usable, found.errors, np.where(found.values, np.abs(found.values), 1))
-    return slopes(function, found.values, np.diag(scale)) / scale
+    usable = (fitted.errors > SAME_ERROR * np.abs(fitted.values)) & (fitted.errors < np.inf)
+    scale = np.where(usable, fitted.errors, np.where(fitted.values, np.abs(fitted.values), 1))
+    return slopes(function, fitted.values, np.diag(scale)) / scale
 
 
-def bent(function: Function, found: Estimates, matrix: Array, bounds: Bounds) -> Bounds:
+def profile_interval(
+    function: Function, fitted: Estimates, matrix: Array, bounds: Bounds
+) -> Bounds:
     """The intervals that hold `bounds`, which are the tangents', and the function's own range."""
-    ends, values = np.array(bounds), function(found.values)
+    ends, values = np.array(bounds), function(fitted.values)
     for output in np.flatnonzero(np.isfinite(ends).all(axis=0)).tolist():
         used = np.flatnonzero(matrix[output])
-        axes = _axes(found, used)
+        axes = _axes(fitted, used)
         if not (error := np.linalg.norm(matrix[output] @ axes)) > 0:
             continue
         for side, sign in enumerate((-1, 1)):
             distance = abs(bounds[side][output] - values[output])
-            search = _Search(function, output, sign, found.values, axes * distance / error)
+            search = _Search(function, output, sign, fitted.values, axes * distance / error)
             if (gain := search.highest(distance)) == np.inf:
                 ends[:, output] = -np.inf, np.inf
                 break
@@ -59,12 +61,12 @@ def bent(function: Function, found: Estimates, matrix: Array, bounds: Bounds) ->
     return ends[0], ends[1]
 
 
-def _axes(found: Estimates, used: Indices) -> Array:
+def _axes(fitted: Estimates, used: Indices) -> Array:
     """The axes of the ellipsoid of one standard error, for the `used` targets alone."""
-    errors = np.where(found.errors[used] > 0, found.errors[used], np.inf)
-    correlations = found.variance.matrix[np.ix_(used, used)] / np.outer(errors, errors)
+    errors = np.where(fitted.errors[used] > 0, fitted.errors[used], np.inf)
+    correlations = fitted.variance.matrix[np.ix_(used, used)] / np.outer(errors, errors)
     values, vectors = np.linalg.eigh(np.nan_to_num(correlations))
-    axes = np.zeros((len(found.values), len(used)))
+    axes = np.zeros((len(fitted.values), len(used)))
     axes[used] = np.nan_to_num(errors, posinf=0)[:, None] * vectors * np.sqrt(values.clip(0))
     return axes
 

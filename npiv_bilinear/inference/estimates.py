@@ -1,4 +1,4 @@
-"""The covariance of a fit's estimates."""
+"""A fit's estimates, with their covariance."""
 
 from __future__ import annotations
 
@@ -8,8 +8,10 @@ from functools import partial
 import numpy as np
 
 from ..blocks import Array, Indices
-from ..covariance.kinds import Covariance, Variance
+from ..covariance.bound import VarianceBound, quadratic_forms, variance_bound
+from ..covariance.dependence import Variance
 from ..covariance.leverage import leveraged_variance
+from ..covariance.rule import Covariance, ErrorRule
 from ..covariance.statistics import Pending, Shape
 from ..estimators.fit import Fit
 from .intervals import Interval
@@ -22,10 +24,6 @@ class Estimates:
     values: Array
     variance: Variance
     df: Array
-
-    @classmethod
-    def of(cls, fit: Fit, variance: Variance, covariance: Covariance) -> Estimates:
-        return cls(fit.estimates, variance, covariance.df(variance, fit.equations.df_resid))
 
     def __getitem__(self, which: Indices) -> Estimates:
         return Estimates(
@@ -42,41 +40,64 @@ class Estimates:
 
 def estimates(fit: Fit, covariance: Covariance, shape: Shape = "full") -> Pending[Estimates]:
     """A fit's estimates, with the error that `covariance` reports."""
-    measure = textbook_error if covariance.textbook else influence_error
-    return measure(fit, covariance, shape)
-
-
-def influence_error(fit: Fit, covariance: Covariance, shape: Shape) -> Pending[Estimates]:
-    """The error from the fit's own influence values."""
+    equations, rule = fit.equations, covariance.rule
     values, scores = zip(*fit.repeats(), strict=True)
-    equations = fit.equations
-    if covariance.leveraged:
+    if rule.score == "textbook":
+        each = [covariance.variance(fit.textbook_score(), equations.df_resid, shape)]
+    elif rule.allows_for_leverage:
         hat = covariance.hat(equations, fit.instruments)
-        each = [leveraged_variance(score, fit.dual, hat, shape) for score in scores]
+        each = [leveraged_variance(s, fit.whole_dual, hat, shape, fit.averaging) for s in scores]
     else:
         each = [covariance.variance(score, equations.df_resid, shape) for score in scores]
     combined = Pending.all(each).then(partial(_median_rule, np.array(values) - fit.estimates))
-    return combined.then(lambda variance: Estimates.of(fit, variance, covariance))
+    return combined.then(lambda v: Estimates(fit.estimates, v, rule.df(v, equations.df_resid)))
 
 
-def textbook_error(fit: Fit, covariance: Covariance, shape: Shape) -> Pending[Estimates]:
-    variance = covariance.variance(fit.textbook_score(), fit.equations.df_resid, shape)
-    return variance.then(lambda found: Estimates.of(fit, found, covariance))
+@dataclass(frozen=True)
+class Combinable:
+    """Estimates from which those of any combination follow, with no further pass over the rows."""
+
+    values: Array
+    variance: Variance | VarianceBound
+    rule: ErrorRule
+    df_resid: int
+
+    def of(self, combinations: Array) -> Estimates:
+        if isinstance(self.variance, VarianceBound):
+            variance = self.variance.of(combinations)
+        else:
+            diagonal = quadratic_forms(self.variance.matrix, combinations)
+            variance = replace(self.variance, matrix=diagonal)
+        return Estimates(
+            combinations @ self.values, variance, self.rule.df(variance, self.df_resid)
+        )
 
 
-def _median_rule(gaps: Array, found: list[Variance]) -> Variance:
+def combinable(fit: Fit, covariance: Covariance) -> Pending[Combinable]:
+    """`estimates` of a whole-sample fit, with one bound on the leverage of every combination."""
+    equations, rule = fit.equations, covariance.rule
+    variance: Pending[Variance] | Pending[VarianceBound]
+    if rule.allows_for_leverage:
+        hat = covariance.hat(equations, fit.instruments)
+        variance = variance_bound(fit.influence, fit.dual, hat)
+    else:
+        variance = estimates(fit, covariance).then(lambda plain: plain.variance)
+    return variance.then(lambda v: Combinable(fit.estimates, v, rule, equations.df_resid))
+
+
+def _median_rule(gaps: Array, splits: list[Variance]) -> Variance:
     """Combine repeated splits, whose estimates lie `gaps` from their median.
 
     The variances are medians, and the correlations come from the mean.
     """
-    if len(found) == 1:
-        return found[0]
-    variances = np.array([each.diagonal for each in found]) + gaps**2
+    if len(splits) == 1:
+        return splits[0]
+    variances = np.array([each.diagonal for each in splits]) + gaps**2
     matrix = median = np.median(variances, axis=0)
-    if found[0].matrix.ndim == 2:
-        matrix = np.mean([each.matrix for each in found], axis=0) + gaps.T @ gaps / len(gaps)
+    if splits[0].matrix.ndim == 2:
+        matrix = np.mean([each.matrix for each in splits], axis=0) + gaps.T @ gaps / len(gaps)
         with np.errstate(invalid="ignore", divide="ignore"):
             scale = np.sqrt(median / variances.mean(axis=0))
         matrix *= np.outer(scale, scale)
         np.fill_diagonal(matrix, median)
-    return replace(found[0], matrix=matrix)
+    return replace(splits[0], matrix=matrix)

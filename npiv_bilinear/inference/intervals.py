@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from ..blocks import Array, Mask
 from ..errors import check_alpha
+from ..tolerances import SAME_VALUE
 
 Bounds = tuple[Array, Array]
 # With this many degrees of freedom, Student's t is the normal to working precision.
@@ -84,11 +85,11 @@ class Ratio(Interval):
         return super().pvalues(null) / 2
 
 
-def hull(intervals: Sequence[Bounds | Array]) -> Array:
-    """The ends of the smallest that holds them all. Where the first is undefined, so is it."""
+def _hull(intervals: Sequence[Bounds]) -> Array:
+    """The ends of the smallest that contains them all. Where the first is undefined, so is it."""
     lower, upper = zip(*intervals, strict=True)
-    found = np.array([reduce(np.fmin, lower), reduce(np.fmax, upper)])
-    return np.where(np.isnan(intervals[0]), np.nan, found)
+    ends = np.array([reduce(np.fmin, lower), reduce(np.fmax, upper)])
+    return np.where(np.isnan(intervals[0]), np.nan, ends)
 
 
 @dataclass(frozen=True)
@@ -103,22 +104,22 @@ class Hull:
     others: Sequence[Interval] = ()
     relevance: Array | float = np.inf
 
-    def _unfounded(self, alpha: float) -> Mask:
+    def _irrelevant(self, alpha: float) -> Mask:
         return self.relevance <= critical(self.wald.df, alpha)
 
     def bounds(self, alpha: float) -> Bounds:
-        lower, upper = hull([interval.bounds(alpha) for interval in (self.wald, *self.others)])
-        unfounded = self._unfounded(alpha) & ~np.isnan(lower)
-        return np.where(unfounded, -np.inf, lower), np.where(unfounded, np.inf, upper)
+        lower, upper = _hull([interval.bounds(alpha) for interval in (self.wald, *self.others)])
+        irrelevant = self._irrelevant(alpha) & ~np.isnan(lower)
+        return np.where(irrelevant, -np.inf, lower), np.where(irrelevant, np.inf, upper)
 
     def pvalues(self, null: Array | float = 0) -> Array:
         """The least α at which the interval leaves out `null`."""
         parts = [self.wald, *self.others]
         ratios = np.array([interval.ratios(null) for interval in parts])
-        found = np.fmax.reduce([interval.pvalues(null) for interval in parts])
-        found = np.maximum(found, 2 * below(self.wald.df, -np.asarray(self.relevance)))
+        least = np.fmax.reduce([interval.pvalues(null) for interval in parts])
+        least = np.maximum(least, 2 * below(self.wald.df, -np.asarray(self.relevance)))
         between = (ratios < 0).any(axis=0) & (ratios > 0).any(axis=0)
-        return np.where(np.isnan(ratios[0]), np.nan, np.where(between, 1, found))
+        return np.where(np.isnan(ratios[0]), np.nan, np.where(between, 1, least))
 
     def causes(self, alpha: float) -> list[str]:
         """For each target, what the interval that reaches furthest past Wald's allows for."""
@@ -129,8 +130,26 @@ class Hull:
             with np.errstate(invalid="ignore"):
                 reaches.append(np.fmax(np.fmax(lower - low, high - upper), 0))
             causes.append(interval.cause)
-        pairs = zip(np.argmax(reaches, axis=0), self._unfounded(alpha), strict=True)
-        return [NO_FIRST_STAGE if unfounded else causes[i] for i, unfounded in pairs]
+        pairs = zip(np.argmax(reaches, axis=0), self._irrelevant(alpha), strict=True)
+        return [NO_FIRST_STAGE if irrelevant else causes[i] for i, irrelevant in pairs]
+
+
+def uniform_level(covariance: Array, alpha: float) -> float:
+    """The level at which pointwise intervals, along ordered points, all cover at once.
+
+    It is Hotelling's tube bound: 2Φ(−c) + (L/π)·exp(−c²/2) = α, where L is the length of the path
+    that the standardised estimates trace on the sphere.
+    """
+    variances = np.diag(covariance)
+    random = np.flatnonzero((variances > 0) & (variances < np.inf))
+    errors = np.sqrt(variances[random])
+    cosines = np.abs(covariance[random[1:], random[:-1]]) / errors[1:] / errors[:-1]
+    length = np.arccos(np.where(cosines > 1 - SAME_VALUE, 1, cosines)).sum()
+
+    def excess(c: float) -> float:
+        return 2 * special.ndtr(-c) + length / np.pi * np.exp(-(c**2) / 2) - alpha
+
+    return min(2 * special.ndtr(-optimize.brentq(excess, 0, 40)), alpha)
 
 
 def breakdown(lower: Array, upper: Array, unreached: Array) -> Array:

@@ -1,25 +1,24 @@
-"""What is left of an estimate once no unit helps to fit its own first stage.
+"""The leave-out estimate: equations (L1) to (L6) of the manual's page on intervals.
 
-Each target is the coefficient of one regressor x, a mix of the kept directions. With S a unit's
-sums of the instruments times x, and the like for the residual e, 2SLS divides by |ΣS|². The terms
-of that square in which a unit meets itself are the bias from many instruments, and are deleted.
-What remains of it, D, shows whether there is a first stage at all.
+Each target is the coefficient of one regressor x, a mix of the kept directions. The bias from many
+instruments is in the i = j terms of x'Px and x'Pe, which JIVE deletes; under clusters, in each
+cluster's own block. What remains of x'Px, D, shows whether there is a first stage at all.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from ..blocks import Array, Block, Grouping, Score, Source, dots, ratio
-from ..covariance.hat import Hat, Leverage, mixed_products
-from ..covariance.kinds import Covariance
-from ..covariance.statistics import Pending, Statistic, Totals
-from ..covariance.units import by_cluster
+from ..blocks import Array, Block, Grouping, Mask, Source, dots, ratio
+from ..covariance.hat import Hat, Leverage, LeverageParts, UnitLeverage
+from ..covariance.passes import CLUSTER_SIGNS, by_cluster
+from ..covariance.rule import Covariance
+from ..covariance.statistics import Pending, Statistic, Summand, Totals, Units, by_field
 from ..data.memory import KnownClusters
 from ..estimators.filters import Truncation
 from ..judges import Judges
@@ -38,14 +37,14 @@ class LeaveOut:
     Attributes
     ----------
     shift : ndarray
-        The leave-out estimate, less the fit's.
+        δ of (L2): the leave-out estimate, less the fit's.
     added_variance : ndarray
-        Its variance, less the fit's.
+        Its variance (L5), less the fit's.
     relevance : ndarray
-        The t-ratio of D: zero where the data cannot show a first stage, and infinite for a target
-        that needs none.
+        τ of (L6): zero where the data cannot show a first stage, and infinite for a target that
+        needs none.
     correlation : ndarray
-        That of the errors of the leave-out coefficient and of D.
+        ρ of (L6).
     share : ndarray
         How much of the target's variance comes through the instruments, and not the controls.
     """
@@ -57,64 +56,143 @@ class LeaveOut:
     share: Array
 
 
+class _Sums(NamedTuple):
+    """Totals over the units. n of (L4) is its numerator less δ times its slope, and d is (L3).
+
+    `own_xx` and `own_xe` add up (L1). `leverage` is the mean leverage in the first stage, and
+    `var_2sls` is (L5) with no own terms.
+    """
+
+    own_xx: Array
+    own_xe: Array
+    leverage: Array
+    var_2sls: Array
+    var_d: Array
+    var_numerator: Array
+    cov_numerator_slope: Array
+    var_slope: Array
+    cov_numerator_d: Array
+    cov_slope_d: Array
+
+
+class _Regressors(NamedTuple):
+    """The x of each target that is `moved` by the instruments is its `mix` of the kept directions.
+
+    Its fitted value has norm 1, and the target is `scale` times its coefficient. With one
+    direction, all share one x.
+    """
+
+    moved: Mask
+    mix: Array
+    scale: Array
+    share: Array
+
+    @classmethod
+    def of(cls, equations: Equations, rank: int, functionals: Array) -> _Regressors:
+        operator, side = equations.operator, RightHandSide(functionals)
+        duals = operator.x_basis.coordinates(side)[:rank] / operator.correlations[:rank, None]
+        sizes = np.linalg.norm(duals, axis=0)
+        controlled = np.linalg.norm(operator.controls.coordinates(side), axis=0)
+        controlled = np.hypot(controlled, equations.levels(functionals))
+        moved, share = sizes > CANCELLED * controlled, ratio(sizes**2, sizes**2 + controlled**2)
+        if rank == 1:
+            return cls(moved, np.ones((1, 1)), duals[0, moved], share)
+        return cls(moved, duals[:, moved] / sizes[moved], sizes[moved], share)
+
+
+@dataclass(frozen=True)
+class LeaveOutSums:
+    """What the pass gives: `totals` for some targets, or if `by_pairs` for any."""
+
+    equations: Equations
+    rank: int
+    totals: Totals[_Sums] | None = None
+    by_pairs: bool = False
+
+    def of(self, functionals: Array) -> LeaveOut:
+        moved, mix, scale, share = _Regressors.of(self.equations, self.rank, functionals)
+        shift, added, correlation = np.zeros((3, len(moved)))
+        relevance = np.full(len(moved), np.inf)
+        if (totals := self.totals) is None or not moved.any():
+            return LeaveOut(shift, added, relevance, correlation, share)
+        if self.by_pairs:
+            totals = totals.map(lambda sums: _for_targets(sums, mix))
+        sums, squares = totals.combined(), totals.at_least_one_way()
+        usable = (sums.own_xx < 1) & (totals.largest().leverage < _SELF_FITTED)
+        denominator = np.where(usable, 1 - sums.own_xx, 1)
+        delta = np.where(usable, -sums.own_xe / denominator, 0)
+        variance = totals.map(
+            lambda way: (
+                way.var_numerator - delta * (2 * way.cov_numerator_slope - delta * way.var_slope)
+            )
+        ).at_least_one_way()
+        errors = np.sqrt(np.maximum(variance * squares.var_d, 0))
+        rho = ratio(sums.cov_numerator_d - delta * sums.cov_slope_d, errors)
+        # Overidentifying instruments enter D as a square, which doubles its variance.
+        doubling = 2 - 1 / (self.equations.instrument_count - self.rank + 1)
+        noise = np.sqrt(doubling * np.maximum(squares.var_d, np.finfo(float).tiny))
+        shift[moved], relevance[moved] = scale * delta, usable * denominator / noise
+        added[moved] = scale**2 * usable * (variance / denominator**2 - squares.var_2sls)
+        correlation[moved] = np.sign(scale) * np.clip(rho, -1, 1)
+        return LeaveOut(shift, added, relevance, correlation, share)
+
+
 def leave_out(
     equations: Equations,
     rank: int,
-    functionals: Array,
+    functionals: Array | None,
     covariance: Covariance,
     judges: Judges | None = None,
-) -> Pending[LeaveOut]:
-    """The leave-out version of the cutoff at `rank`, with its directions taken as given."""
-    operator, count = equations.operator, functionals.shape[1]
-    side, sigma = RightHandSide(functionals), operator.correlations[:rank, None]
-    duals = operator.x_basis.coordinates(side)[:rank] / sigma
-    sizes = np.linalg.norm(duals, axis=0)
-    controlled = np.linalg.norm(operator.controls.coordinates(side), axis=0)
-    moved, share = sizes > CANCELLED * controlled, ratio(sizes**2, sizes**2 + controlled**2)
-    found = LeaveOut(
-        np.zeros(count), np.zeros(count), np.full(count, np.inf), np.zeros(count), share
-    )
-    if not moved.any():
-        return Pending.ready(found)
-    # Each x is scaled so that its fitted value has norm 1. With one direction all share one x.
-    mix = np.ones((1, 1)) if rank == 1 else duals[:, moved] / sizes[moved]
-    scale = duals[0, moved] if rank == 1 else sizes[moved]
+) -> Pending[LeaveOutSums]:
+    """The leave-out version of the cutoff at `rank`, with its directions taken as given.
+
+    Without `functionals` it serves any. A cluster then has its greatest leverage along a direction.
+    """
+    operator = equations.operator
+    mix: Array | None = np.ones((1, 1)) if rank == 1 else None
+    if functionals is not None:
+        regressors = _Regressors.of(equations, rank, functionals)
+        if not regressors.moved.any():
+            return Pending.ready(LeaveOutSums(equations, rank))
+        mix = regressors.mix
     h = operator.solve(equations.outcome, Truncation(rank).shares(operator.correlations))
     hat = covariance.hat(equations, operator.z_basis.functions)
-    spare = equations.instrument_count - rank
-
-    def finish(totals: Totals) -> LeaveOut:
-        signed, squares = totals.combined(), totals.at_least_one_way()
-        denominator = 1 - signed[0]
-        usable = (denominator > 0) & (totals.ways[:2, 2].max(axis=0) < _SELF_FITTED)
-        denominator = np.where(usable, denominator, 1)
-        shift = np.where(usable, -signed[1] / denominator, 0)
-        ways = totals.ways[:, 5] - shift * (2 * totals.ways[:, 6] - shift * totals.ways[:, 7])
-        own = Totals(ways).at_least_one_way()
-        added = own / denominator**2 - squares[4]
-        spreads = np.sqrt(np.maximum(own * squares[3], 0))
-        correlation = np.clip(ratio(signed[8] - shift * signed[9], spreads), -1, 1)
-        found.correlation[moved] = np.sign(scale) * correlation
-        # Spare instruments enter D as a square, which doubles its variance.
-        noise = np.sqrt((2 - 1 / (spare + 1)) * np.maximum(squares[3], np.finfo(float).tiny))
-        found.shift[moved], found.added_variance[moved] = scale * shift, scale**2 * usable * added
-        found.relevance[moved] = usable * denominator / noise
-        return found
-
-    terms = _OwnTerms(equations, equations.y - h, mix, hat, judges)
-    if judges and (ways := covariance.groupings("judges")):
+    terms = _OwnTerms(equations, rank, equations.y - h, mix, hat, judges)
+    pending = Pending.of(terms)
+    if judges and (ways := covariance.dependence.groupings("judges")):
         each = [terms.over_clusters(covariance.rows, judges, way) for way in ways]
-        return Pending.ready(finish(Totals(np.array(each))))
-    return Pending.of(terms).then(finish)
+        pending = Pending.ready(Totals(each, CLUSTER_SIGNS[: len(each)]))
+    return pending.then(lambda totals: LeaveOutSums(equations, rank, totals, mix is None))
 
 
-class _Units(NamedTuple):
-    """Arrays of targets by units. f is the fitted x, v its residual, and p the fitted e.
+def _pair_products(first: Array, second: Array) -> Array:
+    """Symmetrised, for each pair of rows. A product of two mixes is a mix of these."""
+    i, j = np.triu_indices(len(first))
+    return (first[i] * second[j] + first[j] * second[i]) / 2
 
-    `xx`, `xe`, `vx` and `ve` are the own terms, such as Sₓ'Sₑ, as far as they count. `ff`, `fv`,
-    `fe` and `pv` are plain sums of products. The leverages are of the unit's part of f, on the
-    controls with the `kept` instruments and with all the `instruments`. `largest` is the greater
-    of the last and that of a constant on the unit.
+
+def _weights(mix: Array, count: int) -> Array:
+    """Each target's weights on `count` terms: one for each direction, or for each pair."""
+    if count == len(mix):
+        return mix
+    i, j = np.triu_indices(len(mix))
+    return mix[i] * mix[j] * np.where(i == j, 1, 2)[:, None]
+
+
+def _for_targets(sums: _Sums, mix: Array) -> _Sums:
+    """From totals by direction and by pair."""
+
+    def mixed(total: Array) -> Array:
+        values = total @ _weights(mix, total.shape[-1])
+        return values if total.ndim == 1 else np.sum(_weights(mix, len(total)) * values, axis=0)
+
+    return by_field(mixed, sums)
+
+
+class _Terms(NamedTuple):
+    """Each unit's sums of products. f is the fitted x, v its residual, and p the fitted e.
+
+    The first four are those of (L1), such as x_c' P_cc e_c, before they are multiplied.
     """
 
     xx: Array
@@ -125,150 +203,175 @@ class _Units(NamedTuple):
     fv: Array
     fe: Array
     pv: Array
-    kept: Leverage
-    instruments: Leverage
-    largest: Array
 
 
 @dataclass(frozen=True)
-class _OwnTerms(Statistic):
-    """`mix` gives each target's f from the kept instruments.
+class _OwnTerms(Statistic[_Sums]):
+    """`mix` gives each target's f from the kept instruments; None stands for every mix.
 
-    With `judges`, a cluster's sums on the instruments that `hat` lacks come from `unlisted`.
+    With `judges`, a cluster's sums on the instruments that `hat` lacks are in `on_judges`.
     """
 
     equations: Equations
+    rank: int
     residual: Array
-    mix: Array
+    mix: Array | None
     hat: Hat
     judges: Judges | None
-    unlisted: Score | None = None
+    on_judges: Array | None = None
 
-    def over_clusters(self, rows: Source, judges: Judges, way: Grouping) -> Array:
+    def over_clusters(self, rows: Source, judges: Judges, way: Grouping) -> _Sums:
         """The total for judges, whose stand-ins hold for one way of clustering."""
-        vectors = judges.scaled(rows, self._directions[:, :-1])
-        vectors = np.insert(vectors, len(self.mix), judges.root, axis=1)
+        vectors = np.column_stack([judges.scaled(rows, self._by_direction[:, :-1]), judges.root])
         sums = judges.coordinates(way.codes, vectors, judges.scaled(rows, self.hat.directions))
-        shares = sums.T / np.bincount(way.codes)
         hat = replace(self.hat, cells=self.hat.cells and replace(self.hat.cells, ways=[way.codes]))
-        terms = replace(self, hat=hat, unlisted=lambda block: shares[..., way.codes[block.rows]])
+        terms = replace(self, hat=hat, on_judges=sums.transpose(1, 2, 0))
         return by_cluster(rows, [terms], KnownClusters([way]))[0].combined()
 
     @cached_property
-    def _directions(self) -> Array:
+    def _by_direction(self) -> Array:
         """f and then v for each kept direction, and last e and p."""
-        operator, rank = self.equations.operator, len(self.mix)
+        operator, rank = self.equations.operator, self.rank
         fitted = operator.z_basis.functions[:, :rank]
         errors = operator.x_basis.functions[:, :rank] / operator.correlations[:rank] - fitted
         explained = operator.z_basis.project(RightHandSide(function=self.residual))
         return np.column_stack([fitted, errors, self.residual, explained])
 
+    @property
+    def _by_pairs(self) -> bool:
+        """Many targets are mixed last, from the products of pairs of directions."""
+        return self.mix is None or self.rank * (self.rank + 1) < self.mix.shape[1]
+
+    def _mixed(self, values: Array) -> Array:
+        return values if self.mix is None or self._by_pairs else self.mix.T @ values
+
+    def _product(self, first: Array, second: Array) -> Array:
+        return _pair_products(first, second) if self._by_pairs else first * second
+
     @cached_property
-    def _by_target(self) -> Array:
-        """f and then v for each target, and last e and p."""
-        fitted, errors, rest = np.split(self._directions, [len(self.mix), -2], axis=1)
-        return np.hstack([fitted @ self.mix, errors @ self.mix, rest])
+    def _functions(self) -> Array:
+        fitted, errors, rest = np.split(self._by_direction.T, [self.rank, -2])
+        return np.vstack([self._mixed(fitted), self._mixed(errors), rest]).T
+
+    def _variables(self, block: Block) -> tuple[Array, Array, Array, Array]:
+        values = block.shared(self._functions)
+        count = len(values) // 2 - 1
+        return values[:count], values[count:-2], values[-2], values[-1]
+
+    def _plain(self, block: Block) -> tuple[Array, Array, Array, Array]:
+        (f, v, e, p), masses = self._variables(block), self.hat.masses(block)
+        weighted = f * masses
+        return (
+            self._product(weighted, f),
+            self._product(weighted, v),
+            weighted * e,
+            v * (masses * p),
+        )
 
     @cached_property
     def _kept(self) -> Hat:
-        return replace(self.hat, directions=self._directions[:, : len(self.mix)])
+        return replace(self.hat, directions=self._by_direction[:, : self.rank])
 
-    def _variables(self, block: Block) -> tuple[Array, Array, Array, Array]:
-        values, count = block.shared(self._by_target), self.mix.shape[1]
-        return values[:count], values[count:-2], values[-2], values[-1]
-
-    def _counted(self, controls: Leverage) -> Array:
-        """How much of an own term counts.
-
-        An exactly identified fit has next to no bias, so only the spare instruments count. The
-        controls have taken their share of each own term already.
-        """
+    def _multiplier(self, controls: Leverage) -> Array:
+        """That of (L1). The controls have taken their share of each own term already."""
         instruments = self.equations.instrument_count
-        return (instruments - len(self.mix)) / max(instruments - 1, 1) * controls.capped
+        return (instruments - self.rank) / max(instruments - 1, 1) * controls.capped
 
-    def of_rows(self, block: Block) -> Array:
-        (f, v, e, p), hat = self._variables(block), self.hat
-        masses, controls = hat.masses(block), hat.on_controls(block)
+    def of_rows(self, block: Block) -> _Sums:
+        (f, v, e, _), hat = self._variables(block), self.hat
+        controls = hat.on_controls(block)
         if self.judges:
             leverage = self.judges.leverage[block.rows]
             first_stage = Leverage(controls.values + leverage)
         else:
             leverage, first_stage = hat.on_directions(block), hat.on_all(block)
-        x, weighted, counted = f + v, f * masses, masses * leverage * self._counted(controls)
+        x, counted = f + v, hat.masses(block) * leverage * self._multiplier(controls)
         own_x, own_v = x * counted, v * counted
-        own = own_x * x, own_x * e, own_v * x, own_v * e
-        plain = weighted * f, weighted * v, weighted * e, v * (masses * p)
-        kept = self._kept.on_all(block)
-        return _total(_Units(*own, *plain, kept, first_stage, first_stage.values))
+        own = self._product(own_x, x), own_x * e, self._product(own_v, x), own_v * e
+        terms, kept = _Terms(*own, *self._plain(block)), self._kept.on_all(block)
+        return _total(terms, kept, first_stage, first_stage.values, self._by_pairs)
 
-    def _plain(self, block: Block) -> Array:
-        f, v, e, p = self._variables(block)
-        return np.array([f * f, f * v, f * e, p * v]) * self.hat.masses(block)
+    def finish_rows(self, total: _Sums) -> _Sums:
+        return _for_targets(total, self.mix) if self.mix is not None and self._by_pairs else total
+
+    def _stacked_plain(self, block: Block) -> Array:
+        return np.vstack(self._plain(block))
+
+    @cached_property
+    def _on_instruments(self) -> list[Summand]:
+        return [self.hat.times_directions(each) for each in self._by_direction.T[:-1]]
+
+    @cached_property
+    def _leverages(self) -> list[UnitLeverage]:
+        """Along each f, on the kept instruments and on all; and of the constant on all."""
+        fitted = self._by_direction[:, : self.rank]
+        fitted = fitted if self.mix is None else fitted @ self.mix
+        constant = self.equations.moments.column(0)[:, None]
+        pairs = (self._kept, fitted), (self.hat, fitted), (self.hat, constant)
+        return [UnitLeverage(*pair) for pair in pairs]
 
     @property
-    def summands(self) -> Sequence[Sequence[Score]]:
-        hat, rank = self.hat, len(self.mix)
-        return [
-            [self._plain],
-            [hat.sizes],
-            hat.on_cells(self._by_target[:, : self.mix.shape[1]]),
-            hat.on_cells(None),
-            hat.along([*self._directions.T[:rank], None]),
-            hat.along(self._directions.T[rank:-1], controls=False),
-            [self.unlisted] if self.unlisted else [],
-        ]
+    def summands(self) -> Sequence[Hashable]:
+        leverages = (summand for each in self._leverages for summand in each.summands)
+        return [self._stacked_plain, *self._on_instruments, *leverages]
 
-    def of_units(self, sums: Sequence[Array], way: int) -> Array:
-        (ff, fv, fe, pv), (rows, mass), cells, constant_cells, of_f, of_v, unlisted = sums
-        mix, rank, split = self.mix, len(self.mix), self.hat.controls.size
-        of_f, of_v = of_f.reshape(rank + 1, -1, len(rows)), of_v.reshape(rank + 1, -1, len(rows))
-        if self.unlisted:
-            more_f, more_v = np.split(unlisted.swapaxes(0, 1), 2)
-            of_f, of_v = np.hstack([of_f, more_f]), np.hstack([of_v, more_v])
-        controls, instruments, v, e = (
-            of_f[:rank, :split],
-            of_f[:rank, split:],
-            of_v[:rank],
-            of_v[rank],
+    def of_units(self, units: Units) -> _Sums:
+        rank, sums = self.rank, np.array([units[each] for each in self._on_instruments])
+        kept, whole, constant = (each.of(units) for each in self._leverages)
+        if self.on_judges is not None:
+            more = self.on_judges[..., units.ids]
+            sums = np.hstack([sums, more[:-1]])
+            of_f = more[:rank] if self.mix is None else np.tensordot(self.mix.T, more[:rank], 1)
+            whole = _with_more(whole, of_f)
+            constant = _with_more(constant, more[-1:])
+        f, v, e = sums[:rank], sums[rank:-1], sums[-1]
+        xe, ve = (self._mixed(np.einsum("jku,ku->ju", each, e)) for each in (f + v, v))
+        xx, vx = (self._own_products(each, f + v) for each in (f + v, v))
+        plain = np.split(units[self._stacked_plain], np.cumsum([len(xx), len(xx), len(xe)]))
+        terms, leverages = (
+            _Terms(xx, xe, vx, ve, *plain),
+            [whole.exogenous, kept.total, whole.total],
         )
-        x, cells = instruments + v, self.hat.cell_leverage(cells, way)
-        xe, ve = (mix.T @ np.einsum("jku,ku->ju", one, e) for one in (x, v))
-        own = mixed_products(mix, x, x), xe, mixed_products(mix, v, x), ve
-        on = [
-            ratio(mixed_products(mix, b, b), ff)
-            for b in (controls, instruments[:, :rank], instruments)
-        ]
-        of_controls, of_instruments = (
-            ratio(np.einsum("ku,ku->u", part, part), mass) for part in np.split(of_f[rank], [split])
-        )
-        # A unit's dummy among the controls is no instrument.
-        constant = of_controls + of_instruments + self.hat.cell_leverage(constant_cells, way)
-        constant = np.where(of_instruments > CANCELLED, constant, 0)
-        controlled = on[0] + cells
-        counted, first_stage = self._counted(Leverage(controlled)), Leverage(controlled + on[2])
-        xx, xe, vx, ve = (term * counted for term in own)
-        kept, largest = Leverage(controlled + on[1]), np.maximum(first_stage.values, constant)
-        return _total(_Units(xx, xe, vx, ve, ff, fv, fe, pv, kept, first_stage, largest))
+        if (mix := self.mix) is None:
+            leverages = [each.max(axis=0) for each in leverages]
+        elif self._by_pairs:
+            terms = by_field(lambda term: _weights(mix, len(term)).T @ term, terms)
+        controls, of_kept, first_stage = map(Leverage, leverages)
+        multiplier = self._multiplier(controls)
+        terms = _Terms._make([*(term * multiplier for term in terms[:4]), *terms[4:]])
+        largest = np.maximum(first_stage.values, constant.as_instrument)
+        return _total(terms, of_kept, first_stage, largest, mix is None)
+
+    def _own_products(self, first: Array, second: Array) -> Array:
+        """Summed over the instruments, which are on the middle axis."""
+        pairs = zip(first.swapaxes(0, 1), second.swapaxes(0, 1), strict=True)
+        return reduce(np.add, (self._product(self._mixed(a), self._mixed(b)) for a, b in pairs))
 
 
-def _total(units: _Units) -> Array:
-    """The own terms of D and its numerator, the mean leverage, and the variances of D and 2SLS.
+def _with_more(parts: LeverageParts, sums: Array) -> LeverageParts:
+    """With further instruments, from the `sums` of each function times each of them."""
+    more = ratio(np.einsum("fku,fku->fu", sums, sums), parts.shares)
+    return parts._replace(directions=parts.directions + more)
 
-    Then come the coefficients of the leave-out's variance, which is quadratic in the shift, and
-    those of its covariance with D, which is linear.
-    """
-    influence, noise = units.fe + units.pv, units.fv - units.vx
-    level, slope = influence - units.xe - units.ve, units.ff + units.fv - units.xx + noise
-    weights = units.kept.inflation
-    of_level, of_slope = weights * level, weights * slope
-    pairs = [
-        (units.largest, units.ff),
-        (units.instruments.capped * noise, noise),
-        (weights * influence, influence),
-        (of_level, level),
-        (of_level, slope),
-        (of_slope, slope),
-        (of_level, noise),
-        (of_slope, noise),
-    ]
-    return np.array([units.xx.sum(axis=1), units.xe.sum(axis=1), *(dots(*pair) for pair in pairs)])
+
+def _total(
+    terms: _Terms, kept: Leverage, first_stage: Leverage, largest: Array, by_pairs: bool
+) -> _Sums:
+    def cross(first: Array, second: Array) -> Array:
+        return first @ second.T if by_pairs else dots(first, second)
+
+    influence, d = terms.fe + terms.pv, terms.fv - terms.vx
+    numerator, slope = influence - terms.xe - terms.ve, terms.ff + terms.fv - terms.xx + d
+    scaled_numerator, scaled_slope = kept.hc3_factor * numerator, kept.hc3_factor * slope
+    return _Sums(
+        own_xx=terms.xx.sum(axis=1),
+        own_xe=terms.xe.sum(axis=1),
+        leverage=dots(largest, terms.ff),
+        var_2sls=cross(kept.hc3_factor * influence, influence),
+        var_d=cross(first_stage.capped * d, d),
+        var_numerator=cross(scaled_numerator, numerator),
+        cov_numerator_slope=cross(scaled_numerator, slope),
+        var_slope=cross(scaled_slope, slope),
+        cov_numerator_d=cross(scaled_numerator, d),
+        cov_slope_d=cross(scaled_slope, d),
+    )

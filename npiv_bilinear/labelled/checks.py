@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..blocks import Array, Indices
+from ..covariance.kinds import Clustered
 from ..diagnostics.compliers import GROUPS, Population
 from ..diagnostics.leave_one_out import leave_one_out
 from ..errors import DataError, OptionError, check_alpha, check_choice, listing
@@ -49,11 +50,11 @@ class CheckResults(Results):
             not determine the target, or no longer identify all the endogenous terms.
         """
         names = self._problem.names if targets is None else np.atleast_1d(targets).tolist()
-        chosen = self._problem.vectors[np.array([self.place_of(name) for name in names], int)]
+        chosen = self._problem.vectors[np.array([self._place_of(name) for name in names], int)]
         units, index = self._units(by)
         if len(index) < 2:
             raise OptionError("by= puts every row in one group, so leaving it out leaves none.")
-        return pd.DataFrame(leave_one_out(self.run, units, chosen), index, names)
+        return pd.DataFrame(leave_one_out(self._run, units, chosen), index, names)
 
     def _units(self, by: Any) -> tuple[Indices, pd.Index]:
         """The unit of each row, and the units' labels: in order, if they have one."""
@@ -61,11 +62,10 @@ class CheckResults(Results):
         if by is not None:
             units, labels = sample.labels(by, "by")
             name = name_of(by)
-        elif not (ways := self.run.covariance.named_clusters()):
+        elif not isinstance(clustered := self._run.covariance.dependence, Clustered):
             return np.arange(sample.nobs), sample.index
-        elif len(ways) == 1:
-            ((name, way),) = ways
-            units, labels = way.codes, way.labels
+        elif len(ways := clustered.groupings("leave_one_out")) == 1:
+            (name,), units, labels = clustered.names, ways[0].codes, ways[0].labels
         else:
             raise OptionError("The errors are clustered two ways. Name one of them with by=.")
         with suppress(TypeError):
@@ -95,7 +95,7 @@ class CheckResults(Results):
         """
         check_alpha(alpha)
         sample = self._problem.sample("compliers")
-        population = Population.of(self._problem, self.run.covariance)
+        population = Population.of(self._problem, self._run.covariance)
         tables = {"share": population.shares(alpha)}
         for name, values in _traits(sample, columns):
             if name in tables:
@@ -117,7 +117,7 @@ class CheckResults(Results):
         method : {"default", "wald"}
             ``"wald"`` is the estimate ± t·``se``. The default holds that one, allows for all that
             `conf_int` does, and follows the curve of `f`: a ratio whose denominator may be zero
-            gets the whole line. With the textbook errors the two are the same.
+            gets the whole line. Under another `inference` the two are the same.
 
         Returns
         -------
@@ -128,7 +128,7 @@ class CheckResults(Results):
         check_choice("method", method, ["default", "wald"])
         if not callable(f):
             raise TypeError("f must be a function of params, as in lambda p: p['a'] / p['b'].")
-        names, found = self.params.index, self.estimates
+        names, fitted = self.params.index, self._estimates
 
         def function(values: Array) -> Array:
             answer = f(pd.Series(values, names, copy=True))
@@ -136,7 +136,7 @@ class CheckResults(Results):
 
         with np.errstate(all="ignore"):
             labels = _outputs(f(self.params)).index
-            values, matrix = function(found.values), delta.jacobian(function, found)
+            values, matrix = function(fitted.values), delta.jacobian(function, fitted)
         if (lost := ~np.isfinite(np.column_stack([values, matrix])).all(axis=1)).any():
             raise OptionError(
                 f"f, or its derivative, is not finite at params (see {listing(labels[lost])})."
@@ -146,13 +146,13 @@ class CheckResults(Results):
                 f"f does not move with params (see {listing(labels[flat])}), so it has no error. "
                 "Compute it from its argument, and without rounding."
             )
-        hull = combine(self.run, self.inference, matrix)
+        hull = combine(self._run, self._inference, matrix).intervals
         lower, upper = (hull.wald if method == "wald" else hull).bounds(alpha)
         shift = values - hull.wald.centre
         bounds: Bounds = lower + shift, upper + shift
-        if method == "default" and not self.run.covariance.conventional:
+        if method == "default" and self.inference == "default":
             with np.errstate(all="ignore"):
-                bounds = delta.bent(function, found, matrix, bounds)
+                bounds = delta.profile_interval(function, fitted, matrix, bounds)
         return pd.DataFrame(np.column_stack([values, hull.wald.errors, *bounds]), labels, _COLUMNS)
 
 

@@ -30,7 +30,7 @@ class CurveResults(Results):
         between the values that occur. It is indexed by the step's end, and ``start`` is the value
         before; the weight is on the rise of h₀ between them.
         """
-        return weights.implied_weights(self.run, variable, target, grid)
+        return weights.implied_weights(self._run, variable, target, grid)
 
     def curve(
         self,
@@ -71,13 +71,13 @@ class CurveResults(Results):
             one without it, and ``attrs["shape_rejected"]`` says whether the band refutes it.
         """
         check_choice("method", method, ["default", "wald"])
-        points = grid_points(variable_values(self.run.problem, variable, "curve"), grid)
+        points = grid_points(variable_values(self._run.problem, variable, "curve"), grid)
         ordered, places = np.unique(points, return_inverse=True)
         question = curve.Question(variable, {} if at is None else at, against)
-        specification = self.model._specification
-        table = curve.curve(self.run, specification, question, ordered, alpha, method == "wald")
+        run = self._run.by_wald() if method == "wald" else self._run
+        table = curve.curve(run, question, ordered, alpha)
         if (name := self._shape_of(variable)) and method != "wald":
-            table = shape.with_shape(table, self.run, shape.SHAPES[name], question)
+            table = shape.with_shape(table, self._run, shape.SHAPES[name], question)
             if table.attrs["shape_rejected"]:
                 warn(
                     f"The data reject that the curve in {variable!r} is {name}: no such "

@@ -33,7 +33,7 @@ def diagnose(run: Estimation) -> Pending[Diagnostics]:
     ]
     if equations.linear.x_basis.size <= _EAGER_FIRST_STAGES:
         parts.append(_strength(run, in_full=False))
-    return Pending.all(parts).then(lambda found: Diagnostics(run, *found))
+    return Pending.all(parts).then(lambda tests: Diagnostics(run, *tests))
 
 
 def _strength(run: Estimation, in_full: bool) -> Pending[strength.Strength]:
@@ -60,12 +60,12 @@ class Diagnostics:
         eager_strength: strength.Strength | None = None,
     ) -> None:
         self._run, self._primary = run, primary
-        self.secondary_tests, self.eager_strength = secondary_tests, eager_strength
+        self._secondary_tests, self._eager_strength = secondary_tests, eager_strength
 
     @cached_property
     def _strength(self) -> strength.Strength:
-        if self.eager_strength and not self._run.problem.judges:
-            return self.eager_strength
+        if self._eager_strength and not self._run.problem.judges:
+            return self._eager_strength
         return self._run.covariance.run(_strength(self._run, in_full=True))
 
     @cached_property
@@ -76,7 +76,7 @@ class Diagnostics:
     @cached_property
     def _partial(self) -> np.ndarray:
         run, means = self._run, self._run.problem.vectors.means
-        return reach.is_partial(run.equations, run.tuning, means, self.secondary_tests)
+        return reach.is_partial(run.equations, run.tuning, means, self._secondary_tests)
 
     def _release(self, run: Estimation) -> None:
         """Compute what needs the rows, and then go on with a `run` that has none."""
@@ -86,8 +86,8 @@ class Diagnostics:
 
     @cached_property
     def _verdict(self) -> strength.Verdict:
-        found = self.eager_strength
-        return found.verdict if found else strength.quick_verdict(self._run.equations)
+        strong = self._eager_strength
+        return strong.verdict if strong else strength.quick_verdict(self._run.equations)
 
     @property
     def least_f(self) -> float:
@@ -127,7 +127,7 @@ class Diagnostics:
     def secondary(self) -> pd.DataFrame:
         """For each target, the test that the instruments reach all of it. ``norm`` is ‖a⊥‖."""
         fields = ["statistic", "df", "pvalue", "norm", "reason"]
-        rows = [[getattr(test, name) for name in fields] for test in self.secondary_tests]
+        rows = [[getattr(test, name) for name in fields] for test in self._secondary_tests]
         return pd.DataFrame(rows, self._run.problem.names, fields)
 
     @property
@@ -169,8 +169,8 @@ class Diagnostics:
         of Montiel Olea and Pflueger, for one endogenous column, with their 5% critical value for a
         bias of 10% of the worst case. ``sanderson_windmeijer`` is the F given the other columns.
         """
-        found, rows = self._strength, []
-        for stage, given in zip(found.columns, found.conditional, strict=True):
+        strong, rows = self._strength, []
+        for stage, given in zip(strong.columns, strong.conditional, strict=True):
             rows.append(
                 {
                     "partial_r2": stage.partial_r2,
@@ -197,8 +197,8 @@ class Diagnostics:
         values, variance = covariance.run(
             first_stage.first_stage_table(equations, covariance, column)
         )
-        errors, usual = variance.errors, variance.df(equations.free_rows - len(values))
-        df = usual if variance.own_df is None else np.minimum(variance.own_df, usual)
+        errors, usual = variance.errors, variance.count.df(equations.free_rows - len(values))
+        df = usual if variance.effective_df is None else np.minimum(variance.effective_df, usual)
         wald = Interval(values, errors, df)
         columns = {"estimate": values, "se": errors, "t": wald.ratios(), "pvalue": wald.pvalues()}
         return pd.DataFrame(
@@ -258,5 +258,23 @@ class Diagnostics:
         return covariance.run(linearity_test(equations, self.rank, covariance))
 
     def __repr__(self) -> str:
-        table = self.secondary.drop(columns="reason").assign(reach=self.reach, partial=self.partial)
-        return f"rank {self.rank}\nprimary: {self.primary}\nsecondary:\n{table}"
+        """The statistics that bear on this fit. It takes no pass over the rows."""
+        equations, strong = self._run.equations, self._eager_strength
+        if not equations.instrumented:
+            return "A regression has no instruments, and so no diagnostics."
+        kinds = ["Effective F", "Least Sanderson-Windmeijer F", "Cragg-Donald F"]
+        kind = kinds[2 if strong is None else len(strong.columns) > 1]
+        verdict = f"{self.least_f:.2f}, against a critical value of {self.critical_f:.1f}"
+        lines = {kind: f"undefined: {self.unjudged}" if self.unjudged else verdict}
+        lines["Weak instruments"] = "yes" if self.weak else "no"
+        if self.primary.df:
+            lines["Primary equation" if equations.has_sieve else "Hansen's J"] = str(self.primary)
+        if equations.has_sieve or self._secondary_tests[0].df:
+            lines["Rank kept"] = f"{self.rank} of {equations.operator.x_basis.size}"
+        width = max(map(len, lines)) + 3
+        text = [f"{label + ':':{width}}{value}" for label, value in lines.items()]
+        if self._secondary_tests[0].df:
+            tests = self.secondary[["statistic", "df", "pvalue"]].dropna(axis=1, how="all")
+            table = tests.assign(reach=self.reach, partial=self.partial)
+            text += ["Secondary equation, by target:", table.round(3).to_string(max_rows=20)]
+        return "\n".join(text)

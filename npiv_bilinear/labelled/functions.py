@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..errors import check_choice
 from ..estimators.debiased import Nuisances
-from ..inference.intervals import Interval
+from ..inference.infer import Inference
+from ..inference.intervals import Hull
 from ..problem import Problem
 
 
@@ -71,12 +74,20 @@ class Prediction:
 
     predicted_mean: pd.Series
     se_mean: pd.Series
-    _df: float
+    _intervals: Sequence[Hull]
 
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The Wald intervals, in columns 0 and 1."""
-        interval = Interval(self.predicted_mean.to_numpy(), self.se_mean.to_numpy(), self._df)
-        return pd.DataFrame(np.column_stack(interval.bounds(alpha)), self.predicted_mean.index)
+    @classmethod
+    def of(cls, means: pd.Series, batches: Sequence[Inference]) -> Prediction:
+        errors = np.concatenate([np.zeros(0), *(each.estimates.errors for each in batches)])
+        errors = np.where(means.isna(), np.nan, errors)
+        return cls(means, pd.Series(errors, means.index), [each.intervals for each in batches])
+
+    def conf_int(self, alpha: float = 0.05, method: str = "default") -> pd.DataFrame:
+        """The intervals, in columns 0 and 1. `method` is as for the results' ``conf_int``."""
+        check_choice("method", method, ["default", "wald"])
+        bounds = [(own.wald if method == "wald" else own).bounds(alpha) for own in self._intervals]
+        ends = np.where(self.predicted_mean.isna(), np.nan, np.hstack([np.zeros((2, 0)), *bounds]))
+        return pd.DataFrame(ends.T, self.predicted_mean.index)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """The predictions, their errors and their intervals, as statsmodels names them."""

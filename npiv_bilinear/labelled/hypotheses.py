@@ -11,7 +11,6 @@ from statsmodels.stats.contrast import ContrastResults
 from ..blocks import Array
 from ..diagnostics.hypothesis import quadratic_form
 from ..errors import IdentificationError
-from ..inference.combinations import combined
 from ..inference.estimates import Estimates
 from ..inference.intervals import Hull
 
@@ -42,14 +41,12 @@ class JointTest(ContrastResults):
         )
 
 
-def wald_test(
-    estimates: Estimates, matrix: Array, constants: Array, df: int, use_f: bool, scalar: bool
-) -> JointTest:
-    found, count = combined(estimates, matrix), len(matrix)
+def wald_test(tested: Estimates, constants: Array, df: int, use_f: bool, scalar: bool) -> JointTest:
+    count = len(constants)
     statistic: Any = math.nan
-    if np.all((found.errors > 0) & (found.errors < np.inf)):
-        correlations = found.variance.matrix / np.outer(found.errors, found.errors)
-        statistic = quadratic_form(found.wald().ratios(constants), correlations)
+    if np.all((tested.errors > 0) & (tested.errors < np.inf)):
+        correlations = tested.variance.matrix / np.outer(tested.errors, tested.errors)
+        statistic = quadratic_form(tested.wald().ratios(constants), correlations)
     if math.isnan(statistic):
         raise IdentificationError(
             "The covariance of these restrictions is singular: one repeats the others, has no "
@@ -57,5 +54,5 @@ def wald_test(
         )
     statistic = statistic if scalar else np.array([[statistic]])
     if use_f:
-        return JointTest(F=statistic / count, df_denom=min(df, found.df.min()), df_num=count)
+        return JointTest(F=statistic / count, df_denom=min(df, tested.df.min()), df_num=count)
     return JointTest(statistic=statistic, df_denom=count, distribution="chi2", dist_args=(count,))

@@ -11,22 +11,22 @@ from typing import Any
 import numpy as np
 
 from ..blocks import Mask
-from ..covariance.statistics import Pending
-from ..diagnostics.anderson_rubin import anderson_rubin
+from ..diagnostics.anderson_rubin import Intervals, own_anderson_rubin
 from ..estimation import Estimation
 from ..formula import Subterm
 from ..inference.companions import FEW, Companions, companions
-from ..inference.comparison import rivals
+from ..inference.comparison import Rivals
 from ..inference.estimates import Estimates
 from ..problem import Problem
 from ..tolerances import CANCELLED
-from .weak import WeakInstrumentResults
+from .cache import Computation
+from .results import Results
 
 _MANY_ROWS = 100_000
 
 
 @dataclass(frozen=True)
-class Term:
+class TermColumns:
     """A term of the formula, and the names of its columns that are not collinear.
 
     Attributes
@@ -50,35 +50,38 @@ class Term:
 class Description:
     """The terms of a model by role, and the mean and variance of its outcome."""
 
-    controls: Sequence[Term]
-    endogenous: Sequence[Term]
-    instruments: Sequence[Term]
+    controls: Sequence[TermColumns]
+    endogenous: Sequence[TermColumns]
+    instruments: Sequence[TermColumns]
     mean: float
     variance: float
 
 
-def _terms(problem: Problem, subterms: Sequence[Subterm], kept: np.ndarray) -> list[Term]:
-    inside, found = set(kept.tolist()), dict[str, Term]()
+def _terms(problem: Problem, subterms: Sequence[Subterm], kept: np.ndarray) -> list[TermColumns]:
+    inside, terms = set(kept.tolist()), dict[str, TermColumns]()
     for subterm in subterms:
         name = ":".join(subterm.term) or subterm.names[0]
         columns = [n for place, n in enumerate(subterm.names, subterm.start) if place in inside]
         if problem.design.from_arrays:
-            found |= {column: Term(column, [column]) for column in columns}
+            terms |= {column: TermColumns(column, [column]) for column in columns}
         elif columns:
-            earlier = found[name].columns if name in found else ()
+            earlier = terms[name].columns if name in terms else ()
             kinds = tuple(factor.is_categorical for factor in subterm.factors)
             has_sieve = any(factor.sieves for factor in subterm.factors)
-            found[name] = Term(name, [*earlier, *columns], kinds, has_sieve)
-    return list(found.values())
+            terms[name] = TermColumns(name, [*earlier, *columns], kinds, has_sieve)
+    return list(terms.values())
 
 
-def _instruments(problem: Problem) -> list[Term]:
+def _instruments(problem: Problem) -> list[TermColumns]:
     subterms, kept = problem.design.instruments, problem.equations.operator.z_basis.kept
-    if not (unlisted := problem.equations.unlisted):
+    if not (projected := problem.equations.projected):
         return _terms(problem, subterms, kept)
     terms = _terms(problem, subterms[:-1], kept)
-    count = unlisted.count - sum(len(term.columns) for term in terms)
-    return [*terms, Term(unlisted.name, [f"{unlisted.name}[{i}]" for i in range(count)], (True,))]
+    count = projected.count - sum(len(term.columns) for term in terms)
+    return [
+        *terms,
+        TermColumns(projected.name, [f"{projected.name}[{i}]" for i in range(count)], (True,)),
+    ]
 
 
 def _outcome_moments(problem: Problem) -> tuple[float, float]:
@@ -110,71 +113,66 @@ def _is_classical(run: Estimation) -> bool:
     return linear and run.method != "Debiased IV"
 
 
-class OverviewResults(WeakInstrumentResults):
+class OverviewResults(Results):
     """The numbers that reports need. Each is kept, and so outlives `remove_data`."""
 
-    @staticmethod
-    def _in_advance(run: Estimation) -> Pending[dict[str, Any]]:
+    def _in_advance(self) -> list[Computation[Any]]:
         """Where a pass is costly, the summary's numbers do not wait for a second one."""
-        equations = run.equations
-        costly = equations.moments.nobs >= _MANY_ROWS or run.covariance.rows.whole is None
-        if not costly:
-            return Pending.ready({})
+        run, equations = self._run, self._run.equations
+        if equations.moments.nobs < _MANY_ROWS and run.covariance.rows.whole is not None:
+            return []
         if not _is_classical(run):
-            headline = run.problem.headline
-            return rivals(run, headline).then(lambda found: {"_rivals": {tuple(headline): found}})
-        parts: dict[str, Pending[Any]] = {"companions": companions(run)}
-        if equations.has_one_regressor and equations.instrument_count <= FEW:
-            parts["_own_anderson_rubin"] = anderson_rubin(equations, run.covariance)
-        return Pending.all([*parts.values()]).then(
-            lambda found: dict(zip(parts, found, strict=True))
-        )
+            return [Rivals(tuple(run.problem.headline.tolist()))]
+        few = equations.has_one_regressor and equations.instrument_count <= FEW
+        return [companions, own_anderson_rubin] if few else [companions]
 
     @cached_property
     def _description(self) -> Description:
-        return describe(self.run.problem)
+        return describe(self._run.problem)
 
-    @cached_property
-    def companions(self) -> Companions:
+    @property
+    def _companions(self) -> Companions:
         """The headline numbers of OLS, the first stages and the reduced form, and the textbook's.
 
         Their pass over the rows also serves the Anderson-Rubin set, where a summary shows that.
         """
-        run = self.run
-        if not self._shows_anderson_rubin or "_own_anderson_rubin" in vars(self):
-            return super().companions
-        both = Pending.all([companions(run), anderson_rubin(run.equations, run.covariance)])
-        found, self._own_anderson_rubin = run.covariance.run(both)
-        return found
+        also = [own_anderson_rubin] if self._shows_anderson_rubin else []
+        return self._cache.get(self._run, companions, *also)
+
+    @cached_property
+    def _default_anderson_rubin(self) -> Intervals | str:
+        """The 95% set as a list of intervals, or the reason why it is undefined."""
+        test = self._cache.get(self._run, own_anderson_rubin)
+        return test if isinstance(test, str) else test.accepted(0.05)
 
     @property
     def _is_classical(self) -> bool:
         """Whether this is linear IV as the textbooks have it, with nothing regularized or split."""
-        return _is_classical(self.run)
+        return _is_classical(self._run)
 
     @property
     def _shows_anderson_rubin(self) -> bool:
         """The set costs much and says little where instruments are many and strong."""
-        equations = self.run.equations
+        equations = self._run.equations
         few = self._is_classical and equations.operator.z_basis.size <= FEW
-        defined = equations.has_one_regressor and not equations.unlisted
+        defined = equations.has_one_regressor and not equations.projected
         return defined and (few or self.diagnostics.weak)
 
-    def _exact_zeros(self, outcome: str, columns: Sequence[str], found: Estimates) -> Mask:
+    def _exact_zeros(self, outcome: str, columns: Sequence[str], fitted: Estimates) -> Mask:
         """Which coefficients of a first stage are rounding, and their errors too.
 
         That of z is so for x·a on a, z and z·a, if a is a dummy.
         """
-        problem = self.run.problem
+        problem = self._run.problem
         norms = np.linalg.norm(problem.equations.moments.root, axis=0)
         sizes = dict(zip(problem.design.matrix.names, norms, strict=False))
         own = np.array([sizes.get(name, np.nan) for name in columns])
-        largest = np.maximum(np.abs(found.values), found.errors)
+        largest = np.maximum(np.abs(fitted.values), fitted.errors)
         return largest * own <= CANCELLED * sizes.get(outcome, np.nan)
 
     @property
     def _r_squared(self) -> float:
         """The centred R² of a regression. Absorbed effects count as regressors."""
-        equations, variance = self.run.equations, self._description.variance
-        residual = float(equations.moments.norm(equations.y - self.run.fit.function))
+        equations, variance = self._run.equations, self._description.variance
+        residual = float(equations.moments.norm(equations.y - self._run.fit.function))
         return 1 - residual**2 / variance if variance > 0 else math.nan

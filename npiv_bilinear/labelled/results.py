@@ -6,7 +6,7 @@ import math
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -17,23 +17,26 @@ from statsmodels.stats.contrast import ContrastResults
 from .. import regressions
 from ..blocks import Array, by_rows
 from ..covariance.options import choose_covariance
+from ..covariance.rule import InferenceKind
 from ..covariance.statistics import Pending
 from ..curves import path
 from ..curves.selection import Selection
+from ..diagnostics.anderson_rubin import own_anderson_rubin
 from ..diagnostics.reach import unreached
 from ..errors import OptionError, UnavailableError, check_alpha, check_choice, suggestion
 from ..estimation import Estimation
 from ..estimators.splitting import SplitFit
 from ..formula import restrictions
 from ..inference.combinations import combine
-from ..inference.companions import Companions, companions
-from ..inference.comparison import compare, own_row, rivals
-from ..inference.default import Inference, infer
+from ..inference.companions import companions
+from ..inference.comparison import Rivals, compare, own_row
 from ..inference.estimates import Estimates
+from ..inference.infer import Request, infer
 from ..inference.intervals import breakdown
-from ..inference.prediction import function_covariance
+from ..inference.prediction import predictions, shared_predictions
 from ..problem import Problem
-from .diagnostics import Diagnostics, diagnose
+from .cache import Cache, Computation
+from .diagnostics import diagnose
 from .functions import NuisanceFunctions, Prediction
 from .hypotheses import CombinationTest, wald_test
 
@@ -46,34 +49,22 @@ class Results(ResultsWrapper):
     __dir__ = object.__dir__
 
     def __init__(
-        self,
-        model: Any,
-        run: Estimation,
-        inference: Inference,
-        diagnostics: Diagnostics,
-        selection: Selection | None,
+        self, model: Any, run: Estimation, asked: InferenceKind, selection: Selection | None = None
     ) -> None:
-        self.model, self.run, self.inference, self.diagnostics = model, run, inference, diagnostics
-        self.selection = selection
-        self._rivals: dict[tuple[int, ...] | None, dict[str, Estimates]] = {}
-
-    @classmethod
-    def _of(cls, model: Any, run: Estimation, selection: Selection | None = None) -> Self:
         """Take the one pass that the errors, the intervals and the diagnostics share."""
-        pending = Pending.all([infer(run), diagnose(run), cls._in_advance(run)])
-        inference, diagnostics, cached = run.covariance.run(pending)
-        results = cls(model, run, inference, diagnostics, selection)
-        results.__dict__ |= cached
+        self.model, self.selection = model, selection
+        self._run, self._asked, self._cache = run, asked, Cache()
+        own = Pending.both(infer(run, Request.of_targets(run), "full"), diagnose(run))
+        both = Pending.both(own, self._cache.fill(run, self._in_advance()))
+        (self._inference, self.diagnostics), _ = run.covariance.run(both)
         if run.covariance.rows.whole is None:
             # The partitions, or the cluster, may be gone by the time the summary is asked for.
-            results._prepare_summary()
-        results._announce()
-        return results
+            self._prepare_summary()
+        self._announce()
 
-    @staticmethod
-    def _in_advance(run: Estimation) -> Pending[dict[str, Any]]:
-        """The cached properties that are to share the fit's pass, by name."""
-        return Pending.ready({})
+    def _in_advance(self) -> list[Computation[Any]]:
+        """What else is to share the fit's pass."""
+        return []
 
     def _announce(self) -> None:
         """Raise the fit's warnings."""
@@ -86,21 +77,26 @@ class Results(ResultsWrapper):
 
     @property
     def _problem(self) -> Problem:
-        return self.run.problem
+        return self._run.problem
 
     @property
-    def estimates(self) -> Estimates:
-        return self.inference.estimates
+    def _estimates(self) -> Estimates:
+        return self._inference.estimates
 
     @property
     def use_t(self) -> bool:
         """Whether the intervals use Student's t."""
-        return bool(np.isfinite(self.estimates.df).all())
+        return bool(np.isfinite(self._estimates.df).all())
 
     @property
     def cov_type(self) -> str:
         """The kind of covariance, as `NPIV.fit` names it."""
-        return self.run.covariance.name
+        return self._run.covariance.dependence.name
+
+    @property
+    def inference(self) -> str:
+        """The kind of interval, one of "default", "wald" and "textbook", as in `NPIV.fit`."""
+        return self._run.covariance.rule.interval
 
     @property
     def method(self) -> str:
@@ -108,23 +104,24 @@ class Results(ResultsWrapper):
 
         A linear model that is regularized or split, or has an outcome functional, is "Debiased IV".
         """
-        return self.run.method
+        return self._run.method
 
     @property
     def instrumented(self) -> bool:
         """False for `ols`, `first_stage` and `reduced_form`, which have no IV diagnostics."""
-        return self.run.equations.instrumented
+        return self._run.equations.instrumented
 
-    def _beside(self, regression: Problem) -> Self:
-        return self._of(self.model._with(regression), self.run.beside(regression))
+    def _auxiliary_regression(self, regression: Problem) -> Self:
+        run = self._run.auxiliary_regression(regression)
+        return type(self)(self.model._with(regression), run, self._asked)
 
     def ols(self) -> Self:
         """The same model by least squares, on the same rows, weights, effects and covariance."""
-        run = self.run.beside(regressions.ols(self._problem))
+        run = self._run.auxiliary_regression(regressions.ols(self._problem))
         if (model := self.model._linearised(run)) is not self.model:
-            covariance = replace(run.covariance, source=model._problem.rows())
-            run = replace(run, covariance=covariance).beside(regressions.ols(model._problem))
-        return self._of(model._with(run.problem), run)
+            run = replace(run, covariance=run.covariance.on(model._problem.rows()))
+            run = run.auxiliary_regression(regressions.ols(model._problem))
+        return type(self)(model._with(run.problem), run, self._asked)
 
     def first_stage(self, name: str | None = None) -> Self:
         """The regression of an endogenous column on the controls and the instruments.
@@ -137,33 +134,24 @@ class Results(ResultsWrapper):
             Needed if there are several. For a sieve it is one of the variables, as in
             ``diagnostics.first_stage``.
         """
-        return self._beside(regressions.first_stage(self._problem, name))
+        return self._auxiliary_regression(regressions.first_stage(self._problem, name))
 
     def reduced_form(self) -> Self:
         """The regression of the outcome on the controls and the instruments, as `first_stage`."""
-        return self._beside(regressions.reduced_form(self._problem))
+        return self._auxiliary_regression(regressions.reduced_form(self._problem))
 
-    @cached_property
-    def companions(self) -> Companions:
-        """The headline numbers of those regressions, and the textbook error, from one pass."""
-        return self.run.covariance.run(companions(self.run))
-
-    def place_of(self, target: str | None) -> int:
+    def _place_of(self, target: str | None) -> int:
         """A target's position in `params`; by default, that of the first headline target."""
         names = self._problem.names
         if target is not None and target not in names:
             raise OptionError(f"There is no target {target!r}. {suggestion(target, names)}")
         return names.index(target or (self.headline or names)[0])
 
-    def rivals(self, which: Sequence[int] | None = None) -> dict[str, Estimates]:
+    def _rivals(self, which: Sequence[int] | None = None) -> dict[str, Estimates]:
         """`compare` as arrays; for some targets alone, without the slow classical estimators."""
-        key, run = None if which is None else tuple(which), self.run
-        chosen = (
-            np.arange(len(run.problem.targets)) if which is None else np.array(which, dtype=int)
-        )
-        if key not in self._rivals:
-            self._rivals[key] = run.covariance.run(rivals(run, None if which is None else chosen))
-        return compare(run, self.inference, self._rivals[key], chosen)
+        others = self._cache.get(self._run, Rivals(None if which is None else tuple(which)))
+        chosen = np.arange(len(self._problem.targets)) if which is None else np.array(which, int)
+        return compare(self._run, self._inference, others, chosen)
 
     def _by_target(self, values: Array) -> pd.Series:
         return pd.Series(values, self._problem.names, copy=True)
@@ -171,27 +159,27 @@ class Results(ResultsWrapper):
     @property
     def params(self) -> pd.Series:
         """The estimates of the targets."""
-        return self._by_target(self.estimates.values)
+        return self._by_target(self._estimates.values)
 
     @property
     def bse(self) -> pd.Series:
         """The standard errors. One is infinite if a single row or cluster decides its target."""
-        return self._by_target(self.estimates.errors)
+        return self._by_target(self._estimates.errors)
 
     @property
     def df(self) -> pd.Series:
         """The degrees of freedom of each target's t; infinite where the normal is used."""
-        return self._by_target(self.estimates.df)
+        return self._by_target(self._estimates.df)
 
     @property
     def tvalues(self) -> pd.Series:
         """The t-ratios, `params` over `bse`."""
-        return self._by_target(self.estimates.wald().ratios())
+        return self._by_target(self._estimates.wald().ratios())
 
     @property
     def pvalues(self) -> pd.Series:
         """For each target, the least `alpha` at which `conf_int` leaves out zero."""
-        return self._by_target(self.inference.intervals.pvalues())
+        return self._by_target(self._inference.intervals.pvalues())
 
     @property
     def headline(self) -> list[str]:
@@ -201,22 +189,22 @@ class Results(ResultsWrapper):
     @property
     def nobs(self) -> int:
         """The number of rows used, each counted as often as `freq_weights` says."""
-        return self.run.equations.moments.nobs
+        return self._run.equations.moments.nobs
 
     @property
     def df_resid(self) -> int:
         """The rows, less the rank of X and of any absorbed effects."""
-        return self.run.equations.df_resid
+        return self._run.equations.df_resid
 
     @property
     def df_resid_inference(self) -> int:
-        """The degrees of freedom of t and F, which are `df_resid` or the clusters less one."""
-        return self.estimates.variance.df(self.df_resid)
+        """The degrees of freedom of t and F, `df_resid`, or the clusters or dates less one."""
+        return self._estimates.variance.count.df(self.df_resid)
 
     @property
     def crossfit(self) -> Any:
         """The `CrossFit` or `FourWaySplit` that was used, or None."""
-        return self.run.plan
+        return self._run.plan
 
     @property
     def seed(self) -> int | None:
@@ -231,17 +219,17 @@ class Results(ResultsWrapper):
         method : {"default", "wald"}
             ``"wald"`` is `params` ± t·`bse`, the paper's interval for Ψ. The default holds that
             one, and also allows for many or weak instruments and for what they cannot reach. It
-            may be the whole line.
+            may be the whole line. If the fit has another `inference`, both are that one's.
         """
         check_choice("method", method, ["default", "wald"])
-        intervals = self.inference.intervals
+        intervals = self._inference.intervals
         bounds = intervals.wald.bounds(alpha) if method == "wald" else intervals.bounds(alpha)
         return pd.DataFrame(np.column_stack(bounds), self._problem.names)
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of `params`, with the squares of `bse` on its diagonal."""
         names = self._problem.names
-        return pd.DataFrame(self.estimates.variance.matrix, names, names, copy=True)
+        return pd.DataFrame(self._estimates.variance.matrix, names, names, copy=True)
 
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """One row for each target, at full precision. This is the table to keep.
@@ -265,14 +253,14 @@ class Results(ResultsWrapper):
         row has the default interval, and the others have Wald's.
         """
         check_alpha(alpha)
-        found = self.rivals()
-        bounds = {name: each.wald().bounds(alpha) for name, each in found.items()}
-        bounds[own_row(self.run)] = self.inference.intervals.bounds(alpha)
-        rows = [[each.values, each.errors, *bounds[name]] for name, each in found.items()]
+        rivals = self._rivals()
+        bounds = {name: each.wald().bounds(alpha) for name, each in rivals.items()}
+        bounds[own_row(self._run)] = self._inference.intervals.bounds(alpha)
+        rows = [[each.values, each.errors, *bounds[name]] for name, each in rivals.items()]
         values, errors, lower, upper = np.transpose(rows, (1, 2, 0)).reshape(4, -1)
         index = pd.MultiIndex(
-            [self._problem.names, list(found)],
-            np.divmod(np.arange(len(values)), len(found)),
+            [self._problem.names, list(rivals)],
+            np.divmod(np.arange(len(values)), len(rivals)),
             names=["target", "estimator"],
         )
         return pd.DataFrame(
@@ -285,10 +273,10 @@ class Results(ResultsWrapper):
         Its p-value and interval are the default ones of that combination of the targets.
         """
         matrix, constants = restrictions(r_matrix, self._problem.names)
-        run = self.run
+        run = self._run
         if use_t is not None:
-            run = replace(run, covariance=replace(run.covariance, use_t=bool(use_t)))
-        return CombinationTest(combine(run, self.inference, matrix), constants)
+            run = replace(run, covariance=run.covariance.with_rule(use_t=bool(use_t)))
+        return CombinationTest(combine(run, self._inference, matrix).intervals, constants)
 
     def wald_test(
         self, r_matrix: Any, use_f: bool | None = None, scalar: bool = True
@@ -298,8 +286,9 @@ class Results(ResultsWrapper):
         It is a plain Wald test, and allows for nothing that widens the default intervals.
         """
         matrix, constants = restrictions(r_matrix, self._problem.names)
-        use_f = self.run.covariance.student if use_f is None else use_f
-        return wald_test(self.estimates, matrix, constants, self.df_resid_inference, use_f, scalar)
+        use_f = self._run.covariance.rule.student if use_f is None else use_f
+        tested = combine(self._run.by_wald(), self._inference, matrix, "full").estimates
+        return wald_test(tested, constants, self.df_resid_inference, use_f, scalar)
 
     def f_test(self, r_matrix: Any) -> ContrastResults:
         """Test linear restrictions jointly against F, as ``wald_test(use_f=True)`` does."""
@@ -310,13 +299,16 @@ class Results(ResultsWrapper):
         cov_type: str = "robust",
         use_t: bool | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
+        inference: InferenceKind | None = None,
         **options: Any,
     ) -> Self:
-        """The same estimates with another covariance; its options are given as keywords."""
-        covariance = choose_covariance(
-            self._problem, cov_type, {**(cov_kwds or {}), **options}, use_t
-        )
-        return self._of(self.model, self.run.under(covariance), self.selection)
+        """The same estimates with another covariance; its options are given as keywords.
+
+        `inference` is as for `NPIV.fit`, and by default what that was given.
+        """
+        asked, options = inference or self._asked, {**(cov_kwds or {}), **options}
+        covariance = choose_covariance(self._problem, cov_type, options, use_t, asked)
+        return type(self)(self.model, self._run.under(covariance), asked, self.selection)
 
     def _by_row(self, functions: Array, purpose: str) -> tuple[Array, pd.Index]:
         index = self._problem.sample(purpose).index
@@ -325,15 +317,15 @@ class Results(ResultsWrapper):
     @property
     def resid(self) -> pd.Series:
         """The residuals y − h(X), net of any absorbed effects."""
-        if not self.run.equations.has_y:
+        if not self._run.equations.has_y:
             raise UnavailableError("A model with an outcome functional has no residuals.")
-        return pd.Series(*self._by_row(self.run.equations.y - self.run.fit.function, "resid"))
+        return pd.Series(*self._by_row(self._run.equations.y - self._run.fit.function, "resid"))
 
     @property
     def fittedvalues(self) -> pd.Series:
         """The fitted h on the sample, with any absorbed effects."""
         if not self._problem.absorbed:
-            return pd.Series(*self._by_row(self.run.fit.function, "fittedvalues"))
+            return pd.Series(*self._by_row(self._run.fit.function, "fittedvalues"))
         return self._problem.raw_outcome("fittedvalues") - self.resid
 
     @property
@@ -343,15 +335,17 @@ class Results(ResultsWrapper):
         It is n·∂Ψ̂/∂log w for the row's weight w, or the centred score where (19) is the error.
         """
         index = self._problem.sample("influence").index
-        fit = self.run.fit
-        score = fit.textbook_score() if self.run.covariance.textbook else fit.influence
+        fit = self._run.fit
+        score = (
+            fit.textbook_score() if self._run.covariance.rule.score == "textbook" else fit.influence
+        )
         values = by_rows(self._problem.rows(), lambda block: block.weighted(score(block)))
         return pd.DataFrame(values.reshape(-1, len(index)).T, index, self._problem.names)
 
     @property
     def folds(self) -> pd.DataFrame:
         """The fold of each row under sample splitting, with a column for each repeat."""
-        if not isinstance(fit := self.run.fit, SplitFit):
+        if not isinstance(fit := self._run.fit, SplitFit):
             raise UnavailableError("This fit has no folds. Pass crossfit= to fit().")
         index = self._problem.sample("folds").index
         return pd.DataFrame(np.array([split.labels for split in fit.splits], dtype=int).T, index)
@@ -362,7 +356,7 @@ class Results(ResultsWrapper):
 
         Under sample splitting, a dict of those that score each fold; with repeats, a list of dicts.
         """
-        problem, fit = self._problem, self.run.of_the_paper("nuisances")[1]
+        problem, fit = self._problem, self._run.of_the_paper("nuisances")[1]
         problem.require_levels("nuisances")
         problem.equations.require_columns("nuisances")
         if not isinstance(fit, SplitFit):
@@ -373,10 +367,6 @@ class Results(ResultsWrapper):
         ]
         return repeats if len(repeats) > 1 else repeats[0]
 
-    @cached_property
-    def _function_covariance(self) -> tuple[Array, Estimates]:
-        return function_covariance(self.run)
-
     def predict(self, exog: Any = None) -> pd.Series:
         """The fitted h on the rows of a frame; NaN where a term is missing or undefined.
 
@@ -386,19 +376,17 @@ class Results(ResultsWrapper):
         if exog is None:
             return self.fittedvalues
         self._problem.require_levels("predict")
-        return pd.Series(*self._problem.predictions(self.run.fit.function, exog))
+        return pd.Series(*self._problem.predictions(self._run.fit.function, exog))
 
     def get_prediction(self, exog: Any = None) -> Prediction:
-        """The fitted h with pointwise errors, which are for the part that is within reach."""
+        """The fitted h, with the error and the interval that each row would get as a target.
+
+        More than 500 rows share a bound on the leverage and the degrees of freedom, which errs
+        wide, and so do any after `remove_data`.
+        """
         self._problem.require_levels("get_prediction")
-        functions, found = self._function_covariance
-        if exog is None:
-            values, index = self._by_row(functions, "get_prediction without a frame")
-        else:
-            values, index = self._problem.predictions(functions, exog)
-        variances = np.einsum("ij,ij->i", values @ found.variance.matrix, values)
-        errors = pd.Series(np.sqrt(np.where(variances >= 0, variances, np.nan)), index)
-        return Prediction(self.predict(exog), errors, found.df[0])
+        means, shared = self.predict(exog), partial(self._cache.get, self._run, shared_predictions)
+        return Prediction.of(means, list(predictions(self._run, exog, len(means), shared)))
 
     def sensitivity(self, bound: float, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals for the structural values, given a bound on what the instruments cannot see.
@@ -419,7 +407,9 @@ class Results(ResultsWrapper):
         """
         if not isinstance(bound, numbers.Real) or not 0 <= float(bound) < math.inf:
             raise OptionError(f"bound must be a finite number, 0 or more, not {bound!r}.")
-        run, main = self.run, self.estimates
+        run, main = self._run, self._estimates
+        if not run.equations.linear_regressors:
+            run.of_the_paper("sensitivity")
         missing = unreached(run.equations, run.tuning.filter, self._problem.vectors.means)
         (lower, upper), bias = main.wald().bounds(alpha), missing * float(bound)
         columns = {
@@ -433,17 +423,18 @@ class Results(ResultsWrapper):
 
     def regularization_path(self, target: str | None = None, alpha: float = 0.05) -> pd.DataFrame:
         """One whole-sample estimate at each rank, or for a Tikhonov fit at a range of penalties."""
-        return path.regularization_path(self.run, self.place_of(target), alpha)
+        return path.regularization_path(self._run, self._place_of(target), alpha)
 
     def remove_data(self) -> None:
         """Drop everything as long as the data. The tables, tests and predictions still work."""
         if self._problem.source is None:
             return
         self._prepare_summary()
-        self.rivals()
-        _ = self._function_covariance
-        if self.instrumented and self.run.equations.has_y:
-            _ = self.companions
-        self.run = self.run.without_rows()
+        later: list[Computation[Any]] = [Rivals(None)]
+        later += [] if self._problem.absorbed else [shared_predictions]
+        later += [companions] if self.instrumented and self._run.equations.has_y else []
+        later += [own_anderson_rubin] if self._run.equations.has_one_regressor else []
+        self._run.covariance.run(self._cache.fill(self._run, later))
+        self._run = self._run.without_rows()
         self.model = self.model._with(self._problem)
-        self.diagnostics._release(self.run)
+        self.diagnostics._release(self._run)

@@ -4,45 +4,28 @@ from __future__ import annotations
 
 import math
 import numbers
-from functools import cached_property
 
 import pandas as pd
 
-from ..diagnostics.anderson_rubin import AndersonRubin, Intervals, anderson_rubin
+from ..diagnostics.anderson_rubin import AndersonRubin, anderson_rubin, own_anderson_rubin
 from ..diagnostics.hypothesis import HypothesisTest
 from ..errors import IdentificationError, OptionError, check_alpha
 from .results import Results
 
 
 class WeakInstrumentResults(Results):
-    @cached_property
-    def _own_anderson_rubin(self) -> AndersonRubin | str:
-        return self.run.covariance.run(anderson_rubin(self.run.equations, self.run.covariance))
-
     def _anderson_rubin(self, robust: bool | None) -> AndersonRubin | str:
-        if not self.run.equations.has_one_regressor:
+        if not self._run.equations.has_one_regressor:
             raise OptionError(
                 "The Anderson-Rubin test needs one endogenous column and an outcome y. Fit the "
                 "linear model with one endogenous regressor."
             )
-        covariance = self.run.covariance
+        covariance = self._run.covariance
         if robust is not None:
             covariance = covariance.robust() if robust else covariance.homoskedastic()
-        if covariance is self.run.covariance:
-            return self._own_anderson_rubin
-        return covariance.run(anderson_rubin(self.run.equations, covariance))
-
-    @cached_property
-    def default_anderson_rubin(self) -> Intervals | str:
-        """The 95% set as a list of intervals, or the reason why it is undefined."""
-        found = self._anderson_rubin(None)
-        return found if isinstance(found, str) else found.accepted(0.05)
-
-    def remove_data(self) -> None:
-        """Drop everything as long as the data. The tables, tests and predictions still work."""
-        if self.run.equations.has_one_regressor:
-            self._anderson_rubin(None)
-        super().remove_data()
+        if covariance is self._run.covariance:
+            return self._cache.get(self._run, own_anderson_rubin)
+        return covariance.run(anderson_rubin(self._run.equations, covariance))
 
     def anderson_rubin_test(self, value: float = 0.0, robust: bool | None = None) -> HypothesisTest:
         """The Anderson-Rubin test that the one endogenous coefficient is `value`.
@@ -52,9 +35,9 @@ class WeakInstrumentResults(Results):
         """
         if not isinstance(value, numbers.Real) or not math.isfinite(value):
             raise OptionError(f"value must be a finite number, not {value!r}.")
-        if isinstance(found := self._anderson_rubin(robust), str):
-            return HypothesisTest.undefined(self.run.equations.instrument_count, found)
-        return found.test(float(value))
+        if isinstance(test := self._anderson_rubin(robust), str):
+            return HypothesisTest.undefined(self._run.equations.instrument_count, test)
+        return test.test(float(value))
 
     def anderson_rubin(self, alpha: float = 0.05, robust: bool | None = None) -> pd.DataFrame:
         """The Anderson-Rubin set for the one endogenous coefficient.
@@ -65,7 +48,7 @@ class WeakInstrumentResults(Results):
         ----------
         robust : bool, optional
             False assumes homoskedasticity, and uses the exact F.
-            By default the fit's covariance is followed. The textbook covariances give ivreg2's F,
+            By default the fit's covariance is followed. Textbook inference gives ivreg2's F,
             and the others a test that also keeps its size with few or uneven clusters.
 
         Returns
@@ -76,7 +59,7 @@ class WeakInstrumentResults(Results):
         """
         check_alpha(alpha)
         test = self._anderson_rubin(robust)
-        found = test if isinstance(test, str) else test.accepted(alpha)
-        if isinstance(found, str):
-            raise IdentificationError(f"The Anderson-Rubin set is undefined: {found}.")
-        return pd.DataFrame(found, columns=["lower", "upper"], dtype=float)
+        pieces = test if isinstance(test, str) else test.accepted(alpha)
+        if isinstance(pieces, str):
+            raise IdentificationError(f"The Anderson-Rubin set is undefined: {pieces}.")
+        return pd.DataFrame(pieces, columns=["lower", "upper"], dtype=float)

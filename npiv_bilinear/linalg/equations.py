@@ -7,16 +7,16 @@ from functools import cached_property
 
 import numpy as np
 
-from ..blocks import Array, Mask, Roles
+from ..blocks import Array, Indices, Mask, Roles
 from ..errors import UnavailableError
-from ..tolerances import CANCELLED, UNDETERMINED
+from ..tolerances import CANCELLED, SAME_VALUE, UNDETERMINED
 from .moments import Moments
 from .operator import Operator
 from .spaces import RightHandSide, Space, whiten
 
 
 @dataclass(frozen=True)
-class Unlisted:
+class ProjectedInstruments:
     """Instruments that have no columns of their own: their terms, and the rank of all."""
 
     name: str
@@ -40,8 +40,10 @@ class Equations:
         Further columns for a⊥ (`endogenous`) and for r⊥ (`instruments`).
     absorbed : int
         The rank of the fixed effects that were taken out beforehand.
-    unlisted : Unlisted or None
+    projected : ProjectedInstruments or None
         For judges, where Z holds only the projections of x and y on the instruments.
+    dummies : ndarray or None
+        The controls that are fixed effects, with the intercept; None if there are none.
     """
 
     moments: Moments
@@ -52,7 +54,8 @@ class Equations:
     linear_roles: Roles
     residual_roles: Roles | None = None
     absorbed: int = 0
-    unlisted: Unlisted | None = None
+    projected: ProjectedInstruments | None = None
+    dummies: Indices | None = None
 
     @classmethod
     def of(
@@ -94,12 +97,12 @@ class Equations:
     @property
     def instrument_count(self) -> int:
         """The rank of the instruments, net of the controls."""
-        return self.unlisted.count if self.unlisted else self.operator.z_basis.size
+        return self.projected.count if self.projected else self.operator.z_basis.size
 
     def require_columns(self, purpose: str) -> None:
-        if self.unlisted:
+        if self.projected:
             raise UnavailableError(
-                f"{purpose} needs a column for each instrument, and {self.unlisted.name} has too "
+                f"{purpose} needs a column for each instrument, and {self.projected.name} has too "
                 "many levels to be given them. Up to 5,000 are built if you name a contrast, as "
                 "in C(judge, Treatment)."
             )
@@ -127,8 +130,17 @@ class Equations:
     @property
     def linear_regressors(self) -> bool:
         """Whether X is linear and identified, as the classical estimators and sets need."""
-        same = self.linear.x_basis.size == self.operator.x_basis.size
+        same = self.linear.x_basis.size == self.operator.x_basis.size and self.holds_line
         return same and self.operator.identified and self.has_y and self.instrumented
+
+    @property
+    def holds_line(self) -> bool:
+        """Whether the linear model's regressors are functions of X."""
+        line = self.linear.x_basis
+        if not self.has_sieve:
+            return True
+        explained = np.sum((self.operator.x_basis.images.T @ line.images) ** 2)
+        return bool(explained >= (1 - SAME_VALUE) * line.size)
 
     @property
     def has_one_regressor(self) -> bool:
@@ -140,6 +152,17 @@ class Equations:
         if not self.has_sieve:
             return self.operator
         return Operator.between(self.operator.controls, self.linear.x_basis, self.operator.z_basis)
+
+    @cached_property
+    def dummy_functions(self) -> Array:
+        """An orthonormal basis of the `dummies`."""
+        if self.dummies is None:
+            return self.operator.controls.functions[:, :0]
+        return whiten(self.moments, self.dummies).functions
+
+    def levels(self, functionals: Array) -> Array:
+        """How many times each functional has the mean of y, which absorbed effects take from h."""
+        return functionals[0] * bool(self.absorbed)
 
     @property
     def free_rows(self) -> int:

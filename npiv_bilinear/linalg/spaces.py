@@ -86,6 +86,9 @@ class Space:
 
 def whiten(moments: Moments, columns: Indices, after: Space | None = None) -> Space:
     """An orthonormal basis of `columns`, net of `after`. Of collinear columns the later goes."""
+    if after is not None:
+        # What is left of a column that `after` has is rounding, with nothing to measure it against.
+        columns = columns[~np.isin(columns, after.kept)]
     root = moments.root
     height, width = root.shape
     # Each row holds a function's image and then its coefficients, so one update serves both.

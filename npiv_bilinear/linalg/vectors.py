@@ -4,13 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Protocol
+from functools import cached_property, partial, reduce
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ..blocks import Array, Block, Indices
+from ..blocks import Array, Block, Indices, Score
 from .moments import Moments
+
+
+class Averaging(NamedTuple):
+    """Some targets that average the controls over the rows in the same way.
+
+    Attributes
+    ----------
+    score : callable
+        m(W; b) less its mean, for each of the controls' orthonormal functions b.
+    level : float
+        How many times they hold the mean of any absorbed effects.
+    """
+
+    targets: Indices
+    score: Score
+    level: float = 0.0
 
 
 class Functionals(Protocol):
@@ -25,6 +41,9 @@ class Functionals(Protocol):
 
     def add_deviations(self, scores: Array, block: Block, function: Array) -> None:
         """Add m(W; function) on each row, less its mean, to `scores`."""
+
+    def averaging(self, controls: Array) -> list[Averaging]:
+        """The targets whose m(W; b) differs by row, for the constant or the `controls` b."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +96,22 @@ class TargetVectors:
         if self.places:
             self.add_values(scores, block, function, self.values(function))
 
+    def averaging(self, controls: Array) -> list[Averaging]:
+        columns = controls.any(axis=1) | (np.arange(len(controls)) == 0)
+        return [
+            Averaging(np.array([target]), partial(self._deviations, target, controls))
+            for target in self.places
+            if self.means[columns, target].any()
+        ]
+
+    def _deviations(self, target: int, functions: Array, block: Block) -> Array:
+        rows, scaled = block.functionals[self.places[target]], functions / self.shares[target]
+        inside = slice(None) if rows.mask is None else np.flatnonzero(rows.mask)
+        deviations = np.zeros((functions.shape[1], block.size))
+        values = scaled[rows.columns].T @ rows.values[:, inside]
+        deviations[:, inside] = values - (self.means[:, target] @ scaled)[:, None]
+        return deviations
+
     def add_values(self, scores: Array, block: Block, function: Array, centre: Array) -> None:
         """Add m(W; function) − centre, scaled up from each subgroup, to `scores`."""
         offset = self.values(function) - centre
@@ -107,3 +142,15 @@ class Combinations:
         each = np.zeros((self.matrix.shape[1], block.size))
         self.targets.add_deviations(each, block, function)
         scores += self.matrix @ each
+
+    def averaging(self, controls: Array) -> list[Averaging]:
+        parts = self.targets.averaging(controls)
+
+        def score(weights: Array, block: Block) -> Array:
+            return reduce(
+                np.add, (weights[i] * parts[i].score(block) for i in weights.nonzero()[0])
+            )
+
+        weights = np.array([[row[part.targets].sum() for part in parts] for row in self.matrix])
+        used = np.flatnonzero(weights.any(axis=1))
+        return [Averaging(np.array([i]), partial(score, weights[i])) for i in used]

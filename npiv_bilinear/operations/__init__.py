@@ -1,16 +1,26 @@
 """The model's columns on changed rows or new ones, and their derivatives: what targets need."""
 
-from .custom import functional_rows
+from .custom import functional_rows, responds_to
 from .derivatives import Slopes
 from .linearised import Expansion, tangent_rows
 from .new_rows import on_new_rows
-from .scenarios import Derivative, Difference, Level, Operation, Precomputed, Scenario, Weighted
+from .scenarios import (
+    Derivative,
+    Difference,
+    Joined,
+    Level,
+    Operation,
+    Precomputed,
+    Scenario,
+    Weighted,
+)
 from .steps import check_continuous, no_derivative
 
 __all__ = [
     "Derivative",
     "Difference",
     "Expansion",
+    "Joined",
     "Level",
     "Operation",
     "Precomputed",
@@ -21,5 +31,6 @@ __all__ = [
     "functional_rows",
     "no_derivative",
     "on_new_rows",
+    "responds_to",
     "tangent_rows",
 ]

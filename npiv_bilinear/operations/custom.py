@@ -20,10 +20,12 @@ def evaluated(m: Callable[..., Any], frame: pd.DataFrame, h: Callable[[Any], Arr
     """m(frame, h), as one number for each row."""
     name = getattr(m, "__name__", "m")
     try:
-        found = m(frame.copy(), h)
-        if isinstance(found, pd.Series) and not found.index.equals(frame.index):
-            found = found if isinstance(found.index, pd.RangeIndex) else found.reindex(frame.index)
-        values = np.asarray(found, dtype=np.float64)
+        answer = m(frame.copy(), h)
+        if isinstance(answer, pd.Series) and not answer.index.equals(frame.index):
+            answer = (
+                answer if isinstance(answer.index, pd.RangeIndex) else answer.reindex(frame.index)
+            )
+        values = np.asarray(answer, dtype=np.float64)
     except NPIVError:
         raise
     except Exception as error:
@@ -41,6 +43,25 @@ def mixes_rows(name: str) -> OptionError:
         f"The functional {name} mixes values of h from different rows, which would hide their "
         "sampling error. Give each row's own value, and do not average."
     )
+
+
+def responds_to(m: Callable[..., Any], frame: pd.DataFrame, columns: Sequence[str]) -> bool:
+    """Whether m changes when an arbitrary function of `columns` is added to h."""
+
+    def arbitrary(rows: Any) -> Array:
+        rows = pd.DataFrame(rows)
+        keys = rows[[name for name in columns if name in rows]].assign(_constant=0.0)
+        keys = keys.astype({name: float for name in keys if keys[name].dtype.kind in "biu"})
+        return 1 + pd.util.hash_pandas_object(keys, index=False).to_numpy() / 2.0**64
+
+    def values(h: Callable[[Any], Array]) -> Array:
+        return evaluated(m, frame, lambda rows: 1 + h(rows))
+
+    rng = np.random.default_rng(0)
+    with np.errstate(all="ignore"):
+        start = values(lambda rows: 0 * arbitrary(rows))
+        gain = np.abs(values(lambda rows: rng.random(len(pd.DataFrame(rows)))) - start).max()
+        return bool(np.abs(values(arbitrary) - start).max() > tolerances.CANCELLED * gain)
 
 
 def functional_rows(

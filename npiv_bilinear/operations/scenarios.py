@@ -97,6 +97,20 @@ class Difference:
 
 
 @dataclass(frozen=True)
+class Joined:
+    """Operations on different columns."""
+
+    parts: Sequence[Operation]
+
+    @property
+    def columns(self) -> Indices:
+        return np.concatenate([part.columns for part in self.parts])
+
+    def __call__(self, data: Rows) -> Array:
+        return np.vstack([part(data) for part in self.parts])
+
+
+@dataclass(frozen=True)
 class Derivative:
     """The derivative of the basis."""
 

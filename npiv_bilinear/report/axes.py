@@ -40,7 +40,7 @@ def label_ticks(axis: Axis, labels: Sequence[str]) -> None:
 
 def default_variable(results: Results, name: str | None, instrument: bool = False) -> str:
     """By default, the first variable that is on one side of the brackets alone."""
-    design = results.run.problem.design
+    design = results._run.problem.design
     own, other = (
         (design.instruments, design.ordered)
         if instrument

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..diagnostics.hypothesis import written_pvalue
 from ..inference.companions import FEW, Named
+from ..inference.comparison import row_labels
 from ..inference.estimates import Estimates
 from ..labelled.overview import OverviewResults as Results
 from ..tolerances import SAME_ERROR, SAME_VALUE
@@ -16,27 +17,7 @@ from . import evidence, wording
 from .cells import Numeric, Row, fixed, number, union
 from .tables import Table
 
-_ESTIMATORS = {
-    "ols": "OLS",
-    "linear_2sls": "linear 2SLS",
-    "sieve_2sls": "naive sieve 2SLS",
-    "plugin": "plug-in",
-    "doubly_robust": "doubly robust",
-    "debiased": "debiased",
-    "linear_completion": "linear completion",
-    "bias_corrected": "bias-corrected",
-    "liml": "LIML",
-    "fuller": "Fuller",
-    "gmm": "GMM",
-    "ujive": "UJIVE",
-}
-_LINEAR_ESTIMATORS = _ESTIMATORS | {"linear_2sls": "2SLS", "sieve_2sls": "textbook 2SLS"}
 _NOT_IN_SUMMARY = {"bias_corrected"}
-
-
-def estimator_labels(has_sieve: bool) -> Mapping[str, str]:
-    """What readers call each row of the comparison."""
-    return _ESTIMATORS if has_sieve else _LINEAR_ESTIMATORS
 
 
 def coinciding(rows: Mapping[str, np.ndarray]) -> list[list[str]]:
@@ -62,13 +43,13 @@ def _with_error(value: float, error: float) -> Numeric:
 
 def estimators(results: Results, rivals: Mapping[str, Estimates], featured: Sequence[int]) -> Table:
     """The estimators on the first few targets; those that coincide share a row."""
-    shown, labels = slice(wording.MOST_TARGETS), estimator_labels(results.run.equations.has_sieve)
+    shown, labels = slice(wording.MOST_TARGETS), row_labels(results._run.equations.has_sieve)
     found = {
         name: np.array([rivals[name].values[shown], rivals[name].errors[shown]])
         for name in labels
         if name in rivals and name not in _NOT_IN_SUMMARY
     }
-    rows = [Row(["", *(results.run.problem.names[target] for target in featured[shown])], "head")]
+    rows = [Row(["", *(results._run.problem.names[target] for target in featured[shown])], "head")]
     for group in coinciding(found):
         cells = [_with_error(*pair) for pair in found[group[0]].T]
         rows.append(Row([" = ".join(labels[name] for name in group), *cells], rule=len(rows) == 1))
@@ -87,11 +68,14 @@ def _rows(found: Named) -> list[tuple[str, Numeric]]:
 
 
 def _regressions(results: Results) -> Iterator[list[str]]:
-    found, strength = results.companions, results.diagnostics.eager_strength
+    found, strength = results._companions, results.diagnostics._eager_strength
     alone = len(found.ols.names) == 1
-    operator = results.run.equations.operator
-    if operator.z_basis.size > operator.x_basis.size and not results.run.covariance.textbook:
-        own = results.estimates.errors[wording.featured(results)]
+    operator = results._run.equations.operator
+    if (
+        operator.z_basis.size > operator.x_basis.size
+        and results._run.covariance.rule.score != "textbook"
+    ):
+        own = results._estimates.errors[wording.featured(results)]
         remarks = ["if the instruments agree"]
         for (name, cell), error, ours in zip(
             _rows(found.textbook), found.textbook.estimates.errors, own, strict=False
@@ -114,11 +98,11 @@ def _regressions(results: Results) -> Iterator[list[str]]:
 
 def _strength(results: Results) -> Iterator[list[str]]:
     diagnostics = results.diagnostics
-    strength, critical = diagnostics.eager_strength, f"critical value {diagnostics.critical_f:.1f}"
+    strength, critical = diagnostics._eager_strength, f"critical value {diagnostics.critical_f:.1f}"
     if strength is None:
         yield ["Cragg-Donald F", fixed(diagnostics.least_f, 1), critical]
     elif len(strength.columns) == 1:
-        if not results.companions.first_stages:
+        if not results._companions.first_stages:
             yield ["First-stage partial R²", Numeric(f"{strength.columns[0].partial_r2:.3g}"), ""]
         if math.isnan(diagnostics.least_f):
             yield [
@@ -138,7 +122,7 @@ def _strength(results: Results) -> Iterator[list[str]]:
 
 def _tests(results: Results) -> Iterator[list[str]]:
     if results._shows_anderson_rubin:
-        found, label = results.default_anderson_rubin, "Anderson-Rubin 95%"
+        found, label = results._default_anderson_rubin, "Anderson-Rubin 95%"
         (column,) = results.diagnostics.endogenous_columns
         label += "" if results.headline == [column] else f", {column}"
         if isinstance(found, str):

@@ -24,10 +24,10 @@ _VERY_FEW_CLUSTERS = 5
 
 def cautions(results: Results) -> Iterator[tuple[str, type[NPIVWarning]]]:
     """The warnings that a fit raises."""
-    targets, errors = results.run.problem.targets, results.estimates.errors
+    targets, errors = results._run.problem.targets, results._estimates.errors
     marks = zip(targets, results.diagnostics.partial.to_numpy(), strict=True)
     marked = [target.name for target, partial in marks if partial and target.headline]
-    if marked and not results.run.completed:
+    if marked and not results._run.completed:
         yield (
             f"The instruments reach only part of {joined(marked)}, so the estimate is not the "
             "structural value. See summary(), sensitivity(), and fit(baseline='linear').",
@@ -58,10 +58,10 @@ def _weak(results: Results) -> str:
             "The estimate may be biased."
         )
     remedy = (
-        "Report anderson_rubin()." if results.run.equations.has_one_regressor else "See summary()."
+        "Report anderson_rubin()." if results._run.equations.has_one_regressor else "See summary()."
     )
-    if results.run.equations.unlisted:
-        remedy = "Report conf_int()." if results.run.classical else "Try estimator='ujive'."
+    if results._run.equations.projected:
+        remedy = "Report conf_int()." if not results._run.is_papers else "Try estimator='ujive'."
     return (
         f"The first-stage F is {found:.2f}, below its critical value of {critical:.1f}, so "
         f"{at_risk(results)} may be biased. {remedy}"

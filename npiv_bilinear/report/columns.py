@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
+from ..covariance.options import COVARIANCES
 from ..errors import OptionError
-from ..labelled.overview import OverviewResults, Term
+from ..labelled.overview import OverviewResults, TermColumns
 from . import wording
 
 _INTERCEPTS = ("Intercept", "const")
@@ -37,7 +38,7 @@ class Column:
 
     Attributes
     ----------
-    controls : sequence of Term
+    controls : sequence of TermColumns
         Without the intercept. For statsmodels, every regressor.
     weights : str
         Their name, "yes" if they have none, and empty for an unweighted fit.
@@ -49,11 +50,11 @@ class Column:
     method: str
     outcome: str
     estimates: Mapping[str, Estimate]
-    controls: Sequence[Term]
+    controls: Sequence[TermColumns]
     errors: str
     error_kind: str = ""
     headline: Sequence[str] = ()
-    instruments: Sequence[Term] = ()
+    instruments: Sequence[TermColumns] = ()
     absorbed: Sequence[str] = ()
     weights: str = ""
     cluster_names: Sequence[str] = ()
@@ -106,14 +107,14 @@ def column_of(results: Any, alpha: float = 0.05) -> Column:
 
 def _ours(results: OverviewResults, alpha: float) -> Column:
     problem, covariance, description = (
-        results.run.problem,
-        results.run.covariance,
+        results._run.problem,
+        results._run.covariance,
         results._description,
     )
-    table, variance = results.to_frame(alpha), results.estimates.variance
+    table, variance = results.to_frame(alpha), results._estimates.variance
     table["wide"] = wording.much_wider(results, alpha) | np.isinf(table["upper"] - table["lower"])
     if not results.instrumented:
-        zeros = results._exact_zeros(problem.outcome_name, problem.names, results.estimates)
+        zeros = results._exact_zeros(problem.outcome_name, problem.names, results._estimates)
         table.loc[zeros, ["estimate", "se", "pvalue", "lower", "upper"]] = 0, 0, np.nan, 0, 0
     fields = ["estimate", "se", "pvalue", "lower", "upper", "wide", "partial"]
     kind = wording.error_kind(results)
@@ -123,15 +124,17 @@ def _ours(results: OverviewResults, alpha: float) -> Column:
         problem.outcome_name,
         {name: Estimate(*row) for name, *row in table[fields].itertuples()},
         [term for term in description.controls if not is_intercept(term.name)],
-        "clustered" if variance.clusters else covariance.describe(variance),
+        "clustered" if variance.count.clusters else covariance.dependence.describe(variance.count),
         # The names of these types say that they are the textbook's.
-        "" if covariance.textbook else kind,
+        kind.removeprefix("textbook").lstrip(", ")
+        if COVARIANCES[results.cov_type].textbook
+        else kind,
         results.headline,
         description.instruments if results.instrumented else (),
         problem.absorbed,
         wording.weights(results),
-        covariance.names if all(covariance.names) else (),
-        variance.clusters,
+        covariance.dependence.cluster_names,
+        variance.count.clusters,
     )
 
 
@@ -143,7 +146,9 @@ def _statsmodels(results: Any, alpha: float) -> Column:
     for name in names:
         terms.setdefault(re.sub(r"\[[^]]*\](?=:|$)", "", name), []).append(name)
     controls = [
-        Term(term, own, tuple(part.startswith("C(") or "[T." in part for part in own[0].split(":")))
+        TermColumns(
+            term, own, tuple(part.startswith("C(") or "[T." in part for part in own[0].split(":"))
+        )
         for term, own in terms.items()
         if not is_intercept(term)
     ]

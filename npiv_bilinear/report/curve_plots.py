@@ -135,7 +135,7 @@ def plot_curve(
     label : str, optional
         The curve's name in the legend.
     """
-    name, run = default_variable(results, variable), results.run
+    name, run = default_variable(results, variable), results._run
     if data and (derivative or against is not None):
         raise OptionError("data=True shows y, so it goes with neither derivative= nor against=.")
     groups = [{}] if by is None else display.groups(run.problem, by, len(_COLOURS), against)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from ..diagnostics.anderson_rubin import Intervals
+from ..estimation import ESTIMATORS
 from ..labelled.overview import OverviewResults as Results
 from .cells import Phrase, joined, union
 from .wording import MOST_TARGETS, featured
@@ -26,11 +27,12 @@ def copied(results: Results) -> str:
 
 def at_risk(results: Results) -> str:
     """The critical values are for 2SLS, whose bias the estimators for many instruments avoid."""
-    return "2SLS" if results.method in ("LIML", "Fuller", "UJIVE") else "the estimate"
+    run = results._run
+    return "2SLS" if not run.is_papers and ESTIMATORS[run.name].removes_bias else "the estimate"
 
 
 def first_stage(results: Results) -> str:
-    if (strength := results.diagnostics.eager_strength) is None:
+    if (strength := results.diagnostics._eager_strength) is None:
         text = f"First stage: Cragg-Donald F = {results.diagnostics.least_f:.2f}."
     else:
         names = results.diagnostics.endogenous_columns
@@ -53,8 +55,8 @@ def first_stage(results: Results) -> str:
     text += f" {_weak_in_summary(results)}"
     if not results._shows_anderson_rubin:
         return text
-    (name,) = results.run.problem.column_names(results.run.equations.operator.x_basis.kept)
-    return Phrase(text, " ", _anderson_rubin(name, results.default_anderson_rubin))
+    (name,) = results.diagnostics.endogenous_columns
+    return Phrase(text, " ", _anderson_rubin(name, results._default_anderson_rubin))
 
 
 def _weak_in_summary(results: Results) -> str:
@@ -71,7 +73,7 @@ def weak(results: Results) -> str:
     if not results.diagnostics.weak:
         return ""
     text = _weak_in_summary(results)
-    found = results.default_anderson_rubin if results._shows_anderson_rubin else ""
+    found = results._default_anderson_rubin if results._shows_anderson_rubin else ""
     if found and not isinstance(found, str):
         text += " The Anderson-Rubin set allows for that, but assumes valid instruments."
     return text
@@ -90,10 +92,10 @@ def _anderson_rubin(name: str, found: Intervals | str) -> str:
 
 
 def _under_misspecification(results: Results) -> str:
-    run = results.run
-    if run.classical:
+    run = results._run
+    if not run.is_papers:
         return "Different estimators then estimate different things."
-    if run.covariance.textbook or run.debiased.solvable in ("primary", "both"):
+    if run.covariance.rule.score == "textbook" or run.debiased.solvable in ("primary", "both"):
         return "The errors above assume that one does."
     return "The estimate is then a compromise, for which its error is still valid."
 
@@ -106,7 +108,7 @@ def primary(results: Results) -> str:
     if test.pvalue >= _LEVEL:
         return f"{start} No evidence against: {test}."
     causes = _DISAGREEMENT
-    if results.run.tuning.rank < results.run.equations.operator.rank:
+    if results._run.tuning.rank < results._run.equations.operator.rank:
         causes += ", or a real direction was cut"
     return f"{start} Evidence against: {test}. Perhaps {causes}. {_under_misspecification(results)}"
 
@@ -122,15 +124,15 @@ def overidentification(results: Results) -> str:
 
 def secondary(results: Results) -> str:
     start = "Do the instruments identify the targets (secondary equation)?"
-    if not results.diagnostics.secondary_tests[0].df:
+    if not results.diagnostics._secondary_tests[0].df:
         return f"{start} Yes: they reach every direction of the model."
     shown = featured(results)
     verdicts = []
     for i in shown[:MOST_TARGETS]:
-        test = results.diagnostics.secondary_tests[i]
+        test = results.diagnostics._secondary_tests[i]
         verdict = "evidence against" if test.pvalue < _LEVEL else "no evidence against"
         found = f"not testable, {test.reason}" if test.reason else f"{verdict}, {test}"
-        verdicts.append(f"{results.run.problem.names[i]}: {found}.")
+        verdicts.append(f"{results._run.problem.names[i]}: {found}.")
     if len(shown) > MOST_TARGETS:
         verdicts.append("More in diagnostics.secondary.")
     return " ".join([start, *verdicts])

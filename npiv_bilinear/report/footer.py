@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..errors import OptionError, suggestion
-from ..labelled.overview import Term
+from ..labelled.overview import TermColumns
 from . import wording
 from .cells import Numeric, Phrase, counted, fixed, joined, union
 from .columns import Column, outcome_mean, r_squared
@@ -16,7 +16,7 @@ from .columns import Column, outcome_mean, r_squared
 WEAK = "†"
 
 
-def effect_name(term: Term) -> str:
+def effect_name(term: TermColumns) -> str:
     """``C(state):C(year)`` is ``state:year``, as `absorb` would have it."""
     return re.sub(r"(?:^|(?<=:))C\((\w+)(?:,[^:]*)?\)(?=:|$)", r"\1", term.name)
 
@@ -26,7 +26,7 @@ def _effects(column: Column) -> list[str]:
     return [*column.absorbed, *map(effect_name, dummies)]
 
 
-def _aliases(term: Term) -> set[str]:
+def _aliases(term: TermColumns) -> set[str]:
     return {term.name, effect_name(term), *term.columns}
 
 
@@ -177,15 +177,15 @@ def _first_stage_f(column: Column, digits: int) -> str:
 
 
 def _anderson_rubin(column: Column, digits: int) -> str:
-    if not column.results.run.equations.has_one_regressor:
+    if not column.results._run.equations.has_one_regressor:
         return ""
-    found = column.results.default_anderson_rubin
+    found = column.results._default_anderson_rubin
     return "undefined" if isinstance(found, str) else union(found, lambda v: fixed(v, digits))
 
 
 def _rank(column: Column, digits: int) -> str:
     results = column.results
-    size = results.run.equations.operator.x_basis.size
+    size = results._run.equations.operator.x_basis.size
     return "" if results._is_classical else f"{results.diagnostics.rank} of {size}"
 
 
@@ -249,7 +249,7 @@ def first_stage_note(columns: Sequence[Column]) -> str:
     """Which F the row holds."""
     kinds = set()
     for column in filter(lambda column: column.is_iv, columns):
-        strength = column.results.diagnostics.eager_strength
+        strength = column.results.diagnostics._eager_strength
         kinds.add(2 if strength is None else int(len(strength.columns) > 1))
     words = [
         "Montiel Olea and Pflueger's effective F",

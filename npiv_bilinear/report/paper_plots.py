@@ -31,16 +31,16 @@ def _plot_binned(regression: Results, instrument: str | None, bins: int, ax: Axe
             f"The instrument {term.name} has no one slope to draw. Plot the linear model, or name "
             "a column with instrument=."
         )
-    x, y, shares = partial_regression(regression.run, regression.place_of(name), bins)
+    x, y, shares = partial_regression(regression._run, regression._place_of(name), bins)
     slope, error, ax = regression.params[name], regression.bse[name], axes_or_new(ax)
     ax.scatter(x, y, 30 * np.sqrt(shares * len(shares)), color=MAIN, zorder=3)
     ends = x[[0, -1]]
     ax.plot(ends, slope * ends, color=SECOND, label=f"slope {number(slope)} ({number(error)})")
-    controlled = regression.run.problem.absorbed or len(description.controls) > 1
+    controlled = regression._run.problem.absorbed or len(description.controls) > 1
     others = [*(["controls"] if controlled else []), *(["other instruments"] if known[1:] else [])]
     centred = ", centred" if description.controls else ""
     net = f", net of {' and '.join(others)}" if others else centred
-    outcome = regression.run.problem.outcome_name
+    outcome = regression._run.problem.outcome_name
     return label_axes(ax, name + net, outcome + (", net of the same" if others else centred))
 
 
@@ -82,7 +82,7 @@ def plot_leave_one_out(
     hide the differences between them.
     """
     check_count("extremes", extremes, 0)
-    target = results.params.index[results.place_of(target)]
+    target = results.params.index[results._place_of(target)]
     every, own = results.leave_one_out(by, target)[target], results.to_frame(alpha).loc[target]
     found, ax = every.dropna().sort_values(), axes_or_new(ax)
     values, order = found.to_numpy(), np.arange(1, len(found) + 1)

@@ -8,13 +8,13 @@ import numpy as np
 
 from ..errors import OptionError, check_count, suggestion
 from ..inference.binned import Bins, Residual, primary_residual, secondary_residual
-from ..inference.comparison import own_row
+from ..inference.comparison import own_row, row_labels
 from ..inference.intervals import critical
 from ..inputs import Labels
 from ..labelled.results import Results
 from . import intervals
 from .axes import GREY, MAIN, SECOND, axes_or_new, default_variable, label_axes, label_ticks
-from .beside import coinciding, estimator_labels
+from .beside import coinciding
 from .cells import percent
 
 if TYPE_CHECKING:
@@ -40,10 +40,10 @@ def plot_compare(
 
     This fit's line has the default interval, and the others have Wald's.
     """
-    target, own = results.params.index[results.place_of(target)], own_row(results.run)
+    target, own = results.params.index[results._place_of(target)], own_row(results._run)
     table, names = (
         results.compare(alpha).loc[target],
-        estimator_labels(results.run.equations.has_sieve),
+        row_labels(results._run.equations.has_sieve),
     )
     # A plug-in with no error only repeats an estimate.
     table = table[table["se"].notna() | (table.index != "plugin")]
@@ -90,7 +90,7 @@ def plot_path(
     results: Results, target: str | None = None, *, alpha: float = 0.05, ax: Axes | None = None
 ) -> Axes:
     """The estimate along the regularization path, with Wald's intervals, and this fit's own."""
-    target = results.params.index[results.place_of(target)]
+    target = results.params.index[results._place_of(target)]
     path, ax = results.regularization_path(target, alpha), axes_or_new(ax)
     table, own = (
         path[_INTERVAL].to_numpy(),
@@ -125,8 +125,8 @@ def _plot_residual(
     ax: Axes | None,
 ) -> Axes:
     check_count("bins", bins, 2)
-    sample = results.run.problem.sample("A plot of a residual function")
-    if name not in sample.data or results.run.problem.formula is None:
+    sample = results._run.problem.sample("A plot of a residual function")
+    if name not in sample.data or results._run.problem.formula is None:
         raise OptionError(f"The formula has no variable {name!r}. {suggestion(name, sample.data)}")
     values, ax = sample.data[name], axes_or_new(ax)
     if isinstance(values, Labels):
@@ -140,7 +140,7 @@ def _plot_residual(
         x = found.means(values)
         if found.exact and np.all(x == np.round(x)):
             ax.set_xticks(x[:: len(x) // 12 + 1])
-    means, errors = residual.in_bins(results.run, found)
+    means, errors = residual.in_bins(results._run, found)
     reach, band = critical(np.inf, alpha) * errors, f"chance alone ({percent(alpha)}, pointwise)"
     ax.plot(
         x,
@@ -176,7 +176,7 @@ def plot_primary_residual(
     This is r⊥ at the rank kept. The band shows how far chance would move each mean from zero if
     the primary equation had a solution.
     """
-    name, residual = default_variable(results, variable, True), primary_residual(results.run)
+    name, residual = default_variable(results, variable, True), primary_residual(results._run)
     return _plot_residual(results, residual, name, "primary residual", bins, alpha, ax)
 
 
@@ -194,10 +194,10 @@ def plot_secondary_residual(
     This is a⊥ at the rank kept. The band shows how far chance would move each mean from zero if
     the secondary equation had a solution.
     """
-    place, name = results.place_of(target), default_variable(results, variable)
+    place, name = results._place_of(target), default_variable(results, variable)
     label = f"secondary residual of {results.params.index[place]}"
     return _plot_residual(
-        results, secondary_residual(results.run, place), name, label, bins, alpha, ax
+        results, secondary_residual(results._run, place), name, label, bins, alpha, ax
     )
 
 
@@ -210,7 +210,7 @@ def plot_sensitivity(
     ax: Axes | None = None,
 ) -> Axes:
     """The interval for the structural value as the bound grows, with the breakdown value."""
-    target = results.params.index[results.place_of(target)]
+    target = results.params.index[results._place_of(target)]
     start, unreached = (
         results.sensitivity(0, alpha).loc[target],
         results.sensitivity(1).loc[target, "max_bias"],

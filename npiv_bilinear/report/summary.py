@@ -12,7 +12,7 @@ from ..estimators.splitting import CrossFit
 from ..inference.estimates import Estimates
 from ..inference.intervals import Hull, Interval
 from ..labelled.overview import OverviewResults as Results
-from ..labelled.overview import Term
+from ..labelled.overview import TermColumns
 from . import beside, evidence, wording
 from .cells import Numeric, Phrase, Row, counted, fixed, joined, number
 from .tables import Summary, Table
@@ -29,10 +29,10 @@ def summarise(results: Results, alpha: float) -> Summary:
     if results._is_classical:
         tables = [beside.regressions(results)]
         tests = [evidence.weak(results), evidence.overidentification(results)]
-        if corrected := results.inference.bias_corrected:
+        if corrected := results._inference.bias_corrected:
             rivals = {"bias_corrected": corrected[np.array(featured, dtype=int)]}
     elif results.instrumented:
-        rivals = results.rivals(featured)
+        rivals = results._rivals(featured)
         tables = [beside.estimators(results, rivals, featured)] if featured else []
         tests = [
             evidence.first_stage(results),
@@ -59,14 +59,17 @@ def summarise(results: Results, alpha: float) -> Summary:
 
 
 def _title(results: Results) -> str:
-    title, mean = f"{results.method}: {results.run.problem.outcome_name}", results._description.mean
+    title, mean = (
+        f"{results.method}: {results._run.problem.outcome_name}",
+        results._description.mean,
+    )
     if math.isnan(mean):
         return title
     shown = Numeric(f"{mean:z.4g}") if abs(mean) < 1e3 else number(mean)
     return Phrase(title, " (mean ", shown, ")")
 
 
-def _terms(terms: Sequence[Term]) -> str:
+def _terms(terms: Sequence[TermColumns]) -> str:
     return joined(
         (
             t.name if len(t.columns) == 1 else f"{t.name} ({len(t.columns):,} columns)"
@@ -78,7 +81,7 @@ def _terms(terms: Sequence[Term]) -> str:
 
 def _header(results: Results) -> Table:
     """The model on the left and the sample on the right, or one below the other if too wide."""
-    problem, description = results.run.problem, results._description
+    problem, description = results._run.problem, results._description
     model, sample = [], [("Observations:", f"{results.nobs:,}")]
     if results.instrumented:
         model.append(("Endogenous:", _terms(description.endogenous)))
@@ -86,12 +89,14 @@ def _header(results: Results) -> Table:
     if sieves := [term for term in description.controls if term.has_sieve]:
         model.append(("Sieve controls:", _terms(sieves)))
     if names := ", ".join(problem.absorbed):
-        model.append(("Absorbed:", f"{names} ({results.run.equations.absorbed:,} effects)"))
+        model.append(("Absorbed:", f"{names} ({results._run.equations.absorbed:,} effects)"))
     if weights := wording.weights(results):
         sample.append(("Weights:", weights))
     if not results.instrumented:
         sample.append(("R²:", f"{results._r_squared:.3f}"))
     model += [*_method(results), ("Errors:", wording.covariance(results))]
+    if results.inference == "wald":
+        model.append(("Intervals:", "Wald"))
     width = sum(max(len(pair[i]) for pair in side) + 2 for side in (model, sample) for i in (0, 1))
     if width > WIDTH:
         return Table([Row(pair) for pair in [*sample, *model]], "l")
@@ -100,10 +105,10 @@ def _header(results: Results) -> Table:
 
 
 def _method(results: Results) -> Iterator[tuple[str, str]]:
-    if results._is_classical or not results.instrumented:
+    if results._is_classical or not (results.instrumented and results._run.is_papers):
         return
     yield "Method:", wording.method(results)
-    if results.run.completed:
+    if results._run.completed:
         yield "Baseline:", "linear IV fills in what is out of reach"
     if (plan := results.crossfit) is not None:
         if isinstance(plan, CrossFit):
@@ -118,29 +123,29 @@ def _beneath(
     results: Results, rivals: Mapping[str, Estimates], featured: Sequence[int]
 ) -> dict[int, dict[str, Estimates]]:
     """For each featured target, the other estimates that get a row beneath its own."""
-    own, partial = results.estimates, results.diagnostics.partial.to_numpy()
+    own, partial = results._estimates, results.diagnostics.partial.to_numpy()
     found: dict[int, dict[str, Estimates]] = {}
     for place, target in enumerate(featured):
         rows = found[target] = {}
-        if "linear_completion" in rivals and not results.run.completed and partial[target]:
+        if "linear_completion" in rivals and not results._run.completed and partial[target]:
             rows["linear_completion"] = rivals["linear_completion"][np.array([place])]
-        corrected = None if results.run.classical else rivals.get("bias_corrected")
+        corrected = rivals.get("bias_corrected") if results._run.is_papers else None
         if corrected and abs(corrected.values[place] - own.values[target]) > own.errors[target] / 2:
             rows["bias_corrected"] = corrected[np.array([place])]
     return found
 
 
-def _hidden(results: Results, featured: Sequence[int]) -> list[Term]:
+def _hidden(results: Results, featured: Sequence[int]) -> list[TermColumns]:
     """The sets of dummies among the controls, unless the user asked for one of their targets."""
-    names = results.run.problem.names
+    names = results._run.problem.names
     optional = set(names) - {names[target] for target in featured}
     sets = (term for term in results._description.controls if term.is_set)
     return [term for term in sets if optional.issuperset(term.columns)]
 
 
-def _shown(results: Results, hidden: Sequence[Term]) -> list[int]:
+def _shown(results: Results, hidden: Sequence[TermColumns]) -> list[int]:
     """The headline targets first, and the intercept last."""
-    targets = results.run.problem.targets
+    targets = results._run.problem.targets
     left_out = {column for term in hidden for column in term.columns}
     return sorted(
         (i for i, target in enumerate(targets) if target.name not in left_out),
@@ -154,14 +159,14 @@ def _estimates(
     beneath: Mapping[int, Mapping[str, Estimates]],
     shown: Sequence[int],
 ) -> Table:
-    targets, partial = results.run.problem.targets, results.diagnostics.partial.to_numpy()
+    targets, partial = results._run.problem.targets, results.diagnostics.partial.to_numpy()
     has_reach = results.instrumented and not results._is_classical
     reach = results.diagnostics.reach.to_numpy() if has_reach else ()
     letter = "t" if results.use_t else "z"
     header = ["", "coef", "std err", letter, f"P>|{letter}|"]
     header += [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]", *(["reach"] if has_reach else [])]
     rows = [Row(header, "head")]
-    own = _numbers(results.estimates, results.inference.intervals, alpha)
+    own = _numbers(results._estimates, results._inference.intervals, alpha)
     for i in shown:
         others = beneath.get(i, {})
         marks = {"[partial]": partial[i], "[biased]": "bias_corrected" in others}

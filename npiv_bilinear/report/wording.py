@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ..covariance.options import COVARIANCES
 from ..curves.weights import total_weight
 from ..estimators.filters import Cutoff, Shrinkage
 from ..formula import places
 from ..labelled.overview import OverviewResults as Results
-from ..labelled.overview import Term
+from ..labelled.overview import TermColumns
 from .cells import Phrase, counted, interval, joined
 
 # An interval this many times as wide as Wald's gets a sentence.
@@ -27,19 +28,19 @@ BIASED = (
 
 def featured(results: Results) -> list[int]:
     """The targets that a reader must hear about: the headline ones, then any other partial one."""
-    headline = results.run.problem.headline
+    headline = results._run.problem.headline
     partial = np.flatnonzero(results.diagnostics.partial.to_numpy())
     return [*headline.tolist(), *np.setdiff1d(partial, headline).tolist()]
 
 
 def few_clusters(results: Results, least: int) -> str:
     count, covariance = (
-        min(results.estimates.variance.clusters, default=least),
-        results.run.covariance,
+        min(results._estimates.variance.count.clusters, default=least),
+        results._run.covariance,
     )
     if count >= least:
         return ""
-    if covariance.leveraged and covariance.use_t is not False:
+    if covariance.rule.allows_for_leverage and covariance.rule.use_t is not False:
         return (
             f"With only {count} clusters the errors are imprecise. The intervals allow for that "
             "through their degrees of freedom, but only approximately."
@@ -52,7 +53,7 @@ def few_clusters(results: Results, least: int) -> str:
 
 def method(results: Results) -> str:
     """How the directions were weighed, and the rank kept."""
-    tuning, equations = results.run.tuning, results.run.equations
+    tuning, equations = results._run.tuning, results._run.equations
     spectral, choice, size = tuning.filter, tuning.choice, equations.operator.x_basis.size
     if isinstance(spectral, Shrinkage):
         iterated = f", iterated {spectral.iterations} times" if spectral.iterations > 1 else ""
@@ -66,7 +67,7 @@ def method(results: Results) -> str:
 
 def weights(results: Results) -> str:
     """Their names; "yes" for weights that have none, and empty if there are no weights."""
-    problem = results.run.problem
+    problem = results._run.problem
     names = [problem.weights_name or "yes"] if problem.weighted else []
     if (counts := problem.frequencies_name) is not None:
         names.append(f"{counts} (frequencies)" if counts else "frequencies")
@@ -75,32 +76,28 @@ def weights(results: Results) -> str:
 
 def error_kind(results: Results) -> str:
     """How the errors depart from the default of their ``cov_type``; empty if they do not."""
-    covariance, assumed = results.run.covariance, results.run.debiased.solvable
-    if covariance.conventional:
-        parts = ["textbook"]
-    else:
+    covariance, assumed = results._run.covariance, results._run.debiased.solvable
+    rule, dependence = covariance.rule, covariance.dependence
+    if rule.interval != "textbook":
         parts = [f"{assumed} equation assumed solvable"] if assumed else []
-    # The textbook has the factor for clusters alone, unless the name of the type says otherwise.
-    usual = covariance.corrected == bool(results.estimates.variance.clusters)
-    if not (covariance.leveraged or covariance.textbook or (covariance.conventional and usual)):
-        parts.append("small-sample factor" if covariance.corrected else "no small-sample factor")
+    else:
+        parts = ["textbook"]
+    usual = rule.interval == "textbook" and covariance.has_factor == dependence.usually_scaled
+    if not (
+        rule.allows_for_leverage or usual or COVARIANCES[dependence.name].correction is not None
+    ):
+        parts.append("small-sample factor" if covariance.has_factor else "no small-sample factor")
     return ", ".join(parts)
 
 
 def covariance(results: Results) -> str:
-    covariance, variance = results.run.covariance, results.estimates.variance
-    kind = covariance.describe(variance)
-    if variance.clusters and all(covariance.names):
-        ways = zip(covariance.names, variance.clusters, strict=True)
-        kind = "clustered by " + " and ".join(f"{name} ({count:,})" for name, count in ways)
-    elif variance.clusters:
-        kind = f"clustered ({' and '.join(f'{count:,}' for count in variance.clusters)} clusters)"
+    kind = results._run.covariance.dependence.describe(results._estimates.variance.count)
     return ", ".join(filter(None, [kind, error_kind(results)]))
 
 
 def levels(results: Results) -> dict[str, str]:
     """The two levels that each default effect compares."""
-    return {target.name: target.note for target in results.run.problem.targets if target.note}
+    return {target.name: target.note for target in results._run.problem.targets if target.note}
 
 
 def shape(results: Results) -> str:
@@ -114,7 +111,7 @@ def shape(results: Results) -> str:
     )
 
 
-def not_shown(hidden: Sequence[Term]) -> str:
+def not_shown(hidden: Sequence[TermColumns]) -> str:
     parts = [
         f"{len(term.columns):,} {'dummies' if all(term.categorical) else 'columns'} of {term.name}"
         for term in hidden
@@ -124,14 +121,14 @@ def not_shown(hidden: Sequence[Term]) -> str:
 
 def much_wider(results: Results, alpha: float) -> np.ndarray:
     """Whether each default interval is so wide that the standard error would mislead."""
-    intervals = results.inference.intervals
+    intervals = results._inference.intervals
     (lower, upper), (low, high) = intervals.bounds(alpha), intervals.wald.bounds(alpha)
     return upper - lower > _MUCH_WIDER * (high - low)
 
 
 def widened(results: Results, alpha: float, shown: Sequence[int]) -> Iterator[str]:
     """Why an interval among those `shown` is unbounded, or much wider than Wald's."""
-    intervals, names = results.inference.intervals, results.run.problem.names
+    intervals, names = results._inference.intervals, results._run.problem.names
     is_wide = much_wider(results, alpha)
     if is_wide.any():
         causes, (low, high) = intervals.causes(alpha), intervals.wald.bounds(alpha)
@@ -144,12 +141,12 @@ def widened(results: Results, alpha: float, shown: Sequence[int]) -> Iterator[st
                 interval(low[first], high[first]),
                 f". The same widens {others}." if rest else ".",
             )
-    if results.inference.bend_is_assumed:
+    if results._inference.bend_is_assumed:
         yield (
             "The instruments can show no bend, so the interval rests on the assumption that the "
             "curve bends, if at all, as the OLS curve does and at most a few times as much."
         )
-    if decided := [n for n, e in zip(names, results.estimates.errors, strict=True) if e == np.inf]:
+    if decided := [n for n, e in zip(names, results._estimates.errors, strict=True) if e == np.inf]:
         yield no_error(decided)
 
 
@@ -161,7 +158,7 @@ def no_error(names: list[str]) -> str:
 
 
 def partial(results: Results) -> str:
-    marks, run = results.diagnostics.partial.to_numpy(), results.run
+    marks, run = results.diagnostics.partial.to_numpy(), results._run
     if not (marked := [target for target in featured(results) if marks[target]]):
         return ""
     parts = ["[partial] The estimate counts what the instruments do not reach as zero."]
@@ -182,15 +179,17 @@ def partial(results: Results) -> str:
 
 def coincidences(results: Results) -> str:
     """Why rows of the comparison agree."""
-    tuning, operator = results.run.tuning, results.run.equations.operator
+    tuning, operator = results._run.tuning, results._run.equations.operator
     three = "the plug-in, doubly robust and debiased estimates coincide"
-    if results.run.plan:
+    if not results._run.is_papers:
+        return ""
+    if results._run.plan:
         return "In the comparison, only this fit's own row uses sample splitting."
     if isinstance(tuning.filter, Shrinkage):
         return ""
     if tuning.rank < operator.rank:
         return f"Under a cutoff {three}."
-    two_stage = "sieve 2SLS" if results.run.equations.has_sieve else "2SLS"
+    two_stage = "sieve 2SLS" if results._run.equations.has_sieve else "2SLS"
     if not operator.identified:
         return (
             f"The instruments move only {operator.rank} of the {operator.x_basis.size} directions, "
@@ -205,30 +204,31 @@ def _dropped_rows(results: Results) -> str:
         "weightless": ("row", "with zero weight"),
         "singleton": ("singleton", "(alone in an absorbed cell)"),
     }
-    dropped = results.run.problem.dropped_rows
+    dropped = results._run.problem.dropped_rows
     parts = [f"{counted(n, causes[why][0])} {causes[why][1]}" for why, n in dropped.items() if n]
     return f"The fit dropped {joined(parts, last=' and ')}." if parts else ""
 
 
 def about_the_data(results: Results) -> Iterator[str]:
     yield _dropped_rows(results)
-    equations, design = results.run.equations, results.run.problem.design
+    equations, design = results._run.equations, results._run.problem.design
     subterms = design.ordered + design.instruments
     plain = places(
         subterm for subterm in subterms if not any(factor.sieves for factor in subterm.factors)
     )
     spaces = {"columns": equations.operator.regressors}
-    if results.instrumented and not equations.unlisted:
+    if results.instrumented and not equations.projected:
         spaces["instruments"] = equations.operator.z_basis
     for what, space in spaces.items():
-        if names := results.run.problem.column_names(np.intersect1d(space.dropped, plain)):
+        if names := results._run.problem.column_names(np.intersect1d(space.dropped, plain)):
             yield f"Collinear {what}, dropped: {joined(names, 8)}."
     shares = {
-        target.name.partition("[")[0]: target.extrapolated for target in results.run.problem.targets
+        target.name.partition("[")[0]: target.extrapolated
+        for target in results._run.problem.targets
     }
     for name, share in shares.items():
         if share >= 0.01:
             yield f"{name} extrapolates the sieve past the sample's range on {share:.1%} of rows."
     yield few_clusters(results, _FEW_CLUSTERS)
-    if np.isnan(results.estimates.errors).any():
+    if np.isnan(results._estimates.errors).any():
         yield "An error is NaN where the two-way clustered variance is negative."

@@ -11,8 +11,8 @@ from pytest import approx
 from scipy import stats
 
 import npiv_bilinear as nb
-from npiv_bilinear.curves.bands import uniform_level
 from npiv_bilinear.curves.selection import narrowest
+from npiv_bilinear.inference.intervals import uniform_level
 
 FORMULA = "y ~ [spline(x) ~ spline(z)]"
 
@@ -39,7 +39,8 @@ def test_the_tube_bound_is_just_above_the_simulated_maximum():
 
 def test_the_allowance_is_what_the_sieve_misses_of_the_regression():
     data = draw(lambda x: np.tanh(2 * x), 0.8)
-    res = fit("y ~ [spline(x, df=3) ~ spline(z, df=5)]", data, regularization=None)
+    res = nb.NPIV.from_formula(FORMULA, data).select_sieve()
+    assert res.selection.size == 3
     grid = np.linspace(*data.x.quantile([0.05, 0.95]), 30)
 
     def basis(values, size, at):
@@ -49,12 +50,14 @@ def test_the_allowance_is_what_the_sieve_misses_of_the_regression():
     x, z, rich = basis(data.x, 3, data.x), basis(data.z, 5, data.z), basis(data.x, 8, data.x)
     b = np.linalg.lstsq(rich, data.y)[0]
     of_b = np.linalg.lstsq(z @ np.linalg.lstsq(z, x)[0], rich @ b)[0]
-    miss = basis(data.x, 8, grid) @ b - basis(data.x, 3, grid) @ of_b
+    bias = basis(data.x, 8, grid) @ b - basis(data.x, 3, grid) @ of_b
     default, wald = (res.curve("x", grid, method=m).astype(float) for m in ("default", "wald"))
-    added = default - wald
-    typical = np.sqrt(np.mean(miss**2))
-    assert_allclose(added["band_upper"], np.maximum(miss, 0) + typical, rtol=1e-6)
-    assert_allclose(added["lower"], np.minimum(miss, 0) - typical, rtol=1e-6)
+    added, further = default - wald, np.maximum(1.5 * bias, -0.5 * bias)
+    # Where the bias is near zero, the leave-out estimate's interval is the widest.
+    assert (added["upper"] > further - 1e-9).all()
+    assert np.isclose(added["upper"], further, rtol=1e-6, atol=0).sum() > 20
+    band = np.maximum(np.maximum(bias, 0) + bias.std(), further)
+    assert_allclose(added["band_upper"], band, rtol=1e-6)
 
 
 def test_the_change_from_a_point_to_itself_is_known():
@@ -110,7 +113,8 @@ def test_a_selected_fit_is_that_of_its_formula():
     plain = fit(res.model.formula, sample.data, targets=[sample.design.target], regularization=None)
     assert_same(res, plain)
     assert f"spline(x, df={res.selection.size})" in res.model.formula and res.selection.size > 3
-    pd.testing.assert_frame_equal(res.curve("x", 10), plain.curve("x", 10))
+    curves = (each.curve("x", 10, method="wald") for each in (res, plain))
+    pd.testing.assert_frame_equal(*curves)
 
 
 def test_bands_hold_a_curve_that_the_papers_miss():

@@ -107,15 +107,30 @@ def test_questions_that_the_formula_cannot_answer(data):
 @pytest.mark.parametrize("options", [{}, CLUSTERED | {"weights": "weight"}])
 def test_absorbed_effects_give_the_curve_of_their_dummies(data, question, options):
     brackets = "[spline(x, df=3) + x:a ~ spline(z, df=4) + z:a]"
+    absorbed, dummies = (
+        fit(formula, data, absorb=absorb, **options).curve("x", GRID, **question)
+        for formula, absorb in (
+            (f"y ~ w + a + {brackets}", ["year"]),
+            (f"y ~ w + a + C(year) + {brackets}", None),
+        )
+    )
+    assert_allclose(absorbed.iloc[:, :12], dummies.iloc[:, :12], rtol=1e-5)
+
+
+@pytest.mark.parametrize("question", [{}, {"against": {"x": 0}}, {"at": {"a": 1}}])
+@pytest.mark.parametrize("options", [{}, CLUSTERED | {"weights": "weight"}])
+def test_two_absorbed_effects_do_too_without_leverage(data, question, options):
+    brackets = "[spline(x, df=3) + x:a ~ spline(z, df=4) + z:a]"
     plain = {"cov_kwds": options.get("cov_kwds", {}) | {"use_correction": False}}
     absorbed, dummies = (
-        fit(formula, data, absorb=absorb, **options | plain).curve("x", GRID, **question)
+        fit(formula, data, absorb=absorb, inference="wald", **options | plain)
         for formula, absorb in (
             (f"y ~ w + a + {brackets}", ["year", "s"]),
             (f"y ~ w + a + C(year) + C(s) + {brackets}", None),
         )
     )
-    assert_allclose(absorbed.iloc[:, :12], dummies.iloc[:, :12], rtol=1e-5)
+    tables = (res.curve("x", GRID, **question).iloc[:, :12] for res in (absorbed, dummies))
+    assert_allclose(*tables, rtol=1e-5)
 
 
 @pytest.mark.parametrize("options", [{}, {"cov_type": "nonrobust"}])

@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from literal import fit
 from numpy.testing import assert_allclose
 from scipy import optimize
 from test_bands import FORMULA, draw, holds
@@ -94,7 +93,7 @@ def test_each_group_has_the_shape_but_their_difference_need_not(data):
     gap = res.curve("x", 9, at={"a": 1}, against={"a": 0})
     assert np.diff(sides, 2).min() > -1e-9
     assert_allclose(gap["estimate"], sides[0] - sides[1], atol=0.02)
-    free = fit(res.model.formula, data, absorb="g", regularization=None)
+    free = nb.NPIV.from_formula(formula, data, absorb="g").select_sieve()
     assert_allclose(
         gap["band_upper"], free.curve("x", 9, at={"a": 1}, against={"a": 0})["band_upper"]
     )

@@ -57,8 +57,10 @@ def test_equals_the_dummy_regression(data, formula, effects, options):
     )
     # In the factor of the F, effects nested in the clusters do not count, and their dummies do.
     ours, theirs = (r.diagnostics.first_stage["f"].iloc[0] for r in (res, expected))
-    free = res.run.equations.free_rows - res.run.equations.operator.z_basis.size
-    assert ours == approx(theirs * (1 + getattr(res.run.covariance, "nested", 0) / free))
+    free = res._run.equations.free_rows - res._run.equations.operator.z_basis.size
+    assert ours == approx(
+        theirs * (1 + getattr(res._run.covariance.dependence, "nested", 0) / free)
+    )
     assert_allclose(res.diagnostics.reach, expected.diagnostics.reach)
     assert_allclose(res.fittedvalues, expected.fittedvalues)
     assert f"{', '.join(effects)} (" in str(res.summary())
@@ -110,7 +112,7 @@ def test_what_needs_the_effects_is_refused(data):
         lambda: res.predict(data),
         lambda: res.nuisances,
         lambda: res.model.fit(crossfit=nb.CrossFit()),
-        lambda: fit(SIEVE, data, absorb="firm", targets=[nb.Mean()]),
+        lambda: fit(SIEVE, data, absorb="firm", targets=[nb.Mean(by="a")]),
         lambda: fit("y ~ a:w + [x ~ z]", data, absorb="a", targets=[nb.Shift("a", 1)]),
     ):
         with pytest.raises(nb.OptionError, match="absorb="):

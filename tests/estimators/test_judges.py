@@ -40,7 +40,7 @@ def both(monkeypatch):
         dense = nb.NPIV.from_formula(formula, data, **built).fit(**fitted)
         monkeypatch.setattr(judges, "MOST_LEVELS", 20)
         sparse = nb.NPIV.from_formula(formula, data, **built).fit(**fitted)
-        assert sparse.run.problem.judges and not dense.run.problem.judges
+        assert sparse._run.problem.judges and not dense._run.problem.judges
         return sparse, dense
 
     return fits

@@ -66,7 +66,7 @@ def test_the_companions_are_the_headline_rows_of_the_full_results(data):
     full = [res.ols(), res.first_stage("t"), res.reduced_form()]
     full.append(model.fit(**options, assume_solvable="both"))
     res.remove_data()
-    found = pickle.loads(pickle.dumps(res)).companions
+    found = pickle.loads(pickle.dumps(res))._companions
     parts = [found.ols, found.first_stages["t"], found.reduced_forms["y"], found.textbook]
     for part, right in zip(parts, full, strict=True):
         assert part.names == right.headline

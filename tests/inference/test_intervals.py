@@ -76,7 +76,7 @@ def test_the_regressions_bend_and_its_influence(data):
     """The estimate is linear in the multiple, and at 1 it returns a noiseless curve whole."""
 
     def bent(frame, multiple, weights=None):
-        run = fit(BLIND, frame, targets=[nb.Shift("x", 1)], weights=weights).run
+        run = fit(BLIND, frame, targets=[nb.Shift("x", 1)], weights=weights)._run
         space = run.equations.operator.regressors
         estimator = RegressionBaseline(Completion(run.debiased), space, multiple)
         return estimator.fit(run.equations, run.problem.vectors), run.problem.rows()
@@ -109,7 +109,7 @@ def mismeasured(seed, error, n=2000):
 @pytest.mark.parametrize(("error", "multiple"), [(0, 1.5), (1, 4), (2, 9)])
 def test_attenuation_raises_the_multiple(error, multiple):
     res = fit("y ~ [spline(x) ~ spline(z)]", mismeasured(0, error, 100_000))
-    assert bend_multiple(res.run.equations) == approx(multiple, rel=0.1)
+    assert bend_multiple(res._run.equations) == approx(multiple, rel=0.1)
 
 
 def test_with_many_strong_rows_the_default_is_the_plain_interval():

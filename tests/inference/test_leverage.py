@@ -11,7 +11,7 @@ from pytest import approx
 from scipy import stats
 
 import npiv_bilinear as nb
-from npiv_bilinear.covariance import units
+from npiv_bilinear.covariance import passes
 
 
 def clustered(groups, **more):
@@ -209,7 +209,7 @@ def test_clusters_summed_in_batches(monkeypatch):
     data = draw(9000)
     options = clustered(pd.DataFrame({"pair": np.arange(9000) % 4500, "year": data.year}))
     whole = fit(SIEVE, data, **options)
-    monkeypatch.setattr(units, "_MOST_SUMS", 50_000)
+    monkeypatch.setattr(passes, "_MOST_SUMS", 50_000)
     assert_allclose(
         fit(SIEVE, data, **options).to_frame().astype(float), whole.to_frame().astype(float)
     )

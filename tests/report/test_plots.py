@@ -140,10 +140,10 @@ def test_chance_leaves_the_residuals_bands_one_time_in_twenty():
     for seed in range(150):
         data = draw(600, seed).eval("y = 0.5 * x + w + (1 + a) * (x - 0.8 * z - 0.3 * q)")
         formula = "y ~ w + [spline(x, df=3) ~ z + q + s + a]"
-        linear = fit("y ~ w + [x ~ z + q + s + a]", data).run
+        linear = fit("y ~ w + [x ~ z + q + s + a]", data)._run
         sieve = fit(
             formula, data, regularization=nb.Cutoff(1), targets=[nb.AverageDerivative("x")]
-        ).run
+        )._run
         for run, residual, x in (
             (linear, primary_residual(linear), data.s),
             (sieve, secondary_residual(sieve, 0), data.x),
@@ -165,7 +165,7 @@ def test_a_constant_in_a_nonlinear_target_leaves_its_residual_alone(data):
     bins, found = Bins.of(data.x.to_numpy(), None, 5), []
     for constant in (0, 100):
         target = nb.NonlinearFunctional(lambda d, h, c=constant: c + d.x * np.exp(h(d) / 3))
-        run = fit(SIEVE, data, targets=[target], regularization=nb.Cutoff(2)).run
+        run = fit(SIEVE, data, targets=[target], regularization=nb.Cutoff(2))._run
         found.append(secondary_residual(run, 0).in_bins(run, bins))
     assert np.all(found[0][1] > 0)
     assert_allclose(*found, rtol=1e-5)

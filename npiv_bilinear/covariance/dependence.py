@@ -1,0 +1,181 @@
+"""How the rows depend on each other. Nothing here takes them to be independent."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from ..blocks import Array, Grouping, Indices, Part, Score, Source, Stored, T, by_rows, dots
+from ..errors import OptionError, UnavailableError
+from .cells import Cells
+from .passes import Statistics
+from .statistics import Pending, Shape, Squares, Totals, UnitCount
+
+
+@dataclass(frozen=True)
+class Variance:
+    """The covariance of some means, or only its diagonal.
+
+    Attributes
+    ----------
+    factor : float
+        The small-sample factor in it.
+    effective_df : ndarray or None
+        The degrees of freedom of each variance, where leverage is allowed for.
+    """
+
+    matrix: Array
+    count: UnitCount = field(default_factory=UnitCount)
+    factor: float = 1.0
+    effective_df: Array | None = None
+
+    @property
+    def diagonal(self) -> Array:
+        return self.matrix if self.matrix.ndim == 1 else np.diag(self.matrix)
+
+    @property
+    def errors(self) -> Array:
+        return np.sqrt(np.where(self.diagonal >= 0, self.diagonal, np.nan))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dependence(ABC):
+    """The rows, and a way to total statistics over them. What a subclass lacks is refused by name.
+
+    Attributes
+    ----------
+    name : str
+        The ``cov_type``.
+    source : Source or None
+        None once the data is removed.
+    cells : Cells or None
+        The absorbed effects, but for those that are nested in every unit.
+    """
+
+    name: str
+    source: Source | None
+    cells: Cells | None = None
+    # Whether each row is a unit; and whether there are units at all, which leverage needs.
+    independent: ClassVar[bool] = False
+    has_units: ClassVar[bool] = True
+    # Whether other packages apply the small-sample factor unasked.
+    usually_scaled: ClassVar[bool] = False
+
+    @abstractmethod
+    def totals(self, statistics: Statistics) -> list[Totals[Any]]:
+        """Take one pass over the rows."""
+
+    @property
+    def rows(self) -> Source:
+        if self.source is None:
+            raise UnavailableError(
+                "This needs the rows, which remove_data() has dropped. Ask for it before "
+                "remove_data(), or fit again."
+            )
+        return self.source
+
+    def describe(self, count: UnitCount) -> str:
+        return self.name
+
+    @property
+    def cluster_names(self) -> Sequence[str]:
+        """What the user calls each way of clustering; empty unless all have a name."""
+        return ()
+
+    def without_rows(self) -> Self:
+        return replace(self, source=None, cells=None)
+
+    def run(self, pending: Pending[T]) -> T:
+        """Take the pass over the rows that `pending` waits for."""
+        return pending.finish(self.totals(pending.statistics) if pending.statistics else [])
+
+    def meat(self, score: Score, shape: Shape = "full") -> Pending[Variance]:
+        """The covariance of the mean of `score`, uncentred and with no small-sample factor."""
+        squared = self.rows.nobs**2
+        totals = Pending.of(Squares(score, shape))
+        return totals.then(lambda sums: Variance(sums.combined() / squared, sums.count))
+
+    def small_sample_factor(self, count: UnitCount, df_resid: int) -> float:
+        """n/(n − k), as in Stata and statsmodels."""
+        return self.rows.nobs / df_resid
+
+    def meat_with_factor(
+        self, score: Score, df_resid: int, shape: Shape = "full"
+    ) -> Pending[Variance]:
+        def scaled(meat: Variance) -> Variance:
+            factor = self.small_sample_factor(meat.count, df_resid)
+            return Variance(factor * meat.matrix, meat.count, factor)
+
+        return self.meat(score, shape).then(scaled)
+
+    def refusal(
+        self, purpose: str, need: str, remedy: str = "Use another cov_type."
+    ) -> OptionError:
+        return OptionError(f"{purpose} needs {need}, which cov_type={self.name!r} lacks. {remedy}")
+
+    def neighbours(self, score: Score, purpose: str) -> Score:
+        """For each row, the weighted sum of `score` over the rows that it depends on."""
+        raise self.refusal(purpose, "the rows that each row depends on")
+
+    def groupings(self, purpose: str) -> Sequence[Grouping]:
+        """The ways of clustering the rows, as in `Totals`; none if each row is a unit."""
+        raise self.refusal(purpose, "independent rows or clusters")
+
+    def partition(self, purpose: str) -> Indices | None:
+        """The cluster of each row, for leaving one out at a time; None if each row is its own."""
+        raise self.refusal(purpose, "independent units to leave out", LEAVE_OUT_REMEDY)
+
+    def draw_folds(self, folds: int, rng: np.random.Generator) -> Indices:
+        """The fold of each row, such that different folds are independent."""
+        raise self.refusal("crossfit", "independent folds", "Use crossfit=None.")
+
+    def respects(self, labels: Indices) -> bool:
+        """Whether folds that were drawn for another covariance are independent under this one."""
+        return False
+
+
+LEAVE_OUT_REMEDY = "Cluster one way, and change the error alone with get_robustcov_results()."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kernel(Dependence):
+    """A variance s'Ks for the rows' scores s, which need be no sum of squares over units."""
+
+    has_units: ClassVar[bool] = False
+
+    @abstractmethod
+    def times_kernel(self, values: Array) -> Array:
+        """`values`, which have the rows on their last axis, times K."""
+
+    def totals(self, statistics: Statistics) -> list[Totals[Any]]:
+        in_memory(self.rows, f"cov_type={self.name!r}")
+        squares = [statistic for statistic in statistics if isinstance(statistic, Squares)]
+        if len(squares) < len(statistics):
+            raise self.refusal(
+                "The allowance for leverage and for weak instruments",
+                "independent units",
+                "Pass inference='textbook', or inference='wald' with use_correction.",
+            )
+        return [Totals([self._meat(statistic)]) for statistic in squares]
+
+    def _meat(self, squares: Squares) -> Array:
+        scores = by_rows(self.rows, squares.values)
+        if squares.shape != "blocks":
+            scores = scores.reshape(-1, scores.shape[-1])
+        smoothed = self.times_kernel(scores)
+        if squares.shape == "diagonal":
+            return dots(scores, smoothed)
+        return scores @ smoothed.swapaxes(-1, -2)
+
+    def neighbours(self, score: Score, purpose: str) -> Score:
+        return Stored(self.times_kernel(by_rows(self.rows, Squares(score).values)))
+
+
+def in_memory(source: Source, purpose: str) -> Part:
+    if source.whole is None:
+        raise UnavailableError(f"{purpose} is not available {source.obstacle}")
+    return source.whole

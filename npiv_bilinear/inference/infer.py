@@ -1,0 +1,233 @@
+"""From a fit and some linear functionals to their estimates, errors and intervals.
+
+A target, a combination, a prediction and a point of a curve all come from `infer`. The default
+interval is the smallest that contains Wald's, and those that allow for what it omits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Generic
+
+import numpy as np
+
+from ..blocks import Array, T
+from ..covariance.dependence import Variance
+from ..covariance.rule import Covariance
+from ..covariance.statistics import Pending, Shape
+from ..estimation import Estimation
+from ..estimators.classical import two_stage
+from ..estimators.fit import Fit
+from ..linalg.vectors import Combinations, Functionals
+from ..problem import Problem
+from ..tolerances import CANCELLED
+from .allowance import BIAS_MULTIPLES, Allowance, Treatment
+from .estimates import Estimates, estimates
+from .intervals import Hull, Interval, Ratio, uniform_level
+from .jive import LeaveOut, LeaveOutSums, leave_out
+
+MANY = "the bias from many instruments"
+ESTIMATED = "the bias from an estimated first stage"
+DISAGREE = "instruments that are many, or that disagree"
+WEAK = "the noise in a weak first stage"
+UNSEEN = "the part of the curve that the instruments or the sieve do not reach"
+
+
+@dataclass(frozen=True)
+class Request:
+    """Some linear functionals, and their `fit` by the estimator of a run.
+
+    Attributes
+    ----------
+    on : callable
+        Gives the same functionals for the problem with further columns.
+    needs_targets : bool
+        Whether they are made of that problem's own targets.
+    for_band : bool
+        Whether `Inference.band` will be asked for.
+    """
+
+    fit: Fit
+    on: Callable[[Problem], Functionals]
+    needs_targets: bool = True
+    for_band: bool = False
+
+    @classmethod
+    def of_targets(cls, run: Estimation) -> Request:
+        return cls(run.fit, lambda problem: problem.vectors)
+
+    @classmethod
+    def of_combinations(cls, run: Estimation, matrix: Array) -> Request:
+        return cls(run.fit.mixed(matrix), lambda problem: Combinations(matrix, problem.vectors))
+
+    @classmethod
+    def of(
+        cls, run: Estimation, on: Callable[[Problem], Functionals], for_band: bool = False
+    ) -> Request:
+        return cls(run.fit.of(on(run.problem)), on, needs_targets=False, for_band=for_band)
+
+
+@dataclass(frozen=True)
+class Inference:
+    """Estimates with their intervals.
+
+    Attributes
+    ----------
+    bias_corrected : Estimates or None
+        The leave-out estimates, where the model is overidentified.
+    bend_is_assumed : bool
+        Whether the allowance for curvature has no evidence from the instruments behind it.
+    approximation_bias : ndarray or None
+        What the fit would miss if h were the regression.
+    """
+
+    estimates: Estimates
+    intervals: Hull
+    bias_corrected: Estimates | None = None
+    bend_is_assumed: bool = False
+    approximation_bias: Array | None = None
+
+    def band(self, points: slice, alpha: float) -> Array:
+        """The ends of intervals that cover at all of some ordered `points` at once.
+
+        They are the pointwise intervals at a stricter level. The bends of h need not lie where
+        those of the regression do, so any point may also miss by the spread of the bias over all.
+        """
+        level = uniform_level(self.estimates.variance.matrix[points, points], alpha)
+        lower, upper = np.array(self.intervals.bounds(level))[:, points]
+        if self.approximation_bias is None:
+            return np.array([lower, upper])
+        bias, errors = self.approximation_bias[points], self.estimates.errors[points]
+        # The change from a point to itself is zero whatever h is.
+        margin = bias.std() * (errors > CANCELLED * errors[errors < np.inf].max(initial=0))
+        low, high = np.array(self.intervals.wald.bounds(level))[:, points]
+        if len(bias) > 1:
+            low, high = low + np.minimum(bias, 0) - margin, high + np.maximum(bias, 0) + margin
+        return np.array([np.minimum(lower, low), np.maximum(upper, high)])
+
+
+def infer(run: Estimation, request: Request, shape: Shape = "diagonal") -> Pending[Inference]:
+    """The inference for what is requested. `shape` is that of the estimates' covariance."""
+    allowance = Allowance.of(run, request.needs_targets, request.for_band)
+    own, measure = (
+        estimates(request.fit, run.covariance, shape),
+        partial(estimates, shape="diagonal"),
+    )
+    pending = ingredients(run, request, allowance, own, measure, for_any=False)
+    return pending.then(lambda parts: parts.inference(lambda each: each))
+
+
+@dataclass(frozen=True)
+class Ingredients(Generic[T]):
+    """What intervals are made of. Each T stands for one estimator's estimates and errors.
+
+    Attributes
+    ----------
+    functionals : ndarray
+        Their values on the model's columns.
+    bias : ndarray or None
+        Their approximation bias.
+    own, debiased
+        Of the fit's estimator, and of the paper's where that is another.
+    left_out : LeaveOutSums or None
+        None where the interval is Wald's alone.
+    unseen : sequence
+        Of the fits of the `Allowance`.
+    """
+
+    functionals: Array
+    bias: Array | None
+    treatment: Treatment
+    own: T
+    debiased: T | None = None
+    left_out: LeaveOutSums | None = None
+    unseen: Sequence[T] = ()
+
+    def mixed(self, combinations: Array) -> Ingredients[T]:
+        """For some combinations of the functionals. Each T is left as it is."""
+        return replace(
+            self,
+            functionals=self.functionals @ combinations.T,
+            bias=None if self.bias is None else combinations @ self.bias,
+        )
+
+    def inference(self, estimates_of: Callable[[T], Estimates]) -> Inference:
+        own = estimates_of(self.own)
+        if self.left_out is None:
+            return Inference(own, Hull(own.wald()))
+        equations, rank = self.left_out.equations, self.left_out.rank
+        left_out, unseen = self.left_out.of(self.functionals), list(map(estimates_of, self.unseen))
+        debiased = own if self.debiased is None else estimates_of(self.debiased)
+        cause = UNSEEN if self.treatment.fills_in else ESTIMATED
+        if overidentified := equations.operator.z_basis.size > rank:
+            cause = MANY if self.debiased is None else DISAGREE
+        corrected = _corrected(unseen[0] if self.treatment.fills_in else debiased, left_out).wald(
+            cause
+        )
+        others, relevance = [corrected, *(each.wald(UNSEEN) for each in unseen)], left_out.relevance
+        if self.bias is not None and self.treatment.adds_bias:
+            wald = debiased.wald(UNSEEN)
+            others += [replace(wald, centre=wald.centre + k * self.bias) for k in BIAS_MULTIPLES]
+        line = equations.linear.x_basis.size
+        if equations.operator.x_basis.size <= line:
+            others.append(_as_ratio(corrected, left_out))
+        elif rank > line:
+            # Weak curvature is no missing first stage, and the leave-out's error grows with it.
+            relevance = np.where(relevance > 0, np.inf, 0)
+        return Inference(
+            own,
+            Hull(own.wald(), others, relevance),
+            _corrected(debiased, left_out) if overidentified else None,
+            self.treatment.bend_is_assumed,
+            self.bias,
+        )
+
+
+def ingredients(
+    run: Estimation,
+    request: Request,
+    allowance: Allowance | None,
+    own: Pending[T],
+    measure: Callable[[Fit, Covariance], Pending[T]],
+    for_any: bool,
+) -> Pending[Ingredients[T]]:
+    """`measure` gives the other estimators' counterpart of `own`. `for_any` is as `mixed` needs."""
+    equations, covariance, targets = run.equations, run.covariance, request.fit.targets
+    if not run.has_default_interval:
+        return own.then(partial(Ingredients, targets.means, None, Treatment()))
+    debiased: Pending[T | None] = Pending.ready(None)
+    if not run.is_papers:
+        debiased = measure(run.debiased.fit(equations, targets), covariance)  # type: ignore[assignment]
+    unseen: Pending[list[T]] = Pending.ready([])
+    bias, treatment = None, Treatment()
+    if allowance:
+        problem = allowance.problem
+        wider = covariance.on(problem.rows())
+        same = targets if problem is run.problem else request.on(problem)
+        unseen = Pending.all([measure(fit, wider) for fit in allowance.fits(same)])
+        bias, treatment = allowance.approximation_bias(same), allowance.treatment
+        if problem is not run.problem:
+            # With further columns the rows are another source, which takes a pass of its own.
+            unseen = Pending.ready(wider.run(unseen))
+    if treatment.fills_in:
+        equations = equations.less(two_stage(equations.first_stage, equations.outcome))
+    functionals = None if for_any else targets.means
+    left_out = leave_out(equations, run.tuning.rank, functionals, covariance, run.problem.judges)
+    pending = Pending.all([own, debiased, left_out, unseen])
+    return pending.then(lambda parts: Ingredients(targets.means, bias, treatment, *parts))
+
+
+def _corrected(fitted: Estimates, left_out: LeaveOut) -> Estimates:
+    variance = np.maximum(fitted.variance.diagonal + left_out.added_variance, 0)
+    return replace(fitted, values=fitted.values + left_out.shift, variance=Variance(variance))
+
+
+def _as_ratio(wald: Interval, left_out: LeaveOut) -> Ratio:
+    """A control's coefficient feels the first stage's noise only through its share."""
+    relevance = left_out.relevance / np.maximum(left_out.share, CANCELLED)
+    correlation = left_out.correlation * np.sqrt(left_out.share)
+    return Ratio(
+        wald.centre, wald.errors, wald.df, WEAK, relevance=relevance, correlation=correlation
+    )
