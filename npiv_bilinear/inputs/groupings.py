@@ -12,7 +12,12 @@ from ..blocks import Indices, Mask
 from ..errors import DataError
 from .columns import check_ids, finished, float_type, missing_rows, widened
 from .labels import Labels
-from .tables import Table
+from .tables import Table, is_expression
+from .times import are_fractional_years
+
+# Fractions are not meant as categories if they leave more than this share of the rows alone in a
+# cell, or if more than this many of them are crossed with another column.
+_MOST_ALONE, _MOST_FRACTIONS = 0.1, 20
 
 
 def ways(groups: Any) -> list[Any]:
@@ -34,6 +39,8 @@ def ways(groups: Any) -> list[Any]:
 
 def name_of(column: Any) -> str:
     """What the user calls a column that is given by name or as a Series; empty for an array."""
+    if is_expression(column):
+        return column.meta.output_name() if column.meta.is_column() else ""
     name = column if isinstance(column, str) else getattr(column, "name", None)
     return "" if name is None else str(name)
 
@@ -65,6 +72,28 @@ def _cells_of_column(
     check_ids(values, float_type(series.dtype), name)
     codes, levels = pd.factorize(values.codes if isinstance(values, Labels) else values)
     return codes, values.levels[levels] if isinstance(values, Labels) else pd.Index(levels)
+
+
+def check_discrete(
+    table: Table, rows: slice | Indices, name: str, codes: Indices, counts: Indices | None
+) -> None:
+    """Refuse absorbed effects, with the cells `codes`, that take a measurement for categories."""
+    parts = table.crossed(name)
+    for part in parts:
+        values = widened(table.column(part).array[rows], part)
+        if values.dtype.kind != "f" or np.all(values == np.round(values)):
+            continue
+        levels, alone = pd.unique(values), np.count_nonzero(np.bincount(codes, counts) == 1)
+        if are_fractional_years(levels):
+            continue
+        if alone > _MOST_ALONE * len(codes) or (len(parts) > 1 and len(levels) > _MOST_FRACTIONS):
+            control = ":".join(other if other == part else f"C({other})" for other in parts)
+            raise DataError(
+                f"absorb={name!r} would take {part!r} as categories, but it looks continuous: it "
+                f"has {len(levels):,} values, such as {levels[np.argmax(levels % 1)]:.6g}, and "
+                f"{alone:,} rows would be alone in a cell. For slopes in it, write {control} among "
+                "the controls. If its values are labels, convert it with .astype('category')."
+            )
 
 
 def crossed(groupings: Sequence[Indices]) -> Indices:

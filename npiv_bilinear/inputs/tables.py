@@ -12,6 +12,9 @@ import pandas as pd
 from ..errors import DataError, suggestion
 from .labels import text_of
 
+# A model copies a table of up to this many values. Of a larger one it copies this many rows.
+_COPIED_VALUES, _WATCHED_ROWS = 2**20, 1000
+
 
 class Table:
     """Columns and index levels by name. Blanks around a name in the header do not count.
@@ -26,6 +29,8 @@ class Table:
         self.header, self.index, self.has_index = list(header), index, has_index
         self._read: set[int] = set()
         self._left_out: set[str] = set()
+        self._copies: Any = {}
+        self._step = 0
         self._places: dict[str, list[int]] = {}
         names = [text_of(label) for label in self.header]
         exact = set(names)
@@ -39,6 +44,40 @@ class Table:
 
     def _fetch(self, place: int) -> pd.Series:
         raise NotImplementedError
+
+    def _copied(self, step: int) -> Any:
+        """Every `step`th row of the columns that may share memory with an array, by place."""
+        raise NotImplementedError
+
+    def freeze(self) -> None:
+        """Guard the columns that are read later, such as clusters, from edits of their arrays.
+
+        No library notices those. A small table is copied, and a large one is spot-checked.
+        """
+        if not self._step:
+            is_small = len(self) * len(self.header) <= _COPIED_VALUES
+            self._step = 1 if is_small else max(len(self) // _WATCHED_ROWS, 2)
+            self._copies, self.index = self._copied(self._step), self.index.copy(deep=True)
+
+    def _unedited(self, place: int) -> pd.Series:
+        if place not in self._copies:
+            return self._fetch(place)
+        if self._step == 1:
+            return self._copies[place].set_axis(self.index)
+        column = self._fetch(place)
+        if not column.array[:: self._step].equals(self._copies[place].array):
+            raise DataError(
+                f"The array behind column {self.header[place]!r} has been edited since the model "
+                "was built. Build the model again, or build it from a copy of the data."
+            )
+        return column.set_axis(self.index)
+
+    def evaluated(self, expression: Any, what: str) -> Any:
+        """The values of an expression of polars."""
+        raise DataError(
+            f"{what} is an expression of polars, and the data is no polars frame. Pass a column "
+            "name, or the values."
+        )
 
     def __len__(self) -> int:
         return len(self.index)
@@ -65,7 +104,7 @@ class Table:
         if self.is_level(name):
             return pd.Series(self.index.get_level_values(place - len(self.header)), self.index)
         self._read.add(place)
-        return self._fetch(place)
+        return self._unedited(place)
 
     def frame(self) -> pd.DataFrame:
         """Every column, for code of the user's that may read any."""
@@ -74,7 +113,7 @@ class Table:
 
     def _frame_read(self) -> pd.DataFrame:
         places = sorted(self._read)
-        frame = pd.DataFrame({place: self._fetch(place) for place in places}, self.index)
+        frame = pd.DataFrame({place: self._unedited(place) for place in places}, self.index)
         return frame.set_axis([self.header[place] for place in places], axis=1)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -132,6 +171,8 @@ class Table:
         """A column name, a Series or an array, as a Series in the order of the rows."""
         if isinstance(value, str):
             return self.column(value)
+        if is_expression(value):
+            value = self.evaluated(value, what)
         if isinstance(value, pd.DataFrame) and value.shape[1] == 1:
             value = value.iloc[:, 0]
         if isinstance(value, pd.Series):
@@ -173,6 +214,9 @@ class PandasTable(Table):
     def _fetch(self, place: int) -> pd.Series:
         return self._frame[place]
 
+    def _copied(self, step: int) -> Any:
+        return self._frame.iloc[::step].copy()
+
 
 class PolarsTable(Table):
     def __init__(self, frame: Any) -> None:
@@ -181,6 +225,20 @@ class PolarsTable(Table):
 
     def _fetch(self, place: int) -> pd.Series:
         return _from_polars(self._frame.to_series(place))
+
+    def _copied(self, step: int) -> Any:
+        kinds = enumerate(self._frame.dtypes)
+        shared = (i for i, kind in kinds if kind.is_numeric() or kind.is_temporal())
+        plain = (i for i in shared if not self._frame.to_series(i).has_nulls())
+        return {place: self._fetch(place).iloc[::step].copy() for place in plain}
+
+    def evaluated(self, expression: Any, what: str) -> Any:
+        import polars as pl
+
+        try:
+            return self._frame.select(expression).to_series()
+        except pl.exceptions.PolarsError as error:
+            raise DataError(f"{what} cannot be evaluated: {error}") from None
 
 
 class ArrowTable(Table):
@@ -195,6 +253,13 @@ class ArrowTable(Table):
 
     def _fetch(self, place: int) -> pd.Series:
         return _from_arrow(self._table.column(place), self._from_pandas).set_axis(self.index)
+
+    def _copied(self, step: int) -> Any:
+        import pyarrow as pa
+
+        columns = enumerate(self._table.columns)
+        plain = (i for i, c in columns if pa.types.is_primitive(c.type) and not c.null_count)
+        return {place: self._fetch(place).iloc[::step].copy() for place in plain}
 
 
 def _from_polars(column: Any) -> pd.Series:
@@ -226,6 +291,11 @@ def _from_arrow(column: Any, from_pandas: bool = False) -> pd.Series:
 
 def _library(value: Any) -> str:
     return type(value).__module__.partition(".")[0]
+
+
+def is_expression(value: Any) -> bool:
+    """Whether it is an expression of polars, such as ``pl.col("age") > 30``."""
+    return _library(value) == "polars" and hasattr(value, "meta")
 
 
 def as_series(values: Any, what: str) -> pd.Series:
@@ -275,6 +345,8 @@ def as_table(data: Any, what: str = "data") -> Table:
         return _from_mapping(data, what)
     if isinstance(data, np.ndarray) and data.dtype.names:
         return PandasTable(pd.DataFrame(data, copy=True), has_index=False)
+    if _library(data) == "polars" and hasattr(data, "collect"):
+        return PolarsTable(data.collect())  # Once, since a query need not keep its rows' order.
     if _library(data) == "polars" and hasattr(data, "to_series"):
         return PolarsTable(data)
     if _library(data) == "pyarrow" and hasattr(data, "column_names"):

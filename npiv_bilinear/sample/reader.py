@@ -58,12 +58,16 @@ class Reader:
 
     def learn(self, table: Table) -> Sample:
         """Fix the sample, and have every node remember what it needs from it."""
+        table.freeze()
         inputs, subset = self._columns_of(table), self.selection.subset_rows(table)
         whole = Evaluator(table.index, inputs)
         first = whole if subset is ALL else _on_rows(table.index, inputs, subset)
         kinds = self._kinds(whole, first)
         inputs = inputs | {n: whole.value(n) for n, kind in kinds.items() if kind is Kind.LAG}
-        subset, counts = self.selection.expanded(table, subset)
+        learnt = frequencies.learnt_terms(self.nodes, kinds)
+        subset, counts = self.selection.expanded(table, subset, needs_copies=bool(learnt))
+        if learnt and counts is not None:
+            raise frequencies.not_countable(learnt[-1])
         if subset is not ALL:
             first = _on_rows(table.index, inputs, subset)
         gaps = self._gaps(first)
@@ -72,8 +76,6 @@ class Reader:
             raise no_rows(gaps, sample.dropped)
         last = first if kept is ALL else self._again(first, list(inputs), kept)
         self._remember(last, kinds)
-        if counts is not None:
-            frequencies.check_countable(self.nodes)
         _warn_of_blanks(self.nodes, last)
         return self._filled(sample, last)
 

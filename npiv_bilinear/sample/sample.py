@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from ..blocks import Array, Grouping, Indices
-from ..errors import DataError
 from ..formula.rows import Rows
 from ..inputs.columns import widened
 from ..inputs.groupings import cells, crossed, ways
 from ..inputs.tables import Table
-from ..inputs.times import check_series_in_order, holds_times, positions_in_time
+from ..inputs.times import check_in_order, holds_times, positions_in_time
+from . import frequencies
 
 
 @dataclass
@@ -56,6 +56,19 @@ class Sample:
     def index(self) -> pd.Index:
         return self.data.index
 
+    def with_copies(self) -> Sample:
+        """The sample with its counted rows repeated; or itself, if they would be too many."""
+        rows = None if self.counts is None else frequencies.copies(self.counts, needed=True)
+        if rows is None:
+            return self
+        taken = self.data.take(rows)
+        data = Rows(
+            taken.index, dict(taken.inputs), dict(taken.variables), taken.codes, taken.masks
+        )
+        positions = np.arange(len(self.table))[self.positions][rows]
+        weights = None if self.weights is None else self.weights[rows]
+        return Sample(self.table, positions, data, weights, self.dropped)
+
     def rows(self) -> pd.DataFrame:
         """Every column of the user's on the sample's rows, with numbers widened to 64 bits.
 
@@ -83,17 +96,10 @@ class Sample:
 
     def dates(self, time: Any) -> Indices:
         """Those of `time`, or of a date index. Without either, the rows count as consecutive."""
-        try:
-            dates = self.times(time)
-        except DataError:
-            if time is not None or self.index.hasnans:
-                raise
-            # An index with no regular frequency still gives the order.
-            dates = pd.factorize(self.index, sort=True)[0]
-        if dates is None:
-            check_series_in_order(self.index)
-            return np.arange(self.nobs)
-        return dates
+        if (dates := self.times(time)) is not None:
+            return dates
+        check_in_order(self.index)
+        return np.arange(self.nobs)
 
     def times(self, value: Any = None) -> Indices | None:
         """Each row's whole-number position in time, from 0, with gaps kept and equal dates equal.
@@ -101,9 +107,9 @@ class Sample:
         Parameters
         ----------
         value : str, Series or array, optional
-            Integers, which count as they are; periods; or dates, which count in their own regular
-            frequency. By default the index, and the answer is None unless that holds dates or
-            periods.
+            Whole numbers, which count as they are; periods; or dates or fractional years, which
+            count in their own frequency. By default the index, and the answer is None unless that
+            holds dates or periods.
         """
         if value is None and not holds_times(self.table.index):
             return None

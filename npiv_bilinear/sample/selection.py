@@ -10,12 +10,12 @@ import numpy as np
 import pandas as pd
 
 from ..blocks import Array, Indices, Mask
-from ..errors import DataError, listing
+from ..errors import DataError, NPIVWarning, listing, warn
 from ..formula.rows import Rows
 from ..formula.values import Value, any_of
 from ..inputs.columns import as_mask, as_numbers, finished
-from ..inputs.groupings import cells, singletons
-from ..inputs.tables import Table
+from ..inputs.groupings import cells, check_discrete, singletons
+from ..inputs.tables import Table, is_expression
 from . import frequencies
 from .sample import Sample
 
@@ -50,6 +50,8 @@ class RowChoice:
         """`subset`, which is a mask, a column of one, or index labels, as positions."""
         if (subset := self.subset) is None:
             return ALL
+        if is_expression(subset):  # As in polars' own filter, a null leaves its row out.
+            subset = table.evaluated(subset.fill_null(False), "subset")
         index = table.index
         if isinstance(subset, pd.MultiIndex) or (
             np.ndim(subset) == 1 and not _is_mask(subset, table)
@@ -68,14 +70,14 @@ class RowChoice:
         return np.flatnonzero(as_mask(finished(mask.values, "subset"), "subset"))
 
     def expanded(
-        self, table: Table, subset: slice | Indices
+        self, table: Table, subset: slice | Indices, needs_copies: bool
     ) -> tuple[slice | Indices, Indices | None]:
-        """The rows with their copies; or if those are too many, as they are and with counts."""
+        """The rows with their copies; or if those are not made, as they are and with counts."""
         if self.freq_weights is None:
             return subset, None
         column = table.aligned(self.freq_weights, frequencies.NAME).array[subset]
         counts = frequencies.counts_of(Value.of_column(column, frequencies.NAME))
-        copies = frequencies.copies(counts)
+        copies = frequencies.copies(counts, needs_copies)
         return (subset, counts) if copies is None else (_within(subset, copies), None)
 
     def select(
@@ -109,8 +111,11 @@ class RowChoice:
         if self.absorbed:
             rows = _within(subset, _kept(out))
             effects = [cells(table, rows, name, "absorb")[0] for name in self.absorbed]
+            for name, codes in zip(self.absorbed, effects, strict=True):
+                check_discrete(table, rows, name, codes, None if counts is None else counts[~out])
             alone = singletons(effects, None if counts is None else counts[~out])
             out[~out], dropped["singleton"] = alone, int(alone.sum())
+            _warn_of_singletons(self.absorbed, alone)
         kept = _kept(out)
         data = Rows(index[kept])
         for name, what in zip(self.masks, given, strict=False):
@@ -138,6 +143,17 @@ def _kept(out: Mask) -> slice | Indices:
 
 def _within(outer: slice | Indices, inner: slice | Indices) -> slice | Indices:
     return inner if isinstance(outer, slice) else outer[inner]
+
+
+def _warn_of_singletons(absorbed: Sequence[str], alone: Mask) -> None:
+    """Whole numbers may be ids or amounts, so only the loss of rows shows a crossed amount."""
+    if any(":" in name for name in absorbed) and len(alone) / 2 < alone.sum() < len(alone):
+        warn(
+            f"{alone.sum():,} of {len(alone):,} rows are alone in a cell of {listing(absorbed)}, "
+            "and are dropped. absorb takes every column as categories; for a slope in each "
+            "category, write a term such as C(state):year among the controls.",
+            NPIVWarning,
+        )
 
 
 def _is_mask(subset: Any, table: Table) -> bool:

@@ -83,7 +83,7 @@ def test_singletons_go_before_anything_is_learnt(data):
     assert_same(res, fit(formula, clean, **options))
     assert res.model._specification.sample.dropped["singleton"] == 4
     with pytest.raises(nb.DataError, match="alone in a cell"):
-        fit(LINEAR, data, absorb="y")
+        fit(LINEAR, data.assign(row=data.index), absorb="row")
 
 
 def test_the_order_of_the_effects_changes_nothing():
@@ -116,3 +116,24 @@ def test_what_needs_the_effects_is_refused(data):
         with pytest.raises(nb.OptionError, match="absorb="):
             attempt()
     assert "ujive" not in fit(LINEAR, data, absorb="firm").compare().loc["x"].index
+
+
+@pytest.mark.parametrize("absorb", ["firm:share", "share:g", "share", "g:by_firm"])
+def test_a_continuous_column_is_no_set_of_effects(data, absorb):
+    data = data.assign(share=data.w.round(2), by_firm=np.sqrt(data.firm))
+    with pytest.raises(nb.DataError, match=r"looks continuous.*astype\('category'\)"):
+        fit(LINEAR, data, absorb=absorb)
+
+
+def test_fractions_that_are_labels(data):
+    data = data.assign(quarter=1990 + (data.year - 1990) / 4, dose=data.s / 2, code=data.firm / 10)
+    data["declared"] = data.code.astype("category")
+    for labels, whole in {
+        "g:quarter": "g:year",
+        "g:dose": "g:s",
+        "code": "firm",
+        "a:declared": "a:firm",
+    }.items():
+        assert_same(fit(LINEAR, data, absorb=labels), fit(LINEAR, data, absorb=whole))
+    with pytest.warns(nb.NPIVWarning, match="alone in a cell"):
+        fit(LINEAR, data, absorb="firm:year")

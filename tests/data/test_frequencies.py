@@ -1,6 +1,7 @@
 """Frequency weights give the results of the expanded data, whether copied or counted."""
 
 import re
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -30,6 +31,7 @@ def rows():
 
 @pytest.fixture
 def counted(monkeypatch):
+    monkeypatch.setattr(frequencies, "FEW_COPIES", 0)
     monkeypatch.setattr(frequencies, "MOST_COPIES", 0)
 
 
@@ -119,3 +121,14 @@ def test_a_missing_count_is_a_missing_value(rows):
     assert res.nobs == counts.sum()
     with pytest.raises(nb.DataError, match="freq_weights"):
         nb.NPIV.from_formula(LINEAR, rows.dropna(), freq_weights=counts, missing="raise")
+
+
+@pytest.mark.parametrize("built", [{}, {"absorb": "firm"}])
+def test_memory_does_not_grow_with_the_counts(rows, built):
+    tracemalloc.start()
+    res = nb.NPIV.from_formula(
+        LINEAR, rows.assign(count=20_000), freq_weights="count", **built
+    ).fit()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * res.nobs / 4

@@ -65,6 +65,10 @@ def sample(data, **options):
         pd.date_range("2021-03-20", periods=21, tz="Europe/Paris"),
         pd.date_range("2021-03-27 18:00", periods=21, freq="h", tz="Europe/Paris"),
         pd.Index(pd.date_range("2020", periods=21, freq="MS").date),
+        pd.date_range("2020", periods=21, freq="WOM-1FRI"),
+        # Two of the Fridays are holidays.
+        pd.date_range("2020", periods=21, freq="W-FRI")
+        - pd.to_timedelta(1 * (np.arange(21) % 10 == 9), "D"),
         pd.period_range("2020", periods=21, freq="Q"),
     ],
 )
@@ -74,6 +78,23 @@ def test_dates_count_in_their_own_frequency(data, calendar):
     assert sample(data.assign(when=times)).times("when").tolist() == STEPS.tolist()
     keep = STEPS % 2 == 0
     assert sample(data, subset=keep).times(times).tolist() == STEPS[keep].tolist()
+
+
+@pytest.mark.parametrize("in_a_year", [2, 4, 12])
+@pytest.mark.parametrize("stored", [np.float64, np.float32, lambda years: years.round(2)])
+@pytest.mark.parametrize("offset", [0, 0.5, 1])
+def test_fractional_years_are_periods(data, in_a_year, stored, offset):
+    times = stored(1960 + (STEPS + offset) / in_a_year)
+    assert sample(data.head(len(STEPS))).times(times).tolist() == STEPS.tolist()
+
+
+@pytest.mark.parametrize(
+    "years",
+    [np.r_[1960:1963, 1964:2020:2], np.cumsum([1950, *[2, 3] * 9]), np.r_[1960:2000:4, 2002]],
+)
+def test_irregular_dates_keep_their_gaps(data, years):
+    dated = data.head(len(years)).set_axis(pd.to_datetime(years.astype(str)))
+    assert sample(dated).dates(None).tolist() == (years - years[0]).tolist()
 
 
 def test_whole_numbers_count_as_they_are(data):
@@ -91,12 +112,15 @@ def test_whole_numbers_count_as_they_are(data):
 @pytest.mark.parametrize(
     "times",
     [
-        STEPS / 4,
+        np.sqrt(STEPS),
+        1990 + STEPS // 4 + (STEPS % 4 + 1) / 10,
+        1990 + STEPS // 12 + (STEPS % 12 + 1) / 100,
+        pd.to_datetime(1990 + STEPS / 4),
         [f"{1 + step % 12}/1/2020" for step in STEPS],
         np.where(STEPS == 3, np.nan, STEPS),
         pd.Timestamp("2020") + pd.to_timedelta(STEPS**2, "D"),
         pd.date_range("2020", periods=16, freq="MS")
-        .delete(5)
+        .delete(15)
         .append(pd.to_datetime(["2020-06-17"])),
     ],
 )

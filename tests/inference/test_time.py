@@ -37,12 +37,30 @@ def test_a_date_index_gives_the_dates(data):
     data = data.assign(step=np.arange(400), y=data.y.mask(data.index % 5 == 0))
     dated = data.set_axis(pd.date_range("1990", periods=400, freq="MS"))
     assert_same(hac(dated.sample(frac=1, random_state=0)), hac(data, time="step"))
-    # With no dates, or no regular ones, the rows that remain are consecutive.
+    # With no dates, the rows that remain are consecutive.
     consecutive = hac(data.dropna(), time=np.arange(320))
     assert_same(hac(data), consecutive)
     seconds = np.cumsum(np.random.default_rng(0).integers(7, 1000, 400))
     irregular = data.set_axis(pd.to_datetime(seconds, unit="s"))
-    assert_same(hac(irregular.sample(frac=1, random_state=0)), consecutive)
+    with pytest.raises(nb.DataError, match="number the dates"):
+        hac(irregular)
+    assert_same(
+        hac(irregular, time=pd.factorize(irregular.index, sort=True)[0]), hac(data, time="step")
+    )
+
+
+@pytest.mark.parametrize("times", [1600 + np.arange(400), 1900 + np.arange(400) / 4])
+def test_an_index_of_numbers_that_is_out_of_order(data, times):
+    indexed = data.set_axis(pd.Index(times, name="when"))
+    shuffled = indexed.sample(frac=1, random_state=0)
+    for rows in (shuffled, shuffled.set_index("g", append=True).swaplevel()):
+        with pytest.raises(nb.DataError, match="'when'"):
+            hac(rows)
+        assert_same(hac(rows, time="when"), hac(data))
+    assert_same(hac(indexed), hac(data))
+    assert_same(hac(indexed[::-1]), hac(data))
+    with pytest.warns(nb.CovarianceWarning, match="'when' has gaps"):
+        hac(indexed.drop(times[10:20]))
 
 
 def test_the_lags_must_fit_in_the_span(data):
