@@ -5,13 +5,14 @@ The first file of each is the one to read, and the others serve it.
 
 1. Split the formula into terms, and terms into factors: `parsing`.
 2. Turn the code of each factor into a tree whose nodes carry a rule: `compiler`, `expressions`,
-   `rules`.
+   `rules`, `lags`.
 3. Evaluate the trees as pandas would, and see which rows each reads: `evaluation`, `values`,
    `rows`, `rows_read`.
 4. Learn levels and knots: `factors`.
-5. Code the terms as columns, and give them roles: `terms`, `matrix`, `precision`.
+5. Code the terms as columns, and give them roles: `terms`, `sources`, `matrix`, `precision`.
 
-`resizing` gives the same formula with other sieves, and `constraints` reads restrictions.
+`resizing` gives the same formula with other sieves, `constraints` reads restrictions, and `names`
+knows a term in any spelling.
 """
 
 from .compiler import Compiler
@@ -20,6 +21,7 @@ from .evaluation import evaluating
 from .expressions import Call, Column, Kind, Node, Transform, nodes_in
 from .factors import Factor, in_order
 from .matrix import ModelMatrix, Subterm, places, stack
+from .names import NamedFactor, factors_of, meaning, spelt_as
 from .parsing import Formula, parse, parse_residuals
 from .precision import Precision, rounding_of
 from .resizing import candidate, endogenous_sieves, regression, regression_size
@@ -36,6 +38,7 @@ __all__ = [
     "Formula",
     "Kind",
     "ModelMatrix",
+    "NamedFactor",
     "Node",
     "Precision",
     "Reads",
@@ -48,7 +51,9 @@ __all__ = [
     "check_labels",
     "endogenous_sieves",
     "evaluating",
+    "factors_of",
     "in_order",
+    "meaning",
     "nodes_in",
     "parse",
     "parse_residuals",
@@ -57,6 +62,7 @@ __all__ = [
     "regression_size",
     "restrictions",
     "rounding_of",
+    "spelt_as",
     "spread_rows",
     "stack",
 ]

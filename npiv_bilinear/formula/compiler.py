@@ -8,18 +8,20 @@ import copy
 import types
 import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import patsy
 
 from ..bases.transforms import DEFAULTS, SIEVES, transform_class
 from ..errors import DataError, FormulaError
 from ..inputs.tables import Table
-from . import rules
+from . import lags, rules
 from .expressions import Call, Column, Constant, Node, Transform, nodes_in
-from .factors import Factor
+from .factors import Factor, written
 from .rules import Gaps, Reads, Rule
 
 _CONTAINERS = ast.List | ast.Tuple | ast.Dict | ast.Slice | ast.Starred
@@ -57,6 +59,14 @@ class Compiler:
     def column(self, name: str) -> Column:
         self.table.place(name)
         return self._columns.setdefault(name, Column(name))
+
+    def several_lags(self, code: str) -> list[str]:
+        """A lag with a list of periods stands for one factor for each. Empty for any other code."""
+        with suppress(SyntaxError, UnicodeError, RecursionError):
+            tree: Any = code.startswith("lag") and ast.parse(code, mode="eval").body
+            if self._is_lag(tree) and np.ndim(periods := self._periods(tree)):
+                return [lags.written_with(tree, count) for count in periods]
+        return []
 
     def factor(self, code: str) -> Factor:
         try:
@@ -97,6 +107,11 @@ class Compiler:
             function = self._constant(tree.func).value
             return next((name for name in "CIQ" if function is getattr(patsy.builtins, name)), "")
         return ""
+
+    def _is_lag(self, tree: Any) -> bool:
+        """The caller's own function of that name comes first."""
+        is_named = isinstance(tree, ast.Call) and getattr(tree.func, "id", "") == "lag"
+        return is_named and not callable(self.namespace.get("lag"))
 
     def _named_column(self, tree: Any) -> Column | None:
         if isinstance(tree, ast.Name):
@@ -163,6 +178,8 @@ class Compiler:
             raise FormulaError(f"{code} is misplaced: I takes one expression, and C stands alone.")
         if builtin:
             return self._transform(code, SIEVES[builtin], tree)
+        if self._is_lag(tree):
+            return self._lag(tree)
         if not self._reads(tree):
             return self._constant(tree)
         if isinstance(tree, ast.Call) and (
@@ -176,6 +193,52 @@ class Compiler:
     def _transform(self, code: str, kind: type, call: ast.Call) -> Transform:
         keywords = {str(keyword.arg): self._node(keyword.value) for keyword in call.keywords}
         return Transform(code, kind, [self._node(argument) for argument in call.args], keywords)
+
+    def _periods(self, call: ast.Call) -> Any:
+        """The number of periods of a lag, or the list of them."""
+        tree = lags.arguments_of(call)["periods"]
+        # A column has no say here, so it does not hide the caller's setting of the same name.
+        periods = np.asarray(self._constant(tree).value)
+        if periods.dtype.kind not in "iu" or periods.ndim > 1:
+            raise FormulaError(
+                f"lag takes a whole number of periods or a list of them, not {ast.unparse(tree)}."
+            )
+        return periods.tolist()
+
+    def _lag_columns(self, tree: Any) -> list[Node]:
+        """An argument of a lag: a column or its name in quotes, or a list of those."""
+        if isinstance(tree, ast.List | ast.Tuple):
+            return [node for part in tree.elts for node in self._lag_columns(part)]
+        node = self._node(tree)
+        if not isinstance(node, Constant):
+            return [node]
+        if isinstance(node.value, str):
+            return [self.column(name) for name in self.table.crossed(node.value)]
+        if node.value is None:
+            return []
+        raise FormulaError(f"lag takes columns of the data, and {node.code} is none.")
+
+    def _lag(self, call: ast.Call) -> Node:
+        given, periods = lags.arguments_of(call), self._periods(call)
+        x, time, by = (
+            self._lag_columns(given[name]) if name in given else [] for name in ("x", "time", "by")
+        )
+        if np.ndim(periods) or len(x) != 1 or len(time) > 1:
+            raise FormulaError(
+                "lag takes one variable and one time. A list of periods works only where the lag "
+                "is a factor by itself, so move other functions inside it: lag(np.log(x), [1, 2])."
+            )
+        if not periods:
+            return x[0]
+        # However it is spelt, one lag is one variable.
+        options = [f", time={written(node)}" for node in time]
+        if units := ", ".join(map(written, by)):
+            options.append(f", by={units}" if len(by) == 1 else f", by=[{units}]")
+        code = f"lag({written(x[0])}, {periods}{''.join(options)})"
+        settings = [Constant(str(periods), periods), *(time or [Constant("None", None)])]
+        return self._nodes.setdefault(
+            code, Call(code, lags.source_rows, [*x, *settings, *by], rules.LAG)
+        )
 
     def _operator(self, code: str, tree: Any) -> Call:
         sign, operands = tree, []

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -11,6 +11,7 @@ from patsy.constraint import linear_constraint
 
 from ..blocks import Array
 from ..errors import DataError, OptionError, listing
+from .names import respelt, spelt_as
 
 
 def restrictions(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
@@ -20,12 +21,23 @@ def restrictions(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
     else:
         hypothesis = _in_order(hypothesis, names)
     try:
-        found = linear_constraint(hypothesis, list(names))
+        found = linear_constraint(_respelt(hypothesis, names), list(names))
     except (PatsyError, ValueError, TypeError) as error:
         raise OptionError(
             f"The hypothesis cannot be read. The estimates are {listing(names)}.\n{error}"
         ) from None
     return found.coefs, found.constants[:, 0]
+
+
+def _respelt(hypothesis: Any, names: Sequence[str]) -> Any:
+    if isinstance(hypothesis, str):
+        return respelt(hypothesis, names)
+    if isinstance(hypothesis, Mapping):
+        by_name = {spelt_as(name, names): value for name, value in hypothesis.items()}
+        return by_name if len(by_name) == len(hypothesis) else hypothesis
+    if isinstance(hypothesis, list | tuple) and all(isinstance(part, str) for part in hypothesis):
+        return [respelt(part, names) for part in hypothesis]
+    return hypothesis
 
 
 def _in_order(matrix: Any, names: Sequence[str]) -> Any:
@@ -35,6 +47,7 @@ def _in_order(matrix: Any, names: Sequence[str]) -> Any:
         return matrix
     if not any(isinstance(label, str) for label in frame.columns):
         return frame.to_numpy()
+    frame = frame.rename(columns=lambda label: spelt_as(label, names))
     check_labels(frame.columns.tolist(), names, "The hypothesis")
     return frame.reindex(columns=names, fill_value=0).to_numpy()
 

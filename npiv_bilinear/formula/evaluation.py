@@ -106,6 +106,10 @@ def applied(node: Call, arguments: Sequence[Value], index: pd.Index) -> Value:
 
     Code that cannot take gaps, because it fails or gives nothing but NaN, gets the complete rows.
     """
+    if node.rule.is_lag:
+        with evaluating(node.code):
+            rows = node.function(index, *(value.values for value in arguments[1:]))
+        return arguments[0].take(rows[rows >= 0]).spread(rows >= 0)
     arguments = _prepared(node, arguments)
     gaps = any_of(argument.missing for argument in arguments)
     try:

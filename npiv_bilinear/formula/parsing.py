@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from tokenize import TokenError
@@ -56,6 +57,16 @@ class Formula:
     def pointer(self, code: str) -> str:
         """Two lines that underline a factor, to end a message with."""
         return _pointer(self.text, self.spans[code]) if code in self.spans else ""
+
+    def expanded(self, several: Callable[[str], list[str]]) -> Formula:
+        """The formula with a term for each factor, where one stands for `several`."""
+        sides = self.controls, self.endogenous, self.instruments
+        factors = {code: several(code) or [code] for code in codes_in(*sides)}
+        controls, endogenous, instruments = (
+            tuple(new for term in side for new in itertools.product(*(factors[c] for c in term)))
+            for side in sides
+        )
+        return replace(self, controls=controls, endogenous=endogenous, instruments=instruments)
 
     def renamed(self, codes: Mapping[str, str]) -> Formula:
         """The formula with some factors replaced."""
@@ -182,6 +193,8 @@ class _Reader(Evaluator):
         return self._offset + origin.start, self._offset + origin.end
 
     def eval(self, tree: Any, require_evalexpr: bool = True) -> Any:
+        if tree.type == "NUMBER" and tree.token.extra.isidentifier():
+            tree.type = "PYTHON_EXPR"  # patsy takes inf and nan for numbers.
         if id(tree) not in self._seen and _is_sum(tree):
             self._add_up(tree)
         if id(tree) not in self._seen:

@@ -32,7 +32,7 @@ def kind_of(node: Call, evaluator: Evaluator) -> Kind:
         return Kind.LAG if whole.by_row else Kind.LEARNT
     if node.rule.reads is Reads.OWN_ROW:
         return Kind.ROW_WISE
-    if any(value.is_reordered for value in arguments):
+    if node.rule.is_lag or any(value.is_reordered for value in arguments):
         return Kind.LAG
 
     def same_on(rows: Indices) -> bool:
@@ -47,9 +47,25 @@ def kind_of(node: Call, evaluator: Evaluator) -> Kind:
     may_be_row_wise = node.rule.reads is Reads.UNKNOWN and not _pools(node, evaluator, shuffled)
     if may_be_row_wise and all(map(same_on, _parts(node, evaluator, shuffled))):
         return Kind.ROW_WISE
-    # A lag that sorts its own rows is free of their order, but still leaves its first row empty.
-    makes_gaps = (whole.missing & ~any_of(value.missing for value in arguments)).any()
-    return Kind.LAG if makes_gaps or not same_on(shuffled) else Kind.STORED
+    return Kind.STORED if same_on(shuffled) and not _renews_gaps(node, evaluator) else Kind.LAG
+
+
+def _renews_gaps(node: Call, evaluator: Evaluator) -> bool:
+    """Whether the call makes gaps, and makes new ones once those rows are gone.
+
+    A lag that sorts its own rows is free of their order, but always leaves its first row empty. A
+    score within groups is missing on a group of one, and on no other row for the loss of it.
+    """
+    arguments = evaluator.arguments(node)
+    inherited = any_of(value.missing for value in arguments)
+    made = evaluator.value(node).missing & ~inherited
+    if not made.any():
+        return False
+    rows = np.flatnonzero(~made)
+    with suppress(ValueError, TypeError):
+        again = applied(node, [value.take(rows) for value in arguments], evaluator.index[rows])
+        return bool((again.missing & ~evaluator.value(node).take(rows).missing).any())
+    return True
 
 
 def _by_label(value: Value) -> Value:

@@ -52,6 +52,8 @@ class Rule:
         Whether it compares its first input with the others.
     branches : tuple of int
         For a choice, the places among the inputs of the condition, and of its two outcomes.
+    is_lag : bool
+        Whether each row takes its first input from the row that the function names.
     """
 
     reads: Reads
@@ -59,6 +61,7 @@ class Rule:
     shape: Shape
     compares: bool = False
     branches: tuple[int, ...] = ()
+    is_lag: bool = False
 
 
 SMOOTH = Rule(Reads.OWN_ROW, Gaps.ARITHMETIC, Shape.SMOOTH)
@@ -75,6 +78,7 @@ CHOICE = Rule(Reads.OWN_ROW, Gaps.CHOSEN, Shape.SMOOTH, branches=(0, 1, 2))
 LOOKUP = Rule(Reads.UNKNOWN, Gaps.PASSED_ON, Shape.UNKNOWN)
 USERS_FUNCTION = Rule(Reads.UNKNOWN, Gaps.OWN, Shape.UNKNOWN)
 OTHER_METHOD = Rule(Reads.OTHER_ROWS, Gaps.OWN, Shape.UNKNOWN)
+LAG = replace(OTHER_METHOD, is_lag=True)
 
 
 def _counted(value: Any) -> Any:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,12 +13,13 @@ from ..bases.splines import NaturalSpline, automatic_size
 from ..blocks import Indices, Roles
 from ..errors import FormulaError, NPIVError
 from .compiler import Compiler
-from .expressions import Call, Column, Constant, Kind, Node, Transform
+from .expressions import Constant, Transform
 from .factors import Factor, written
 from .matrix import ModelMatrix, Subterm, places
 from .parsing import Formula, Term, codes_in
 from .precision import Precision
 from .rows import Rows
+from .sources import sources
 
 
 @dataclass
@@ -36,6 +37,8 @@ class Terms:
     @classmethod
     def compile(cls, formula: Formula, residuals: Formula | None, compiler: Compiler) -> Terms:
         factors: dict[str, Factor] = {}
+        formula = formula.expanded(compiler.several_lags)
+        residuals = residuals and residuals.expanded(compiler.several_lags)
         for part in filter(None, (formula, residuals)):
             for code in codes_in(
                 (part.outcomes,), part.controls, part.endogenous, part.instruments
@@ -51,16 +54,21 @@ class Terms:
             dict.fromkeys(n for code in codes_in(*sides) for n in self.factors[code].columns)
         )
 
-    def _variables(self, terms: Iterable[Term]) -> set[str]:
-        """The columns behind `terms`. A lag counts as a variable of its own."""
-        nodes = (self.factors[code].node for code in codes_in(tuple(terms)))
-        return {variable for node in nodes for variable in _sources(node)}
-
-    def check_roles(self) -> None:
+    def check_roles(self, data: Rows | None = None) -> None:
         formula = self.formula
-        exogenous = self._variables(formula.controls + formula.instruments)
+
+        def variables(terms: Sequence[Term], in_doubt: Collection[str] = ()) -> set[str]:
+            nodes = (self.factors[code].node for code in codes_in(tuple(terms)))
+            return {name for node in nodes for name in sources(node, data, in_doubt)}
+
+        def occurs_in(term: Term, others: Sequence[Term], in_others: set[str]) -> bool:
+            names = variables([term])
+            return names <= in_others and variables([term], names) <= variables(others, names)
+
+        exogenous = formula.controls + formula.instruments
+        in_exogenous = variables(exogenous)
         for term in formula.endogenous:
-            if self._variables([term]) <= exogenous:
+            if occurs_in(term, exogenous, in_exogenous):
                 raise FormulaError(
                     f"{':'.join(term)} is listed as endogenous, but each of its variables also "
                     "occurs among the controls or the instruments, so it would instrument itself, "
@@ -68,17 +76,17 @@ class Terms:
                     "its interactions with : in place of *. If not, move every term with it to the "
                     f"left side of the brackets.{formula.pointer(term[0])}"
                 )
-        right = self._variables(formula.controls + formula.endogenous + formula.instruments)
+        right = exogenous + formula.endogenous
+        in_right = in_exogenous | variables(formula.endogenous)
         for outcome in formula.outcomes:
-            left = self._variables([(outcome,)])
-            if len(left) == 1 and left <= right:
+            if len(variables([(outcome,)])) == 1 and occurs_in((outcome,), right, in_right):
                 raise FormulaError(f"The outcome {outcome} is also on the right. Remove it there.")
         if (extra := self.residuals) is not None:
             for terms, own in (
                 (extra.endogenous, formula.endogenous),
                 (extra.instruments, formula.instruments),
             ):
-                if foreign := self._variables(terms) - self._variables(formula.controls + own):
+                if foreign := variables(terms) - variables(formula.controls + own):
                     raise FormulaError(
                         f"residuals uses {', '.join(sorted(foreign))} on a side where the formula "
                         "does not. Write it as 'terms in X ~ terms in Z'."
@@ -143,12 +151,6 @@ class Terms:
 
     def has_sieve(self, *sides: tuple[Term, ...]) -> bool:
         return any(self.factors[code].sieves for code in codes_in(*sides))
-
-
-def _sources(node: Node) -> list[str]:
-    if isinstance(node, Column) or (isinstance(node, Call) and node.kind is Kind.LAG):
-        return [node.code]
-    return [source for child in node.children for source in _sources(child)]
 
 
 def _learn_outcome(factor: Factor, data: Rows, nobs: int) -> None:
