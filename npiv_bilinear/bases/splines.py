@@ -6,7 +6,6 @@ import math
 from typing import Any
 
 import numpy as np
-from patsy import stateful_transform
 from scipy.interpolate import BSpline, CubicSpline
 from scipy.sparse import csr_array
 
@@ -14,6 +13,7 @@ from .. import tolerances
 from ..blocks import Array, Mask
 from ..errors import DataError, FormulaError, check_count
 from .limits import check_columns
+from .stateful import stateful_transform
 
 
 def automatic_size(nobs: int, instrument: bool = False) -> int:
@@ -92,7 +92,8 @@ def in_order_with_heaps(values: Array) -> Array:
     spans = ordered[rows:] - ordered[:-rows]
     for cell in np.unique(ordered[:-rows][(spans > 0) & (spans < width)] // width):
         first, last = np.searchsorted(ordered, [cell * width, (cell + 2) * width])
-        ordered[first:last] = ordered[first]
+        if first < last:  # The heap before may have taken all of its values.
+            ordered[first:last] = ordered[first]
     return ordered
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import patsy
-from patsy import mgcv_cubic_splines, stateful_transform
+from patsy import mgcv_cubic_splines
 from scipy.spatial.distance import cdist, pdist
 
 from .. import tolerances
@@ -14,6 +14,7 @@ from ..blocks import Array
 from ..errors import DataError, FormulaError, check_count
 from .limits import check_columns
 from .splines import Basis, BasisSpline, NaturalSpline, check_size, in_order_with_heaps, vector
+from .stateful import stateful_transform
 
 
 class Polynomial(Basis):
@@ -83,14 +84,14 @@ class RadialBasis(Basis):
 
     def _learn(self, rows: Array, *options: Any) -> None:
         df, seed = options
+        rows = rows[np.lexsort(rows.T)]  # Another order rounds differently, and whitening shows it.
         self._centre, self._scale = rows.mean(axis=0), rows.std(axis=0)
         self._scale[np.ptp(rows, axis=0) == 0] = np.inf
         count = df or self._automatic() * rows.shape[1]
-        order = np.lexsort(rows.T)
         picks = np.random.default_rng(seed).choice(
             len(rows), min(len(rows), 10 * count + 500), False
         )
-        points = (rows[order[picks]] - self._centre) / self._scale
+        points = (rows[picks] - self._centre) / self._scale
         _, firsts, repeats = np.unique(points, axis=0, return_index=True, return_counts=True)
         distinct = points[np.sort(firsts)]
         self._landmarks = distinct[:count]

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from pytest import approx
 
 import npiv_bilinear as nb
+from npiv_bilinear import poly, rbf, spline  # noqa: F401 (formulas name them)
 from npiv_bilinear.bases.splines import BasisSpline
 
 our_bs = patsy.stateful_transform(BasisSpline)
@@ -43,7 +44,7 @@ def test_spline_spans_the_natural_cubic_splines(data):
     cubes = np.maximum(data.x.to_numpy()[:, None] - knots, 0) ** 3
     ratios = (cubes[:, :-1] - cubes[:, -1:]) / (knots[-1] - knots[:-1])
     textbook = np.column_stack([np.ones(400), data.x, ratios[:, :-1] - ratios[:, -1:]])
-    ours = np.column_stack([np.ones(400), columns("nb.spline(x, df=5)", data.x)])
+    ours = np.column_stack([np.ones(400), columns("spline(x, df=5)", data.x)])
     assert ours.shape == textbook.shape
     assert_allclose(ours @ np.linalg.lstsq(ours, textbook, rcond=None)[0], textbook, atol=1e-10)
 
@@ -61,7 +62,7 @@ def test_automatic_sizes(data):
 
 
 def test_poly_is_orthonormal(data):
-    basis = np.column_stack([np.ones(400), columns("nb.poly(x, 8)", data.x + 1e4)])
+    basis = np.column_stack([np.ones(400), columns("poly(x, 8)", data.x + 1e4)])
     assert_allclose(basis.T @ basis / 400, np.eye(9), atol=1e-9)
     slope = [nb.AverageDerivative("x")]
     by_hand = fit("y ~ [x + I(x**2) ~ z + I(z**2) + I(z**3)]", data, targets=slope)
@@ -71,7 +72,7 @@ def test_poly_is_orthonormal(data):
 def test_rbf_with_every_landmark_reproduces_the_kernel():
     points = np.random.default_rng(0).normal(size=(30, 5)) * [1, 10, 100, 1, 1]
     variables = dict(zip("abcde", points.T, strict=True))
-    features = np.asarray(patsy.dmatrix("0 + nb.rbf(a, b, c, d, e, df=30)", variables))
+    features = np.asarray(patsy.dmatrix("0 + rbf(a, b, c, d, e, df=30)", variables))
     distances = np.linalg.norm((points[:, None] - points) / points.std(0), axis=2)
     kernel = np.exp(-((distances / np.median(distances[distances > 0])) ** 2) / 2)
     assert_allclose(features @ features.T, kernel, atol=1e-8)
@@ -122,7 +123,7 @@ def test_a_mass_point(sieve, share, where):
 def test_a_mass_point_does_not_shrink_the_kernel():
     x = np.random.default_rng(0).normal(size=200)
     heaped = np.append(x, np.zeros(200))
-    features = columns("nb.rbf(x, df=201)", heaped)[:201]
+    features = columns("rbf(x, df=201)", heaped)[:201]
     distances = np.abs(heaped[:201, None] - heaped[:201])
     kernel = np.exp(-((distances / np.median(distances[distances > 0])) ** 2) / 2)
     assert_allclose(features @ features.T, kernel, atol=1e-8)
