@@ -19,7 +19,17 @@ from ..sample import Sample
 from . import demeaning
 from .effects import Effects
 
-_IMPORTED_BY = os.getpid()
+_threads_are_lost = False
+
+
+def _after_fork() -> None:
+    """A fork copies the solver's pool of threads but not the threads, and would wait for ever."""
+    global _threads_are_lost
+    _threads_are_lost = "within" in sys.modules
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def absorb(design: Design, sample: Sample, names: Sequence[str]) -> tuple[Array, Effects]:
@@ -42,7 +52,7 @@ def net_of_effects(
 ) -> Array:
     """The residuals of each row of `columns` on the effects."""
     weights = None if weights is None else weights / weights.mean()
-    solve = demeaning.demeaned if os.getpid() == _IMPORTED_BY else _in_a_new_process
+    solve = _in_a_new_process if _threads_are_lost else demeaning.demeaned
     found, converged = solve(
         np.array(codes, dtype=np.uint32).T, columns.T, weights, tolerances.DEMEANING
     )
@@ -55,7 +65,6 @@ def net_of_effects(
 
 
 def _in_a_new_process(*arguments: Any) -> tuple[Array, bool]:
-    """A fork copies the solver's pool of threads but not the threads, and would wait for ever."""
     command = [sys.executable, "-P", demeaning.__file__]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     answer = subprocess.check_output(command, input=pickle.dumps(arguments), env=environment)

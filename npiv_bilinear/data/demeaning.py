@@ -6,11 +6,11 @@ import pickle
 import sys
 from typing import Any
 
-import within
-
 
 def demeaned(codes: Any, columns: Any, weights: Any, tolerance: float) -> tuple[Any, bool]:
     """The columns net of the effects, and whether that reached the tolerance."""
+    import within
+
     options = within.LsmrOptions(tol=tolerance, maxiter=10_000)
     found = within.solve_batch(codes, columns, weights, options)
     return found.demeaned, all(found.converged)

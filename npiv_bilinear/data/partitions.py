@@ -18,7 +18,7 @@ from ..errors import DataError, OptionError
 from ..formula import Call, Factor, Kind, Node, Reads, Transform, evaluating, nodes_in
 from ..inputs import PandasTable, Table, positions, ways
 from ..sample import Reader, Sample
-from .hashes import checksum, label_hashes
+from .hashes import Checksum, label_hashes
 from .memory import BlockBuilder, MemorySource
 from .scan import Scan
 
@@ -85,7 +85,7 @@ class Partitions:
         names = [column.code for column in reader.columns]
         names = list(dict.fromkeys(names + [name for name in given.values() if name is not None]))
         self.frame, self.reader, self.columns = frame, reader, names
-        self._checksums: dict[tuple[str, ...], int] = {}
+        self._checksums: dict[tuple[str, ...], Checksum] = {}
         needs_knots = any(isinstance(node, Transform) for node in reader.nodes)
         size = _PILOT_ROWS if needs_knots else _PILOT_ROWS // 20
 
@@ -117,19 +117,19 @@ class Partitions:
         labels = [header.header[place] for place in places if place < len(header.header)]
         named_sets = dict.fromkeys([tuple(self.columns), tuple(extra)])
 
-        def run(partition: pd.DataFrame) -> tuple[Any, list[int]]:
+        def run(partition: pd.DataFrame) -> tuple[Any, list[Checksum]]:
             table = PandasTable(partition)
             answer = task(table) if len(table) else None
-            return answer, [checksum(table, own) for own in named_sets]
+            return answer, [Checksum.of(table, columns) for columns in named_sets]
 
-        def merged(one: Any, other: Any) -> tuple[Any, list[int]]:
+        def merged(one: Any, other: Any) -> tuple[Any, list[Checksum]]:
             answers = [answer for answer in (one[0], other[0]) if answer is not None]
-            sums = [(a + b) % 2**64 for a, b in zip(one[1], other[1], strict=True)]
+            sums = [a + b for a, b in zip(one[1], other[1], strict=True)]
             return functools.reduce(merge, answers) if answers else None, sums
 
         answer, sums = _over_partitions(self.frame[labels], run, merged)
-        for own, found in zip(named_sets, sums, strict=True):
-            if self._checksums.setdefault(own, found) != found:
+        for columns, checksum in zip(named_sets, sums, strict=True):
+            if self._checksums.setdefault(columns, checksum).differs_from(checksum):
                 raise DataError(
                     "The data has changed since the model first read it. Build the model again, "
                     "from files that stay as they are, or .persist() the frame."
