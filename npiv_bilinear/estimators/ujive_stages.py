@@ -173,18 +173,17 @@ def _by_cluster(
     instruments, kept, scaled = (np.zeros_like(like) for like in (errors, variables, variables))
     lost = 0
     for rows in batches(clusters, np.flatnonzero(used)):
-        values, vectors = z.own_hat(rows, clusters).eigen()
-        alone, controls = values > 1 - FULL_LEVERAGE, w.own_hat(rows, clusters)
-        gains = np.where(alone, -1, values / np.where(alone, 1, 1 - values))[:, None]
-        removed = orthonormal(vectors[:, alone] - controls.fitted(vectors[:, alone]))
+        solve, null = z.own_hat(rows, clusters).residual_inverse()
+        controls = w.own_hat(rows, clusters)
+        removed = orthonormal(null - controls.fitted(null))
         lost += removed.shape[1]
 
-        left_out = errors[rows] + vectors @ (gains * (vectors.T @ errors[rows]))
+        left_out = solve(errors[rows])
         own = variables[rows, :-1] - left_out + controls.fitted(left_out)
         instruments[rows] = own - removed @ (removed.T @ own)
         kept[rows] = variables[rows] - removed @ (removed.T @ variables[rows])
         net = kept[rows] - controls.fitted(kept[rows])
-        scaled[rows] = net + vectors @ (gains * (vectors.T @ net))
+        scaled[rows] = solve(net)
     if lost >= z.rank - np.count_nonzero(~used) - w.rank:
         raise IdentificationError(
             "UJIVE takes each cluster's first stage from the other clusters, and they say nothing "

@@ -2,6 +2,6 @@
 
 from .columns import project_on_judges
 from .projection import Judges
-from .terms import set_judges_apart
+from .terms import judge_terms, set_judges_apart
 
-__all__ = ["Judges", "project_on_judges", "set_judges_apart"]
+__all__ = ["Judges", "judge_terms", "project_on_judges", "set_judges_apart"]

@@ -7,7 +7,7 @@ here has a row of the data in each of its rows, scaled by the root of that row's
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,7 +18,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ..blocks import Array, Indices
 from ..errors import LimitError
-from ..tolerances import DEPENDENT_DUMMY, SINGULAR
+from ..tolerances import DEPENDENT_DUMMY, FULL_LEVERAGE, SINGULAR
 
 # Small components, and small clusters, are joined up to this size, which saves calls.
 _BATCH = 128
@@ -48,6 +48,7 @@ class Dummies:
             inverse, rank = _generalized_inverse(schur[part, part].toarray())
             self._inverses.append((part, inverse))
             self.rank += rank
+        self._stops = np.array([part.stop for part, _ in self._inverses])
 
     def _within(self, values: Array) -> Array:
         return values - self._first @ (self._first.T @ values)
@@ -105,24 +106,28 @@ class Dummies:
                 ).T
         return found
 
-    def factors(self, rows: Indices) -> tuple[Array, Array]:
-        """F and G, as narrow as these rows allow, such that their block of the hat is GF'."""
+    def factors(self, rows: Indices) -> tuple[sparse.csr_array, Array, Array]:
+        """A, F and G, as narrow as these rows allow, such that their block of the hat is AA' + GF'.
+
+        A has the cells of the largest set, and so one entry in each row.
+        """
         cells, local = np.unique(self._cells[rows], return_inverse=True)
-        shared, own = self._shared[cells], self._rest[rows]
-        columns = np.union1d(shared.indices, own.indices)
+        shared, entries = self._shared[cells], self._rest[rows]
+        columns = np.union1d(shared.indices, entries.indices)
         _check_size(
-            len(rows) * (len(cells) + len(columns)),
-            f"A cluster has {len(rows):,} rows and {len(cells) + len(columns):,} dummies",
+            len(rows) * len(columns),
+            f"A cluster has {len(rows):,} rows and {len(columns):,} dummies",
         )
-        a = self._first.data[rows, None]
-        first = a * (local[:, None] == np.arange(len(cells)))
-        rest = own[:, columns].toarray() - a * shared[:, columns].toarray()[local]
+        a = self._first.data[rows]
+        first = sparse.csr_array((a, local, np.arange(len(rows) + 1)), (len(rows), len(cells)))
+        rest = entries[:, columns].toarray() - a[:, None] * shared[:, columns].toarray()[local]
         solved = np.empty_like(rest)
-        for part, inverse in self._inverses:
+        for place in np.unique(np.searchsorted(self._stops, columns, side="right")):
+            part, inverse = self._inverses[place]
             inside = slice(*np.searchsorted(columns, [part.start, part.stop]))
-            if len(at := columns[inside] - part.start):
-                solved[:, inside] = rest[:, inside] @ inverse[np.ix_(at, at)]
-        return np.hstack([first, rest]), np.hstack([first, solved])
+            at = columns[inside] - part.start
+            solved[:, inside] = rest[:, inside] @ inverse[np.ix_(at, at)]
+        return first, rest, solved
 
 
 @dataclass(frozen=True)
@@ -154,32 +159,64 @@ class Span:
             clusters, vectors, self.basis
         )
 
-    def own_hat(self, rows: Indices, clusters: Indices) -> OwnHat:
+    def own_hat(self, rows: Indices, clusters: Indices) -> HatBlock:
         """For one of `batches`."""
-        right, left = (np.hstack([part, self.basis[rows]]) for part in self.dummies.factors(rows))
+        cells, *rest = self.dummies.factors(rows)
+        right, left = (np.hstack([part, self.basis[rows]]) for part in rest)
         if len(rows) > right.shape[1] and clusters[rows[0]] == clusters[rows[-1]]:
-            return OwnHat(left, right)
+            return HatBlock(cells, left, right)
         same = clusters[rows, None] == clusters[rows]
-        return OwnHat(left @ right.T * same, np.eye(len(rows)))
+        hat = ((cells @ cells.T).toarray() + left @ right.T) * same
+        return HatBlock(cells[:, :0], hat, np.eye(len(rows)))
 
 
 @dataclass(frozen=True)
-class OwnHat:
-    """The hat matrix on some rows, `left` times `right` transposed, with zeros between clusters."""
+class HatBlock:
+    """The hat matrix on some rows, with zeros between clusters: H = AA' + GF'.
 
+    A is `cells`, whose columns are orthogonal. G and F are `left` and `right`, which are narrow, or
+    else a whole matrix and the identity.
+    """
+
+    cells: sparse.csr_array
     left: Array
     right: Array
 
     def fitted(self, values: Array) -> Array:
-        return self.left @ (self.right.T @ values)
+        return self.cells @ (self.cells.T @ values) + self.left @ (self.right.T @ values)
 
-    def eigen(self) -> tuple[Array, Array]:
-        """Its eigenvalues and eigenvectors, less some whose value is zero."""
+    def residual_inverse(self) -> tuple[Callable[[Array], Array], Array]:
+        """The pseudo-inverse of I − H, and an orthonormal basis for its null space.
+
+        S = (I − AA')^(−1/2) has a closed form, so only the narrow SGF'S is decomposed, and the cost
+        is linear in the rows. A cell that lies wholly in these rows is orthogonal to F and G.
+        """
+        cells = self.cells
+        shares = np.bincount(cells.indices, cells.data**2, cells.shape[1])
+        is_inside = shares > 1 - FULL_LEVERAGE
+        roots = np.sqrt(np.where(is_inside, 1, 1 - shares))
+        factors = (~is_inside / (roots * (1 + roots)))[:, None]
+
+        def scaled(values: Array) -> Array:
+            return values + cells @ (factors * (cells.T @ values))
+
         if self.left.shape[0] == self.left.shape[1]:
-            return np.linalg.eigh(self.left)
-        basis, upper = np.linalg.qr(self.right)
-        values, vectors = np.linalg.eigh(basis.T @ self.left @ upper.T)
-        return values, basis @ vectors
+            values, vectors = np.linalg.eigh(self.left)
+        else:
+            basis, upper = np.linalg.qr(scaled(self.right))
+            values, vectors = np.linalg.eigh(basis.T @ scaled(self.left) @ upper.T)
+            vectors = basis @ vectors
+        is_null = values > 1 - FULL_LEVERAGE
+        gains = np.where(is_null, -1, values / np.where(is_null, 1, 1 - values))[:, None]
+        inside = cells[:, np.flatnonzero(is_inside)].toarray()
+        null = np.hstack([inside, np.linalg.qr(scaled(vectors[:, is_null]))[0]])
+
+        def solve(right_side: Array) -> Array:
+            solved = scaled(right_side - null @ (null.T @ right_side))
+            solved = scaled(solved + vectors @ (gains * (vectors.T @ solved)))
+            return solved - null @ (null.T @ solved)
+
+        return solve, null
 
 
 def on_basis(clusters: Indices, vectors: Array, basis: Array) -> Array:

@@ -137,3 +137,16 @@ def test_more_judges_than_a_model_has_columns():
     for res in (two_stage, ujive):
         lower, upper = res.conf_int().loc["x"]
         assert 0.9 < lower < 1 < upper < 1.25
+
+
+@pytest.mark.parametrize(
+    "instruments", ["C(judge):C(year)", "C(judge) * C(year)", "C(judge):late:C(year % 3)"]
+)
+def test_crossed_categories_count_by_their_cells(instruments):
+    data = cases(6000, 120).eval("late = year > 2").eval("cell = 10 * judge + year")
+    res, right = (
+        nb.NPIV.from_formula(f"y ~ C(year) + [x ~ {terms}]", data).fit()
+        for terms in (instruments, "C(cell)")
+    )
+    assert res.run.problem.judges
+    assert_frame_equal(res.to_frame(), right.to_frame(), rtol=1e-6)

@@ -58,6 +58,22 @@ def test_against_the_formula(units, absorb):
     assert_allclose(res.cov_params().loc[["x", "t"], ["x", "t"]], covariance, rtol=1e-5)
 
 
+@pytest.mark.parametrize("absorb", [[], ["court"], ["court", "s"]])
+def test_large_clusters_with_many_judges(absorb):
+    data = draw(1800).assign(court=np.arange(1800) // 450)
+    # Some judges stay in one court, a few have one case, and the others move.
+    moving = np.random.default_rng(0).integers(560, size=1800)
+    data["judge"] = np.where(data.firm < 6, 1000 + 10 * data.court + data.firm, moving)
+    cluster = {"cov_type": "cluster", "cov_kwds": {"groups": "court", "use_correction": False}}
+    formula = "y ~ w + [x + t ~ z + q + C(judge)]"
+    res = fit(formula, data, weights="weight", absorb=absorb, estimator="ujive", **cluster)
+    assert res.run.problem.judges
+    controls = " + ".join(["w", *(f"C({name})" for name in absorb)])
+    slopes, covariance = literal(data, controls, "z + q + C(judge)", "court")
+    assert_allclose(res.params[["x", "t"]], slopes, rtol=1e-6)
+    assert_allclose(res.cov_params().loc[["x", "t"], ["x", "t"]], covariance, rtol=1e-5)
+
+
 def test_the_controls_are_regressed_on_what_the_slopes_leave(data):
     res = fit(LINEAR, data, estimator="ujive")
     assert_allclose(matrix("w", data).T @ res.resid, 0, atol=1e-9)
