@@ -159,7 +159,7 @@ def array_problem(
             bound.append(coefficient(name, target.name, design))
         elif isinstance(target, LinearFunctional):
             raise OptionError(
-                f"{name} needs a formula. With arrays, give m(W; φ) as a vector or matrix."
+                f"{name} needs a formula. With arrays, give m(W; phi) as a vector or matrix."
             )
         elif np.shape(target) == (len(names),) or (
             _has_labels(target) and len(target) != len(table)

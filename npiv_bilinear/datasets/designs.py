@@ -428,7 +428,7 @@ DESIGNS: dict[str, Design] = {
         "many",
     ),
     "many_knots_negative": Design(
-        "The same with error correlation −0.9.",
+        "The same with error correlation -0.9.",
         partial(_many_knots, correlation=-0.9),
         _sieves(5, 40),
         _SLOPE,

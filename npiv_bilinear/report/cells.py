@@ -10,11 +10,16 @@ from typing import Literal, Self
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 # What opens a number, its whole part, the rest of it, what closes it, and its stars and daggers.
-NUMBER = re.compile(r"([(\[]?-?)(\d+)((?:\.\d+)?(?:e[-+]\d+)?)([)\]]?)([*†‡]*)")
+NUMBER = re.compile(r"([(\[]?-?)(\d+)((?:\.\d+)?(?:e[-+]\d+)?)([)\]]?)([*†‡!~]*)")
+_ASCII = str.maketrans({"²": "^2", "×": "x", "†": "!", "‡": "~"})
 
 
 class Numeric(str):
     """Numbers that the package wrote, which get true minus signs and raised stars."""
+
+
+class Symbols(str):
+    """Text that the package wrote, with signs such as ² that plain text writes in ASCII."""
 
 
 class Markup(str):
@@ -73,6 +78,13 @@ def written(cell: str, text: Callable[[str], str], numeric: Callable[[str], str]
     if isinstance(cell, Markup):
         return str(cell)
     return numeric(cell) if isinstance(cell, Numeric) else text(one_line(cell))
+
+
+def in_ascii(cell: str) -> str:
+    """A cell for plain text, which many consoles cannot encode. The user's own text stays."""
+    if isinstance(cell, Phrase):
+        return Phrase(*map(in_ascii, cell.parts))
+    return type(cell)(cell.translate(_ASCII)) if isinstance(cell, Numeric | Symbols) else cell
 
 
 def pieces(cell: str) -> tuple[str, ...]:

@@ -8,25 +8,27 @@ from collections.abc import Sequence
 
 from .cells import Row, pieces, written
 
+# The class is named three times, so that each rule outweighs those of Jupyter's stylesheet.
 STYLE = """<style>
-.npiv {display: table; line-height: 1.35; margin: 1em 0}
-.npiv table {border-collapse: collapse; border-top: 2px solid; border-bottom: 2px solid;
-  font-variant-numeric: tabular-nums lining-nums; margin: .5em 0; width: 100%}
-.npiv table tr {background: none}
-.npiv table td, .npiv table th {border: 0; padding: .1em .6em; font-weight: normal;
-  text-align: right; vertical-align: baseline}
-.npiv table td {white-space: nowrap}
-.npiv table.left td {text-align: left; white-space: normal}
-.npiv table.point td, .npiv table.point thead th {text-align: center; padding: .1em 1.1em}
-.npiv table tbody th {text-align: left}
-.npiv table .rule {border-top: 1px solid}
-.npiv table th.span {background: linear-gradient(currentColor, currentColor) no-repeat
+& {display: table; line-height: 1.35; margin: 1em 0}
+& table {border-collapse: collapse; border-top: 2px solid; border-bottom: 2px solid;
+  font-variant-numeric: tabular-nums lining-nums; margin: .5em 0; width: 100%; table-layout: auto}
+& table thead {border: 0}
+& table tr {background: none}
+& table td, & table th {border: 0; padding: .1em .6em; font-weight: normal;
+  line-height: inherit; text-align: right; vertical-align: baseline}
+& table td {white-space: nowrap}
+& table.left td {text-align: left; white-space: normal}
+& table.point td, & table.point thead th {text-align: center; padding: .1em 1.1em}
+& table tbody th {text-align: left}
+& table .rule {border-top: 1px solid}
+& table th.span {background: linear-gradient(currentColor, currentColor) no-repeat
   bottom / calc(100% - 1em) 1px}
-.npiv .hang {display: inline-flex; width: 0}
-.npiv .before {justify-content: flex-end}
-.npiv sup {line-height: 0; font-size: .7em}
-.npiv p {font-size: .9em; margin: .2em 0; width: 0; min-width: max(100%, 26em)}
-</style>"""
+& .hang {display: inline-flex; width: 0}
+& .before {justify-content: flex-end}
+& sup {line-height: 0; font-size: .7em}
+& p {font-size: .9em; margin: .2em 0; width: 0; min-width: max(100%, 26em)}
+</style>""".replace("&", ".npiv.npiv.npiv")
 _CLASSES = {"l": "left", "r": "right", ".": "point"}
 
 

@@ -7,12 +7,14 @@ import numbers
 import string
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..errors import OptionError, check_choice, check_count, suggestion
-from .cells import NUMBER, Markup, Numeric, Phrase, Row, fixed, interval, joined
+from ..formula import spelt_as
+from .cells import NUMBER, Markup, Numeric, Phrase, Row, Symbols, fixed, interval, joined
 from .columns import Column, Estimate, column_of, is_intercept, listed, named_columns
 from .footer import (
     DEFAULT_STATISTICS,
@@ -23,6 +25,7 @@ from .footer import (
     first_stage_note,
     statistic_rows,
 )
+from .labels import Spellings, UserLabels, names_in
 from .tables import Summary, Table
 
 _PARTIAL = "‡"
@@ -65,7 +68,8 @@ def summary_table(
     panels : list of {"iv", "ols", "first_stage", "reduced_form"}, optional
         The regressions to show for each fit, one below the other.
     labels : dict, optional
-        What to print for a variable, a target, a statistic or a panel.
+        What to print for a variable, a target, a statistic or a panel. A variable's label reaches
+        its dummies and its interactions. A label that matches nothing gives a warning.
     controls : dict, optional
         Named groups of controls. Each becomes a row of Yes and No, in place of their estimates.
     statistics : list of str, optional
@@ -96,15 +100,22 @@ def summary_table(
     heads, columns = named_columns(results, names)
     if digits is not None:
         check_count("digits", digits, 0)
+    spellings = Spellings()
+    columns = list(map(spellings.column, columns))
+    known = names_in(columns)
     style = _Style(labels or {}, escape, digits, stars, intervals)
-    groups = {style.own(name): listed(members) for name, members in (controls or {}).items()}
+    style.label.warn_of_unmatched([*known, *STATISTICS, *_PANELS])
+    groups = {
+        style.own(name): [spelt_as(member, known) for member in listed(members)]
+        for name, members in (controls or {}).items()
+    }
     chosen = listed(DEFAULT_STATISTICS if statistics is None else statistics)
     for name in chosen:
         check_choice("A statistic", name, list(STATISTICS))
     shown = _shown(columns, targets, groups, only_headline=bool(panels))
 
     table = _heads(columns, heads, style)
-    found = list(_panels(columns, listed(panels), shown, style)) if panels else []
+    found = list(_panels(columns, listed(panels), shown, style, spellings)) if panels else []
     for letter, (title, own, own_names) in zip(string.ascii_uppercase, found, strict=False):
         table.append(Row([Phrase(f"Panel {letter}. ", title)], "title", rule=True))
         table += map(Row, style.estimates(own, own_names))
@@ -136,10 +147,11 @@ def _shown(
 ) -> list[str]:
     known = dict.fromkeys(name for column in columns for name in column.estimates)
     if targets is not None:
-        for name in listed(targets):
+        names = [spelt_as(name, known) for name in listed(targets)]
+        for name in names:
             if name not in known:
                 raise OptionError(f"No fit has the target {name!r}. {suggestion(name, known)}")
-        return listed(targets)
+        return names
     first = sorted(columns, key=lambda column: not column.is_iv)
     headline = dict.fromkeys(name for column in first for name in column.headline)
     if only_headline:
@@ -164,7 +176,11 @@ def _heads(columns: Sequence[Column], names: Sequence[str], style: _Style) -> li
 
 
 def _panels(
-    columns: Sequence[Column], panels: Sequence[str], shown: Sequence[str], style: _Style
+    columns: Sequence[Column],
+    panels: Sequence[str],
+    shown: Sequence[str],
+    style: _Style,
+    spellings: Spellings,
 ) -> Iterator[tuple[str, Sequence[Column | None], Sequence[str]]]:
     """Each panel's title, its fit for each column, and the estimates that it shows."""
     for panel in panels:
@@ -175,21 +191,28 @@ def _panels(
             "made. Leave out the regressions, or show them as columns with no panels."
         )
     fits = [column.results for column in columns]
+
+    def column_for(regression: Any) -> Column:
+        return spellings.column(column_of(regression))
+
     for panel in panels:
         if panel == "iv":
             methods = {column.method for column in columns}
             yield style.label(panel, methods.pop() if len(methods) == 1 else "IV"), columns, shown
         elif panel == "ols":
-            yield style.label(panel, "OLS"), [column_of(fit.ols()) for fit in fits], shown
+            yield style.label(panel, "OLS"), [column_for(fit.ols()) for fit in fits], shown
         elif panel == "reduced_form":
-            reduced = [column_of(fit.reduced_form()) for fit in fits]
+            reduced = [column_for(fit.reduced_form()) for fit in fits]
             yield style.label(panel, "Reduced form"), reduced, _instruments(columns)
         else:
-            endogenous = [fit.diagnostics.endogenous_columns for fit in fits]
-            for name in dict.fromkeys(name for own in endogenous for name in own):
+            endogenous = [
+                {spellings(name): name for name in fit.diagnostics.endogenous_columns}
+                for fit in fits
+            ]
+            for name in dict.fromkeys(name for names in endogenous for name in names):
                 stages = [
-                    column_of(fit.first_stage(name)) if name in own else None
-                    for fit, own in zip(fits, endogenous, strict=True)
+                    column_for(fit.first_stage(names[name])) if name in names else None
+                    for fit, names in zip(fits, endogenous, strict=True)
                 ]
                 title = Phrase(style.label(panel, "First stage"), ": ", style.label(name))
                 yield title, stages, _instruments(columns)
@@ -211,7 +234,7 @@ def _weak(footer: Footer, marked: bool) -> str:
     if not weak:
         return ""
     if marked:
-        return f"{WEAK} A weak first stage: F is not above its critical value."
+        return Symbols(f"{WEAK} A weak first stage: F is not above its critical value.")
     return f"The first stage is weak{footer.where(weak)}."
 
 
@@ -230,8 +253,9 @@ class _Style:
         """Text that the user wrote for the table."""
         return str(text) if self.escape else Markup(text)
 
-    def label(self, name: str, default: str = "") -> str:
-        return self.own(self.labels[name]) if name in self.labels else default or name
+    @cached_property
+    def label(self) -> UserLabels:
+        return UserLabels(self.labels, self.own)
 
     def own_row(self, name: str, cells: Sequence[Any], count: int) -> list[str]:
         if isinstance(cells, str) or not hasattr(cells, "__len__") or len(cells) != count:
@@ -296,4 +320,4 @@ class _Style:
             source = ", from the interval" if "wide" in self._used else ""
             yield Phrase(joined(marks), f"{source}.")
         if "partial" in self._used:
-            yield f"{_PARTIAL} The instruments reach only part of this target."
+            yield Symbols(f"{_PARTIAL} The instruments reach only part of this target.")

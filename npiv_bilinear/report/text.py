@@ -7,7 +7,7 @@ import io
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from .cells import Numeric, Phrase, Row, one_line, pieces
+from .cells import Numeric, Phrase, Row, in_ascii, one_line, pieces
 
 WIDTH = 88
 _GAP = 2
@@ -33,7 +33,7 @@ def _after_the_sign(cells: Sequence[str]) -> list[str]:
 
 def lines(rows: Sequence[Row], count: int, align: str) -> list[str]:
     """The rows in `count` columns. A rule is a lone dash, which `ruled` draws out."""
-    spans = [row.spans(count) for row in rows]
+    spans = [[(in_ascii(cell), size) for cell, size in row.spans(count)] for row in rows]
     body = [own for own, row in zip(spans, rows, strict=True) if row.kind == "body"]
     if pad := {".": _at_the_point, "l": _after_the_sign}.get(align):
         for column in range(1, count):
@@ -74,7 +74,7 @@ def ruled(tables: Sequence[Sequence[str]]) -> list[str]:
 
 
 def wrapped(note: str, width: int) -> list[str]:
-    text = one_line(note)
+    text = one_line(in_ascii(note))
     if len(text) <= width:
         return [text]
     return textwrap.wrap(text, width, subsequent_indent="  ", break_on_hyphens=False)
@@ -86,7 +86,7 @@ def _is_numeric(cell: str) -> bool:
 
 def _inert(cell: str) -> str:
     """A spreadsheet runs text that starts like a formula."""
-    text = one_line(cell).strip()
+    text = one_line(in_ascii(cell)).strip()
     return f"'{text}" if text.startswith(tuple("=+-@")) and not _is_numeric(cell) else text
 
 
