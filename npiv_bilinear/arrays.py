@@ -94,13 +94,13 @@ def _rows(given: Mapping[str, Any]) -> PandasTable:
 def _design(inputs: Mapping[str, _Matrix]) -> Design:
     """The constant, and then one subterm for each input."""
     matrix, roles = ModelMatrix({}), {role: list[Subterm]() for role in _STEMS}
-    for role, own in inputs.items():
-        roles[role].append(Subterm((role,), (), (), own.names))
+    for role, given in inputs.items():
+        roles[role].append(Subterm((role,), (), (), given.names))
         matrix.subterms += roles[role]
     matrix.close(sparse=False)
     controls, endogenous, instruments, outcome = roles.values()
     layout = Roles(places(controls), places(endogenous), places(instruments))
-    errors = np.concatenate([[0.0], *(own.precision for own in inputs.values())])
+    errors = np.concatenate([[0.0], *(given.precision for given in inputs.values())])
     return Design(
         matrix,
         model=layout,
@@ -137,7 +137,7 @@ def array_problem(
     if controls is None or np.shape(controls)[1:] == (0,):
         del given["controls"]
     inputs = {role: _Matrix.of(values, role, _STEMS[role]) for role, values in given.items()}
-    width = sum(len(own.names) for role, own in inputs.items() if role != "outcome")
+    width = sum(len(matrix.names) for role, matrix in inputs.items() if role != "outcome")
     check_columns("The model", width, "Use smaller bases.")
     table, left = _rows(given), inputs["outcome"]
     sample = Reader(selection=RowChoice(weights=weights, missing="raise")).learn(table)
@@ -174,7 +174,7 @@ def array_problem(
             bound.append(Target(name, len(builder.functionals)))
             operation = Precomputed(design.model.regressors, values[:, kept])
             builder.functionals.append((operation, Subgroup()))
-    columns = np.vstack([np.ones(len(table)), *(own.values for own in inputs.values())])
+    columns = np.vstack([np.ones(len(table)), *(matrix.values for matrix in inputs.values())])
     source = MemorySource(builder, sample, columns[:, kept])
     name = left.names[0] if "outcome" in inputs else "functional"
     return prepare(

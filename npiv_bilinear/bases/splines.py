@@ -113,8 +113,8 @@ def _spread(knots: Array, distinct: Array) -> Array:
     """Different members of `distinct`, as near to `knots` as they can be."""
     steps = np.arange(len(knots))
     places = np.round(np.interp(knots, distinct, np.arange(len(distinct)))).astype(int)
-    slack = np.minimum(np.maximum.accumulate(places - steps), len(distinct) - len(knots))
-    return distinct[slack + steps]
+    shifts = np.minimum(np.maximum.accumulate(places - steps), len(distinct) - len(knots))
+    return distinct[shifts + steps]
 
 
 def _knots(ordered: Array, levels: Array) -> Array:

@@ -53,7 +53,7 @@ def net_of_effects(
     """The residuals of each row of `columns` on the effects."""
     weights = None if weights is None else weights / weights.mean()
     solve = _in_a_new_process if _threads_are_lost else demeaning.demeaned
-    found, converged = solve(
+    residuals, converged = solve(
         np.array(codes, dtype=np.uint32).T, columns.T, weights, tolerances.DEMEANING
     )
     if not converged:
@@ -61,7 +61,7 @@ def net_of_effects(
             f"The effects of {', '.join(names)} could not be taken out to full accuracy. Enter the "
             "one with the fewest levels as a C(...) control."
         )
-    return found.T
+    return residuals.T
 
 
 def _in_a_new_process(*arguments: Any) -> tuple[Array, bool]:

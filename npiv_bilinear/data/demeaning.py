@@ -12,8 +12,8 @@ def demeaned(codes: Any, columns: Any, weights: Any, tolerance: float) -> tuple[
     import within
 
     options = within.LsmrOptions(tol=tolerance, maxiter=10_000)
-    found = within.solve_batch(codes, columns, weights, options)
-    return found.demeaned, all(found.converged)
+    solution = within.solve_batch(codes, columns, weights, options)
+    return solution.demeaned, all(solution.converged)
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def rank_of(codes: Sequence[Indices]) -> int:
     Two effects share one dimension for each group of rows that they set apart. Each effect is
     paired with one other, along the tree of pairs that share most, so their order is of no account.
     """
-    sizes = [int(own.max()) + 1 for own in codes]
+    sizes = [int(cells.max()) + 1 for cells in codes]
     shared = np.zeros((len(codes), len(codes)))
     for i, j in itertools.combinations(range(len(codes)), 2):
         shared[i, j] = _components(codes[i], codes[j])

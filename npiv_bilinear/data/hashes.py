@@ -1,4 +1,4 @@
-"""Hashes of rows and labels, by which the partitions of a Dask frame agree without talking."""
+"""Hashes of rows and labels, which are the same in every partition of a Dask frame."""
 
 from __future__ import annotations
 
@@ -56,13 +56,13 @@ class Checksum:
 
     Attributes
     ----------
-    slack : ndarray
+    tolerances : ndarray
         How far rounding may move each of `sums`.
     """
 
     exact: int
     sums: Array
-    slack: Array
+    tolerances: Array
 
     @classmethod
     def of(cls, table: Table, names: Sequence[str]) -> Checksum:
@@ -81,25 +81,25 @@ class Checksum:
                 mixed += _hashes(column)
             mixed ^= mixed >> np.uint64(32)
         hashes = pd.util.hash_array(mixed)
-        sums, slack = np.zeros((2, len(names), 2))
+        sums, tolerances = np.zeros((2, len(names), 2))
         weights = 1 + (hashes >> np.uint64(12)).view(np.int64) / 2**52
         before, error_before = weights, 0.0
         for place, (values, unit) in floats.items():
             error = _LAST_PLACES * float(unit) + ROUNDING
             with np.errstate(over="ignore", invalid="ignore"):
                 sums[place], sizes = (values @ weights, values @ before), np.abs(values)
-                slack[place] = (
+                tolerances[place] = (
                     sizes @ weights * error,
                     sizes @ np.abs(before) * (error + error_before),
                 )
                 before, error_before = values * weights, error
-        return cls(int(hashes.sum()), sums, slack)
+        return cls(int(hashes.sum()), sums, tolerances)
 
     def __add__(self, other: Checksum) -> Checksum:
         exact = (self.exact + other.exact) % 2**64
-        return Checksum(exact, self.sums + other.sums, self.slack + other.slack)
+        return Checksum(exact, self.sums + other.sums, self.tolerances + other.tolerances)
 
     def differs_from(self, other: Checksum) -> bool:
         return self.exact != other.exact or not np.allclose(
-            self.sums, other.sums, rtol=0, atol=np.nan_to_num(self.slack), equal_nan=True
+            self.sums, other.sums, rtol=0, atol=np.nan_to_num(self.tolerances), equal_nan=True
         )

@@ -92,17 +92,17 @@ class Partitions:
         def scan(table: Table) -> Scan:
             return Scan.of(reader.survey(table), names, size)
 
-        found = self._one_pass(scan, lambda a, b: a.merged(b, size))
-        if found is None or not found.nobs:
+        scanned = self._one_pass(scan, lambda a, b: a.merged(b, size))
+        if scanned is None or not scanned.nobs:
             raise DataError(
                 "No rows are left to fit. Check for missing values, subset and weights."
             )
         self.nobs, self.dropped, self.mean_weight = (
-            found.nobs,
-            found.dropped,
-            found.weight / found.nobs,
+            scanned.nobs,
+            scanned.dropped,
+            scanned.weight / scanned.nobs,
         )
-        self.pilot = reader.learn(PandasTable(found.frame(5 * _PILOT_ROWS)))
+        self.pilot = reader.learn(PandasTable(scanned.frame(5 * _PILOT_ROWS)))
         for node in calls:
             if node.kind is not Kind.ROW_WISE:
                 raise _reads_other_rows(node)
@@ -204,20 +204,20 @@ def _present_operands(node: Transform, sample: Sample) -> list[Any]:
 
 @dataclass(frozen=True)
 class NamedClusters:
-    """Clusters known by a hash of their labels, so that partitions agree without talking."""
+    """Clusters known by a hash of their labels, which is the same in every partition."""
 
     columns: Sequence[str]
 
     def of(self, part: Any) -> list[Grouping]:
-        found = []
+        groupings = []
         for name in self.columns:
             codes, labels = part.sample.labels(name, "groups")
-            found.append(Grouping(codes, label_hashes(labels)))
-        if len(found) == 2:
-            pairs = pd.DataFrame({i: way.ids[way.codes] for i, way in enumerate(found)})
+            groupings.append(Grouping(codes, label_hashes(labels)))
+        if len(groupings) == 2:
+            pairs = pd.DataFrame({i: way.ids[way.codes] for i, way in enumerate(groupings)})
             hashes = pd.util.hash_pandas_object(pairs, index=False).to_numpy()
-            found.append(Grouping(*pd.factorize(hashes)))
-        return found
+            groupings.append(Grouping(*pd.factorize(hashes)))
+        return groupings
 
 
 @dataclass(frozen=True)

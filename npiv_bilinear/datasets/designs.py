@@ -211,7 +211,7 @@ def _heavy_tailed(n: int, rng: Generator, size: float) -> Draw:
 
 def _weighted(n: int, rng: Generator, size: float) -> Draw:
     z, v, e = rng.standard_normal((3, n))
-    # The sample leans toward high v; the weights, a ratio of densities, undo that.
+    # High v is oversampled; the weights, a ratio of densities, undo that.
     v += 0.5
     x = _mix(z, v, 0.7)
     return {"y": _wave(x) + 0.6 * (v + e), "x": x, "z": z, "weight": np.exp(-v / 2)}, _WAVE_SHIFT

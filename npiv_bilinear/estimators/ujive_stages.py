@@ -101,8 +101,8 @@ class _ByBlock:
         raw = cls(nobs, controls, z, variables, errors, 0 * x, 0 * variables)
 
         def sums(block: Block) -> Array:
-            found = raw(block)
-            scaled = np.vstack([found.instruments, found.variables - found.transposed])
+            columns = raw(block)
+            scaled = np.vstack([columns.instruments, columns.variables - columns.transposed])
             return block.values(np.hstack([controls, z])) @ block.weighted(scaled).T
 
         of_controls, of_z = np.split(total(rows, sums) / nobs, [controls.shape[1]])
@@ -152,15 +152,15 @@ class _InMemory:
         w = Span.of(effects, scaled(operator.controls.functions) * used[:, None], root * used)
         variables = w.residuals(scaled(_variables(problem.equations)) * used[:, None])
         errors = z.residuals(variables[:, :-1])
-        own: Sequence[Array]
+        jackknifed: Sequence[Array]
         if clusters is None:
             ratio = _ratio(w.leverage, z.leverage)[1][:, None]
-            own = variables[:, :-1] - ratio * errors, variables, ratio * variables
+            jackknifed = variables[:, :-1] - ratio * errors, variables, ratio * variables
         else:
-            own = _by_cluster(w, z, variables, errors, clusters, used)
-        transposed = w.residuals(own[1]) - z.residuals(own[2])
-        found = w.residuals(own[0]), errors, variables, transposed
-        return cls([Stored(values.T / root) for values in found])
+            jackknifed = _by_cluster(w, z, variables, errors, clusters, used)
+        transposed = w.residuals(jackknifed[1]) - z.residuals(jackknifed[2])
+        columns = w.residuals(jackknifed[0]), errors, variables, transposed
+        return cls([Stored(values.T / root) for values in columns])
 
 
 def _by_cluster(
@@ -173,14 +173,14 @@ def _by_cluster(
     instruments, kept, scaled = (np.zeros_like(like) for like in (errors, variables, variables))
     lost = 0
     for rows in batches(clusters, np.flatnonzero(used)):
-        solve, null = z.own_hat(rows, clusters).residual_inverse()
-        controls = w.own_hat(rows, clusters)
+        solve, null = z.hat_block(rows, clusters).residual_inverse()
+        controls = w.hat_block(rows, clusters)
         removed = orthonormal(null - controls.fitted(null))
         lost += removed.shape[1]
 
         left_out = solve(errors[rows])
-        own = variables[rows, :-1] - left_out + controls.fitted(left_out)
-        instruments[rows] = own - removed @ (removed.T @ own)
+        predicted = variables[rows, :-1] - left_out + controls.fitted(left_out)
+        instruments[rows] = predicted - removed @ (removed.T @ predicted)
         kept[rows] = variables[rows] - removed @ (removed.T @ variables[rows])
         net = kept[rows] - controls.fitted(kept[rows])
         scaled[rows] = solve(net)

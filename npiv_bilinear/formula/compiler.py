@@ -140,18 +140,18 @@ class Compiler:
 
     def _lookup(self, name: str, default: Any) -> Any:
         if name in self.namespace:
-            found = self.namespace[name]
-            usable = callable(found) or isinstance(found, types.ModuleType)
+            value = self.namespace[name]
+            usable = callable(value) or isinstance(value, types.ModuleType)
             if usable or name not in DEFAULTS:
-                return found
+                return value
         return DEFAULTS[name] if name in DEFAULTS else getattr(builtins, name, default)
 
     def _constant(self, tree: Any) -> Constant:
         code = ast.unparse(tree)
         absent, scope = object(), {}
         for name in (node.id for node in ast.walk(tree) if isinstance(node, ast.Name)):
-            if (found := self._lookup(name, absent)) is not absent:
-                scope[name] = found
+            if (bound := self._lookup(name, absent)) is not absent:
+                scope[name] = bound
         try:
             value = eval(compile(ast.Expression(tree), "<formula>", "eval"), scope)
         except NameError as error:
@@ -271,18 +271,18 @@ class Compiler:
         if not call.keywords and not any(isinstance(part, _CONTAINERS) for part in call.args):
             return Call(code, function.value, [self._node(part) for part in call.args], rule)
         parts: list[Node] = [function]
-        hollow = self._hollow_call(ast.Name("_0"), call, parts)
+        template = self._template_call(ast.Name("_0"), call, parts)
         if rule.gaps is Gaps.CHOSEN or _unpacks(call, rule):
             rule = rules.LOOKUP
-        return Call(code, Template(ast.unparse(hollow)), parts, rule)
+        return Call(code, Template(ast.unparse(template)), parts, rule)
 
     def _method(self, code: str, tree: Any) -> Call:
         parts: list[Node] = []
         path: list[str] = []
         if isinstance(tree, _CONTAINERS):
-            hollow = self._hollow(tree, parts)
+            template = self._template(tree, parts)
         else:
-            hollow = self._hollow_chain(tree, parts, path)
+            template = self._template_chain(tree, parts, path)
         rule = rules.method_rule(path, isinstance(parts[0], Column))
         keywords = {keyword.arg for keyword in getattr(tree, "keywords", ())}
         if keywords & rules.FILLING_KEYWORDS:
@@ -290,30 +290,30 @@ class Compiler:
         is_plain_choice = len(parts) > 1 and parts[1].columns and keywords <= {"other"}
         if (rule.gaps is Gaps.CHOSEN and not is_plain_choice) or _unpacks(tree, rule):
             rule = rules.LOOKUP
-        return Call(code, Template(ast.unparse(hollow)), parts, rule)
+        return Call(code, Template(ast.unparse(template)), parts, rule)
 
     # Templates: each of these copies some code with its parts numbered, and adds those to `parts`.
 
-    def _hollow(self, tree: Any, parts: list[Node]) -> Any:
+    def _template(self, tree: Any, parts: list[Node]) -> Any:
         if isinstance(tree, ast.Starred | ast.Slice) or (
             isinstance(tree, _CONTAINERS) and self._reads(tree)
         ):
-            fields = {name: self._hollow_field(v, parts) for name, v in ast.iter_fields(tree)}
+            fields = {name: self._template_field(v, parts) for name, v in ast.iter_fields(tree)}
             return type(tree)(**fields)
         parts.append(self._node(tree))
         return ast.Name(f"_{len(parts) - 1}")
 
-    def _hollow_field(self, field: Any, parts: list[Node]) -> Any:
+    def _template_field(self, field: Any, parts: list[Node]) -> Any:
         if isinstance(field, list):
-            return [self._hollow_field(item, parts) for item in field]
-        return self._hollow(field, parts) if isinstance(field, ast.expr) else field
+            return [self._template_field(item, parts) for item in field]
+        return self._template(field, parts) if isinstance(field, ast.expr) else field
 
-    def _hollow_call(self, function: Any, call: ast.Call, parts: list[Node]) -> ast.Call:
-        arguments = [self._hollow(argument, parts) for argument in call.args]
-        keywords = [ast.keyword(k.arg, self._hollow(k.value, parts)) for k in call.keywords]
+    def _template_call(self, function: Any, call: ast.Call, parts: list[Node]) -> ast.Call:
+        arguments = [self._template(argument, parts) for argument in call.args]
+        keywords = [ast.keyword(k.arg, self._template(k.value, parts)) for k in call.keywords]
         return ast.Call(function, arguments, keywords)
 
-    def _hollow_chain(self, tree: Any, parts: list[Node], path: list[str]) -> Any:
+    def _template_chain(self, tree: Any, parts: list[Node], path: list[str]) -> Any:
         """One method with the helpers before it, whose names are added to `path`."""
         step = tree.func if isinstance(tree, ast.Call) else tree
         if not isinstance(step, ast.Attribute | ast.Subscript):
@@ -324,17 +324,19 @@ class Compiler:
             and before.attr in rules.HELPERS
             and self._reads(before)
         ):
-            owner = self._hollow_chain(step.value, parts, path)
+            owner = self._template_chain(step.value, parts, path)
         else:
-            owner = self._hollow(step.value, parts)
-        hollow: ast.expr
+            owner = self._template(step.value, parts)
+        template: ast.expr
         if isinstance(step, ast.Attribute):
             path.append(step.attr)
-            hollow = ast.Attribute(owner, step.attr)
+            template = ast.Attribute(owner, step.attr)
         else:
             path.append("[]")
-            hollow = ast.Subscript(owner, self._hollow(step.slice, parts))
-        return self._hollow_call(hollow, tree, parts) if isinstance(tree, ast.Call) else hollow
+            template = ast.Subscript(owner, self._template(step.slice, parts))
+        return (
+            self._template_call(template, tree, parts) if isinstance(tree, ast.Call) else template
+        )
 
 
 def _asks_about_gaps(function: Any, rule: Rule, arguments: list[Node]) -> bool:

@@ -21,12 +21,12 @@ def restrictions(hypothesis: Any, names: Sequence[str]) -> tuple[Array, Array]:
     else:
         hypothesis = _in_order(hypothesis, names)
     try:
-        found = linear_constraint(_respelt(hypothesis, names), list(names))
+        constraint = linear_constraint(_respelt(hypothesis, names), list(names))
     except (PatsyError, ValueError, TypeError) as error:
         raise OptionError(
             f"The hypothesis cannot be read. The estimates are {listing(names)}.\n{error}"
         ) from None
-    return found.coefs, found.constants[:, 0]
+    return constraint.coefs, constraint.constants[:, 0]
 
 
 def _respelt(hypothesis: Any, names: Sequence[str]) -> Any:

@@ -84,8 +84,8 @@ class Evaluator:
         with evaluating(node.code):
             if node.state is None:
                 self.states[node] = node.state_on(values)
-            found = np.asarray(node.call(self.states.get(node, node.state).transform, values))
-        value = Value(found, Form.SERIES if found.ndim == 1 else Form.ARRAY).spread(present)
+            basis = np.asarray(node.call(self.states.get(node, node.state).transform, values))
+        value = Value(basis, Form.SERIES if basis.ndim == 1 else Form.ARRAY).spread(present)
         return _with_gaps(value, rules.SMOOTH, arguments)
 
 
@@ -113,9 +113,9 @@ def applied(node: Call, arguments: Sequence[Value], index: pd.Index) -> Value:
     arguments = _prepared(node, arguments)
     gaps = any_of(argument.missing for argument in arguments)
     try:
-        found = _exact(node, arguments, index)
-        if not (gaps.any() and node.rule.reads is Reads.UNKNOWN and np.all(pd.isna(found.values))):
-            return _with_gaps(found, node.rule, arguments)
+        output = _exact(node, arguments, index)
+        if not (gaps.any() and node.rule.reads is Reads.UNKNOWN and np.all(pd.isna(output.values))):
+            return _with_gaps(output, node.rule, arguments)
     except NPIVError:
         if not gaps.any():
             _blame_labels(node, arguments)
@@ -132,35 +132,35 @@ def _all_missing(count: int) -> Value:
 
 def _prepared(node: Call, arguments: Sequence[Value]) -> list[Value]:
     """Stop what pandas would get wrong without a word."""
-    rule, found = node.rule, list(arguments)
-    if not any(value.by_row for value in found):
-        return found
+    rule, operands = node.rule, list(arguments)
+    if not any(value.by_row for value in operands):
+        return operands
     if rule.compares:
-        found = [value if value.by_row else _as_stored(value, node) for value in found]
+        operands = [value if value.by_row else _as_stored(value, node) for value in operands]
     if rule.reads is not Reads.OWN_ROW or rule.gaps is Gaps.PASSED_ON:
-        return found
+        return operands
     is_ufunc = isinstance(node.function, np.ufunc)
     if rule.gaps is Gaps.OWN and (is_ufunc or node.function is np.nan_to_num):
         # np.isnan and np.fmax know NaN, and not pandas' NA.
-        found = [
+        operands = [
             replace(v, values=v.floats()) if v.kind in "bi" and v.missing.any() else v
-            for v in found
+            for v in operands
         ]
     if rule.branches:
-        condition = found[rule.branches[0]]
-        found[rule.branches[0]] = replace(condition, values=truth(condition))
+        condition = operands[rule.branches[0]]
+        operands[rule.branches[0]] = replace(condition, values=truth(condition))
     needs_numbers = rule.gaps is Gaps.ARITHMETIC and (
-        is_ufunc or any(value.kind in "bif" for value in found)
+        is_ufunc or any(value.kind in "bif" for value in operands)
     )
-    for i, (child, value) in enumerate(zip(node.arguments, found, strict=True)):
+    for i, (child, value) in enumerate(zip(node.arguments, operands, strict=True)):
         if not value.by_row and not isinstance(value.values, type) and np.ndim(value.values):
             raise DataError(
                 f"{child.code} is an array outside the data, so its rows cannot be matched. Make "
                 "it a column of the data."
             )
         if needs_numbers and value.form is Form.SERIES and _holds_labels(value):
-            found[i] = replace(value, values=numbers_of(value, child.code))
-    return found
+            operands[i] = replace(value, values=numbers_of(value, child.code))
+    return operands
 
 
 def _holds_labels(value: Value) -> bool:
@@ -196,8 +196,8 @@ def called(node: Call, arguments: Sequence[Value], index: pd.Index) -> Value:
     """The bare call, with no regard for gaps."""
     pairs = zip(node.arguments, arguments, strict=True)
     with evaluating(node.code):
-        found = node.function(*(value.shown(index, child.code) for child, value in pairs))
-        return Value.returned(found, index, node.code)
+        output = node.function(*(value.shown(index, child.code) for child, value in pairs))
+        return Value.returned(output, index, node.code)
 
 
 def _exact(node: Call, arguments: Sequence[Value], index: pd.Index) -> Value:
@@ -214,24 +214,24 @@ def _exact(node: Call, arguments: Sequence[Value], index: pd.Index) -> Value:
         return called(node, converted, index)
 
     try:
-        found = called(node, arguments, index)
+        on_integers = called(node, arguments, index)
     except FormulaError:
         return with_integers_as(Value.floats)
     # One row-wise step that gives floats has had no integer to wrap.
-    if found.kind not in ("i" if node.rule.reads is Reads.OWN_ROW else "if"):
-        return found
+    if on_integers.kind not in ("i" if node.rule.reads is Reads.OWN_ROW else "if"):
+        return on_integers
     try:
         rounded = with_integers_as(Value.floats)
     except NPIVError:
-        return found
-    if rounded.kind != "f" or rounded.agrees_with(found):
-        return found
+        return on_integers
+    if rounded.kind != "f" or rounded.agrees_with(on_integers):
+        return on_integers
     # Python's own integers neither wrap nor round, so they show which of the two went wrong.
     with suppress(NPIVError):
         exact = with_integers_as(lambda value: np.asarray(value.values.astype(object)))
-        return found if exact.agrees_with(found) else rounded
+        return on_integers if exact.agrees_with(on_integers) else rounded
     are_long = any(np.nanmax(np.abs(value.floats())) > 2**53 for value in integers)
-    return found if are_long else rounded
+    return on_integers if are_long else rounded
 
 
 def _cannot_wrap(node: Call, arguments: Sequence[Value]) -> bool:
@@ -254,12 +254,12 @@ def _inherited(arguments: Sequence[Value]) -> tuple[Mask, Mask]:
     return missing, any_of(argument.undefined for argument in arguments)
 
 
-def _with_gaps(found: Value, rule: rules.Rule, arguments: Sequence[Value]) -> Value:
-    if not found.by_row:
-        return found
-    nan, (missing, undefined) = nan_rows(found.values), _inherited(arguments)
+def _with_gaps(output: Value, rule: rules.Rule, arguments: Sequence[Value]) -> Value:
+    if not output.by_row:
+        return output
+    nan, (missing, undefined) = nan_rows(output.values), _inherited(arguments)
     if rule.gaps is Gaps.ARITHMETIC:
-        return replace(found, missing=missing, undefined=(undefined | nan) & ~missing)
+        return replace(output, missing=missing, undefined=(undefined | nan) & ~missing)
     if rule.gaps is Gaps.CHOSEN:
         padded = [*arguments, Value(np.nan)]
         condition, yes, no = (padded[place] for place in rule.branches)
@@ -269,4 +269,4 @@ def _with_gaps(found: Value, rule: rules.Rule, arguments: Sequence[Value]) -> Va
         undefined = undefined & nan
     if rule.gaps is Gaps.OWN:
         missing = NO_ROWS
-    return replace(found, missing=missing | (nan & ~undefined), undefined=undefined & ~missing)
+    return replace(output, missing=missing | (nan & ~undefined), undefined=undefined & ~missing)

@@ -160,10 +160,10 @@ def variables_in(roots: Iterable[Node]) -> list[Node]:
 
     A basis is wide, so it is built block by block.
     """
-    found: list[Node] = []
+    variables: list[Node] = []
     for root in roots:
         if isinstance(root, Transform):
-            found += variables_in(root.variables)
+            variables += variables_in(root.variables)
         else:
-            found.append(root)
-    return list(dict.fromkeys(found))
+            variables.append(root)
+    return list(dict.fromkeys(variables))

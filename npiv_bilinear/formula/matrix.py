@@ -200,8 +200,12 @@ class ModelMatrix:
     def _numeric(self, term: Term) -> Subterm:
         factors, names = tuple(self.factors[code] for code in term), [""]
         for factor in factors:
-            own = [f"{factor.code}[{i}]" for i in range(factor.width)]
-            names = [f"{a}:{b}" for b in (own if len(own) != 1 else [factor.code]) for a in names]
+            numbered = [f"{factor.code}[{i}]" for i in range(factor.width)]
+            names = [
+                f"{a}:{b}"
+                for b in (numbered if len(numbered) != 1 else [factor.code])
+                for a in names
+            ]
         return self._shared(
             Subterm(term, factors, (None,) * len(term), [name[1:] for name in names])
         )

@@ -209,9 +209,9 @@ class _Reader(Evaluator):
         while _is_sum(start):
             start, last = start.args
             added[:0] = self.eval(last).terms
-        found = self.eval(start)
-        intercept = found.intercept, found.intercept_origin, found.intercept_removed
-        self._seen[id(tree)] = tree, IntermediateExpr(*intercept, [*found.terms, *added])
+        head = self.eval(start)
+        intercept = head.intercept, head.intercept_origin, head.intercept_removed
+        self._seen[id(tree)] = tree, IntermediateExpr(*intercept, [*head.terms, *added])
 
     def _check(self, tree: Any) -> None:
         span = self._span(tree.origin)
@@ -248,30 +248,30 @@ class _Reader(Evaluator):
             return None
         self._offset = len(code) - len(code.lstrip())
         try:
-            found = self.eval(parse_formula(code.strip()).args[-1])
+            expression = self.eval(parse_formula(code.strip()).args[-1])
         except PatsyError as error:
             span = self._span(error.origin) if error.origin else spans[0]
             message = f"The formula cannot be read: {error.message}. Arithmetic goes inside I(...)."
             raise _error(self.text, span, message) from None
         except (SyntaxError, AssertionError, LookupError, RecursionError, TokenError) as error:
             raise _error(self.text, spans[0], f"The formula cannot be read: {error}.") from None
-        for term in found.terms:
+        for term in expression.terms:
             for factor in term.factors:
                 self.spans.setdefault(factor.code, self._span(factor.origin))
-        return found
+        return expression
 
     def terms(self, span: Span, what: str) -> tuple[Term, ...]:
         """The terms of a side that has no say over the intercept."""
-        found = self.side([span])
-        if found is not None and found.intercept_removed:
+        expression = self.side([span])
+        if expression is not None and expression.intercept_removed:
             raise _error(self.text, span, "Remove the intercept among the controls: y ~ 0 + ...")
-        if found is None or not found.terms:
+        if expression is None or not expression.terms:
             raise _error(self.text, span, f"The formula has no {what}. Write {_FORM}.")
-        return _terms(found)
+        return _terms(expression)
 
 
-def _terms(found: Any) -> tuple[Term, ...]:
-    return tuple(tuple(factor.code for factor in term.factors) for term in found.terms)
+def _terms(expression: Any) -> tuple[Term, ...]:
+    return tuple(tuple(factor.code for factor in term.factors) for term in expression.terms)
 
 
 def _text(text: Any, what: str) -> str:
@@ -289,14 +289,14 @@ def parse(text: str) -> Formula:
 def _parse(text: str) -> Formula:
     left, outside, endogenous, instruments = _split(text)
     reader, outcome = _Reader(text), None
-    if (found := reader.side([left])) is not None:
+    if (left_side := reader.side([left])) is not None:
         operators = [
             t for t, depth in _tokens(text[: left[1]]) if not depth and t.group() in "+-*/:"
         ]
-        if operators or len(found.terms) != 1 or len(found.terms[0].factors) != 1:
+        if operators or len(left_side.terms) != 1 or len(left_side.terms[0].factors) != 1:
             written = text[: left[1]].strip()
             raise _error(text, left, f"There is one outcome. For arithmetic, write I({written}).")
-        outcome = found.terms[0].factors[0].code
+        outcome = left_side.terms[0].factors[0].code
     controls = reader.side(outside)
     return Formula(
         text,

@@ -39,10 +39,10 @@ class Precision:
 
     @classmethod
     def of(cls, matrix: ModelMatrix, data: Rows) -> Precision:
-        found = cls(np.zeros(matrix.width), np.zeros(matrix.width, dtype=bool))
+        precision = cls(np.zeros(matrix.width), np.zeros(matrix.width, dtype=bool))
         narrow = [n for n in data.inputs if isinstance(n, Column) and n.stored_as is not np.float64]
         if not narrow:
-            return found
+            return precision
         rounding = {node.code: rounding_of(data.numbers(node), node.stored_as) for node in narrow}
         factors = {f for part in matrix.subterms for f in part.factors if not f.is_categorical}
         uses = Counter(name for factor in factors for name in factor.columns)
@@ -50,11 +50,11 @@ class Precision:
             plain = [f for f in subterm.factors if f in factors and not f.sieves]
             names = [name for factor in plain for name in factor.columns]
             if len(subterm.factors) == len(plain) == 1 and isinstance(plain[0].node, Column):
-                found.shared[subterm.places] = uses[names[0]] > 1
+                precision.shared[subterm.places] = uses[names[0]] > 1
             else:
                 names = [name for name in names if uses[name] == 1]
-            found.errors[subterm.places] = sum(rounding.get(name, 0.0) for name in names)
-        return found
+            precision.errors[subterm.places] = sum(rounding.get(name, 0.0) for name in names)
+        return precision
 
     def added_to(self, moments: Moments, sizes: Array, roles: Roles) -> Moments:
         """`moments` with these errors in its noise. `sizes` are the columns' root mean squares."""

@@ -58,19 +58,19 @@ def _with(terms: Terms, new: Mapping[str, Factor]) -> Terms:
 
 def candidate(terms: Terms, size: int) -> tuple[Terms, int]:
     """The model with `size` columns in each endogenous sieve, and its largest instrument's size."""
-    formula, factors, own = terms.formula, terms.factors, endogenous_sieves(terms)
+    formula, factors, sieves = terms.formula, terms.factors, endogenous_sieves(terms)
     shared = codes_in(formula.controls, formula.endogenous)
     others = [c for c in codes_in(formula.instruments) if factors[c].sieves and c not in shared]
     crossed = _crossed(others, formula.instruments)
     # A product of sieves is rich already. Lone ones need, between them, to outgrow those of X.
-    wide = size + 1 if crossed > 1 else size * math.ceil(len(own) / max(len(others), 1)) + 2
-    new = {code: _resized(factors[code], size) for code in own}
+    wide = size + 1 if crossed > 1 else size * math.ceil(len(sieves) / max(len(others), 1)) + 2
+    new = {code: _resized(factors[code], size) for code in sieves}
     new |= {code: _resized(factors[code], wide) for code in others}
     return _with(terms, new), wide**crossed
 
 
 def regression_size(terms: Terms, nobs: int) -> int:
-    """More columns than the default sieve and any candidate, so that no miss is zero by design."""
+    """More columns than the default sieve and any candidate, so no bias is zero by design."""
     if _crossed(endogenous_sieves(terms), terms.formula.endogenous) > 1:
         return _CROSSED_REGRESSION
     return max(_LEAST_REGRESSION, automatic_size(nobs, instrument=True))
@@ -86,6 +86,6 @@ def regression(terms: Terms, nobs: int) -> Terms:
             new[code] = _spline(variables[0], max(size, factor.width + 1))
         else:
             added += [_spline(variable, size) for variable in variables]
-    found = _with(terms, new | {factor.code: factor for factor in added})
-    endogenous = (*found.formula.endogenous, *((factor.code,) for factor in added))
-    return replace(found, formula=replace(found.formula, endogenous=endogenous))
+    resized = _with(terms, new | {factor.code: factor for factor in added})
+    endogenous = (*resized.formula.endogenous, *((factor.code,) for factor in added))
+    return replace(resized, formula=replace(resized.formula, endogenous=endogenous))

@@ -157,7 +157,9 @@ class Rows:
         new = {node: Value.of_column(values, node.code) for node, values in changes.items()}
         inputs = ChainMap(new, kept)  # type: ignore[arg-type]
         variables = {n: self.variables[n] for n in self.variables if not n.depends_on(changes)}
-        codes = {key: own for key, own in self.codes.items() if not key[0].depends_on(changes)}
+        codes = {
+            key: levels for key, levels in self.codes.items() if not key[0].depends_on(changes)
+        }
         return replace(self, inputs=inputs, variables=variables, codes=codes, floats=None)
 
 
@@ -180,15 +182,15 @@ def finished_value(value: Value, node: Node) -> Values:
 
 def absent_rows(evaluator: Evaluator, variables: Iterable[Node]) -> dict[Node, Mask]:
     """For each variable that is missing anywhere, those rows. A blank label counts."""
-    found = {}
+    absent = {}
     for node in variables:
         value = evaluator.value(node)
         missing = value.missing
         if value.by_row and not isinstance(node, Column):
             missing = missing | (missing_rows(value.values, node.code) & ~value.undefined)
         if missing.any():
-            found[node] = missing
-    return found
+            absent[node] = missing
+    return absent
 
 
 def spread_rows(count: int, most: int) -> Indices:

@@ -37,8 +37,10 @@ def kind_of(node: Call, evaluator: Evaluator) -> Kind:
 
     def same_on(rows: Indices) -> bool:
         with suppress(ValueError, TypeError):
-            found = applied(node, [value.take(rows) for value in arguments], evaluator.index[rows])
-            return _by_label(found).agrees_with(_by_label(whole.take(rows)))
+            on_rows = applied(
+                node, [value.take(rows) for value in arguments], evaluator.index[rows]
+            )
+            return _by_label(on_rows).agrees_with(_by_label(whole.take(rows)))
         return False
 
     shuffled = rng.permutation(count)
@@ -84,8 +86,8 @@ def _pools(node: Call, evaluator: Evaluator, shuffled: Indices) -> bool:
     for varied in (value for value in arguments if value.by_row):
         with suppress(ValueError, TypeError):
             values = [value.take(mixed if value is varied else twice) for value in arguments]
-            found = applied(node, values, evaluator.index[twice]).take(slice(len(rows)))
-            if not found.agrees_with(evaluator.value(node).take(rows)):
+            with_copies = applied(node, values, evaluator.index[twice]).take(slice(len(rows)))
+            if not with_copies.agrees_with(evaluator.value(node).take(rows)):
                 return True
     return False
 

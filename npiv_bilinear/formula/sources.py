@@ -56,7 +56,7 @@ def _is_pooled(node: Call, column: Column, data: Rows) -> bool:
         low, high = _as_numbers(terms).reshape(2, data.count, -1)
         rounding = tolerances.SAME_TERM * np.abs(high[np.isfinite(high)]).max(initial=0)
         is_still = np.isclose(low, high, 0, rounding, equal_nan=True).all(axis=1)
-        return np.hstack([low, high]), ~is_still
+        return np.hstack([low, high]), ~np.asarray(is_still)
 
     verdicts = []
     for start in np.random.default_rng(0).permutation(data.count)[:_TRIED_ROWS]:

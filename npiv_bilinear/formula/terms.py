@@ -82,11 +82,11 @@ class Terms:
             if len(variables([(outcome,)])) == 1 and occurs_in((outcome,), right, in_right):
                 raise FormulaError(f"The outcome {outcome} is also on the right. Remove it there.")
         if (extra := self.residuals) is not None:
-            for terms, own in (
+            for terms, side in (
                 (extra.endogenous, formula.endogenous),
                 (extra.instruments, formula.instruments),
             ):
-                if foreign := variables(terms) - variables(formula.controls + own):
+                if foreign := variables(terms) - variables(formula.controls + side):
                     raise FormulaError(
                         f"residuals uses {', '.join(sorted(foreign))} on a side where the formula "
                         "does not. Write it as 'terms in X ~ terms in Z'."
@@ -116,22 +116,22 @@ class Terms:
 
     def linear(self, terms: tuple[Term, ...]) -> tuple[Term, ...]:
         """`terms` with each sieve replaced by its variables."""
-        found = []
+        linear_terms = []
         for term in terms:
             choices = [[part.code for part in self.factors[code].linear_parts()] for code in term]
-            found += [tuple(dict.fromkeys(codes)) for codes in itertools.product(*choices)]
-        return tuple(found)
+            linear_terms += [tuple(dict.fromkeys(codes)) for codes in itertools.product(*choices)]
+        return tuple(linear_terms)
 
     def coarsened(self) -> Terms:
         """Each sieve in the brackets replaced by ``spline(v, df=2)`` of each of its variables.
 
-        Instruments with no sieve among them get such a spline too, so that they can show a bend.
+        Instruments with no sieve among them get such a spline too, so they can identify curvature.
         """
         formula, factors = self.formula, dict(self.factors)
         shared = codes_in(formula.controls, formula.endogenous)
         plain = not self.has_sieve(formula.instruments)
 
-        def bent(code: str) -> list[str]:
+        def as_splines(code: str) -> list[str]:
             factor = self.factors[code]
             if not (factor.sieves or (plain and code not in shared and factor.width == 1)):
                 return [code]
@@ -143,7 +143,9 @@ class Terms:
             return codes
 
         def side(terms: tuple[Term, ...]) -> tuple[Term, ...]:
-            products = (codes for term in terms for codes in itertools.product(*map(bent, term)))
+            products = (
+                codes for term in terms for codes in itertools.product(*map(as_splines, term))
+            )
             return tuple(dict.fromkeys(tuple(dict.fromkeys(codes)) for codes in products))
 
         sides = {"endogenous": side(formula.endogenous), "instruments": side(formula.instruments)}
@@ -201,8 +203,8 @@ def build(
     formula, matrix = terms.formula, ModelMatrix(terms.factors)
     intercept, constant = formula.intercept or absorbed, matrix.subterms[0]
 
-    def coded(own: tuple[Term, ...]) -> list[Subterm]:
-        subterms = matrix.add(formula.controls + own, intercept)
+    def coded(side: tuple[Term, ...]) -> list[Subterm]:
+        subterms = matrix.add(formula.controls + side, intercept)
         return [subterm for subterm in subterms if not (absorbed and subterm is constant)]
 
     # It comes first, as in the copy of the data, which a model in plain columns reads in place.
@@ -211,8 +213,8 @@ def build(
     control_terms = {frozenset(term) for term in ((), *formula.controls)}
     controls = [subterm for subterm in ordered if frozenset(subterm.term) in control_terms]
 
-    def beyond(own: tuple[Term, ...]) -> list[Subterm]:
-        return [subterm for subterm in coded(own) if subterm not in controls]
+    def beyond(side: tuple[Term, ...]) -> list[Subterm]:
+        return [subterm for subterm in coded(side) if subterm not in controls]
 
     sides = [([p for p in ordered if p not in controls], beyond(formula.instruments))]
     if terms.judges:
@@ -253,11 +255,11 @@ def build(
 def _plain(terms: Terms, data: Rows) -> list[Factor]:
     """A numeric factor for each column in an endogenous sieve, added where there is none."""
     sieves = [s for code in codes_in(terms.formula.endogenous) for s in terms.factors[code].sieves]
-    found = []
+    factors = []
     for name in dict.fromkeys(name for sieve in sieves for name in sieve.columns):
         column = data.column(name)
         value = data.inputs[column]
         if value.kind in "if" and np.isfinite(value.floats()).all():
             plain = Factor(written(column), column, width=1)
-            found.append(terms.factors.setdefault(plain.code, plain))
-    return found
+            factors.append(terms.factors.setdefault(plain.code, plain))
+    return factors

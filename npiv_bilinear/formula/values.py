@@ -48,25 +48,25 @@ class Value:
         return cls(values, Form.SERIES, missing_rows(values, name))
 
     @classmethod
-    def returned(cls, found: Any, index: pd.Index, code: str) -> Value:
+    def returned(cls, output: Any, index: pd.Index, code: str) -> Value:
         """What some code returned for the rows of `index`, in their order."""
-        if isinstance(found, list) and len(found) == len(index):
-            found = np.array(found, dtype=object)
-        if getattr(found, "shape", ())[:1] != (len(index),):
-            return cls(found)
+        if isinstance(output, list) and len(output) == len(index):
+            output = np.array(output, dtype=object)
+        if getattr(output, "shape", ())[:1] != (len(index),):
+            return cls(output)
         places = NO_ROWS
-        if isinstance(found, pd.Series | pd.DataFrame) and not _in_order(found.index, index):
-            if found.index.names != index.names or not found.index.isin(index).all():
-                return cls(found)
+        if isinstance(output, pd.Series | pd.DataFrame) and not _in_order(output.index, index):
+            if output.index.names != index.names or not output.index.isin(index).all():
+                return cls(output)
             if not index.is_unique:
                 raise DataError(
                     f"{code} reorders rows whose labels repeat, so they cannot be matched. Use "
                     "reset_index() on the data."
                 )
-            places, found = found.index.get_indexer(index), found.reindex(index)
-        if isinstance(found, pd.Series):
-            return cls(widened(found, code), Form.SERIES, places=places)
-        values = widened(found, code) if isinstance(found, np.ndarray) else found
+            places, output = output.index.get_indexer(index), output.reindex(index)
+        if isinstance(output, pd.Series):
+            return cls(widened(output, code), Form.SERIES, places=places)
+        values = widened(output, code) if isinstance(output, np.ndarray) else output
         return cls(values, Form.ARRAY, places=places)
 
     @property
@@ -102,7 +102,7 @@ class Value:
         if not self.by_row:
             return self
         values = self.values.iloc if isinstance(self.values, pd.DataFrame) else self.values
-        marks = (part(own, rows) for own in (self.missing, self.undefined, self.places))
+        marks = (part(mark, rows) for mark in (self.missing, self.undefined, self.places))
         return Value(values[rows], self.form, *marks)
 
     def spread(self, present: Mask) -> Value:
@@ -131,10 +131,10 @@ class Value:
         return np.array_equal(present, ~pd.isna(two)) and np.array_equal(one[present], two[present])
 
 
-def _in_order(found: pd.Index, index: pd.Index) -> bool:
+def _in_order(labels: pd.Index, index: pd.Index) -> bool:
     """A Series that was built from an array has no labels of its own, only the default ones."""
-    is_default = isinstance(found, pd.RangeIndex) and found.name is None
-    return found.equals(index) or (is_default and found.equals(pd.RangeIndex(len(index))))
+    is_default = isinstance(labels, pd.RangeIndex) and labels.name is None
+    return labels.equals(index) or (is_default and labels.equals(pd.RangeIndex(len(index))))
 
 
 def part(mask: Mask, rows: slice | Indices) -> Mask:
@@ -142,8 +142,8 @@ def part(mask: Mask, rows: slice | Indices) -> Mask:
 
 
 def any_of(masks: Iterable[Mask]) -> Mask:
-    found = NO_ROWS
+    union = NO_ROWS
     for mask in masks:
         if mask is not NO_ROWS:
-            found = found | mask
-    return found
+            union = union | mask
+    return union

@@ -109,8 +109,8 @@ def nan_rows(values: Any) -> Mask:
         and not np.isnan(values.min(initial=0))
     ):
         return NO_ROWS
-    found: Any = np.asarray(pd.isna(values))
-    return found if found.ndim == 1 else found.reshape(len(found), -1).any(axis=1)
+    is_nan: Any = np.asarray(pd.isna(values))
+    return is_nan if is_nan.ndim == 1 else is_nan.reshape(len(is_nan), -1).any(axis=1)
 
 
 def missing_rows(values: Any, name: str) -> Mask:
@@ -230,11 +230,13 @@ def positions(levels: pd.Index, values: pd.Index) -> Any:
     """Like ``get_indexer``, but True is 1, and 7 is "7"."""
     if (levels.dtype == bool) != (values.dtype == bool):
         levels, values = (i.astype(np.int64) if i.dtype == bool else i for i in (levels, values))
-    found = levels.get_indexer(values)
-    if (found < 0).any() and "O" in (levels.dtype.kind, values.dtype.kind):
+    places = levels.get_indexer(values)
+    if (places < 0).any() and "O" in (levels.dtype.kind, values.dtype.kind):
         by_text = {text_of(level): place for place, level in enumerate(levels.tolist())}
-        found[found < 0] = [by_text.get(text_of(value), -1) for value in values[found < 0].tolist()]
-    return found
+        places[places < 0] = [
+            by_text.get(text_of(value), -1) for value in values[places < 0].tolist()
+        ]
+    return places
 
 
 def no_level(code: str, value: Any, levels: pd.Index) -> DataError:

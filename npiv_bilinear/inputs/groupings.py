@@ -23,18 +23,18 @@ _MOST_ALONE, _MOST_FRACTIONS = 0.1, 20
 def ways(groups: Any) -> list[Any]:
     """The one or two groupings in the option ``groups``."""
     if isinstance(groups, pd.DataFrame):
-        found = [groups.iloc[:, i] for i in range(groups.shape[1])]
+        groupings = [groups.iloc[:, i] for i in range(groups.shape[1])]
     elif hasattr(groups, "get_columns"):  # a polars frame
-        found = groups.get_columns()
+        groupings = groups.get_columns()
     elif isinstance(groups, np.ndarray) and groups.ndim == 2:
-        found = list(groups.T)
+        groupings = list(groups.T)
     elif isinstance(groups, list | tuple) and len(groups) <= 3:
-        found = list(groups)
+        groupings = list(groups)
     else:
-        found = [groups]
-    if not 1 <= len(found) <= 2:
-        raise DataError(f"groups takes one grouping or two, not {len(found)}.")
-    return found
+        groupings = [groups]
+    if not 1 <= len(groupings) <= 2:
+        raise DataError(f"groups takes one grouping or two, not {len(groupings)}.")
+    return groupings
 
 
 def name_of(column: Any) -> str:
@@ -48,13 +48,15 @@ def name_of(column: Any) -> str:
 def cells(table: Table, rows: slice | Indices, value: Any, what: str) -> tuple[Indices, pd.Index]:
     """The cell of each of `rows`, counted from 0, and the cells' labels."""
     parts = table.crossed(value) if isinstance(value, str) else [value]
-    found = [_cells_of_column(table, rows, part, what) for part in parts]
-    if len(found) == 1:
-        return found[0]
-    codes = crossed([own for own, _ in found])
+    by_column = [_cells_of_column(table, rows, part, what) for part in parts]
+    if len(by_column) == 1:
+        return by_column[0]
+    codes = crossed([column_codes for column_codes, _ in by_column])
     members = np.empty(codes.max(initial=-1) + 1, dtype=int)
     members[codes] = np.arange(len(codes))
-    return codes, pd.MultiIndex.from_arrays([labels[own[members]] for own, labels in found])
+    return codes, pd.MultiIndex.from_arrays(
+        [labels[column_codes[members]] for column_codes, labels in by_column]
+    )
 
 
 def _cells_of_column(

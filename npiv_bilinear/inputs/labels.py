@@ -48,11 +48,13 @@ class Labels:
         """Blanks around a label are a file's and not the user's, and a blank label is missing."""
         declared = isinstance(values, pd.Categorical)
         try:
-            codes, found = (values.codes, values.categories) if declared else pd.factorize(values)
+            codes, distinct = (
+                (values.codes, values.categories) if declared else pd.factorize(values)
+            )
         except (TypeError, NotImplementedError):
             raise DataError(f"{name!r} holds lists or the like. Give one value a row.") from None
-        is_arrow = isinstance(found.dtype, pd.ArrowDtype)  # Its dates would match no others.
-        levels = pd.Index(found.tolist() if is_arrow else found, tupleize_cols=False)
+        is_arrow = isinstance(distinct.dtype, pd.ArrowDtype)  # Its dates would match no others.
+        levels = pd.Index(distinct.tolist() if is_arrow else distinct, tupleize_cols=False)
         if not (tidy := tidied(levels)).equals(levels):
             merged, levels = pd.factorize(tidy)
             codes = np.append(merged, -1)[codes]
@@ -89,11 +91,11 @@ def tidied(levels: pd.Index) -> pd.Index:
         return levels
     # A file read in pieces holds one id now as a number and now as text.
     first: dict[str, Any] = {"": np.nan}
-    found = []
+    labels = []
     for label in levels:
         text = "" if isinstance(label, StataMissingValue) else text_of(label).strip()
-        found.append(first.setdefault(text, text if isinstance(label, str | bytes) else label))
-    return pd.Index(found, dtype=object, tupleize_cols=False)
+        labels.append(first.setdefault(text, text if isinstance(label, str | bytes) else label))
+    return pd.Index(labels, dtype=object, tupleize_cols=False)
 
 
 def check_meant(labels: Labels, name: str) -> None:

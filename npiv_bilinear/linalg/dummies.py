@@ -30,7 +30,7 @@ class Dummies:
     """The span of some sets of dummies, given as `codes`. A row whose `root` is zero is absent."""
 
     def __init__(self, codes: Sequence[Indices], root: Array) -> None:
-        sets = sorted(codes, key=lambda own: -int(own.max()))
+        sets = sorted(codes, key=lambda cells: -int(cells.max()))
         self._cells = sets[0] if sets else np.zeros(len(root), dtype=int)
         self._first = _normalised([self._cells], root if sets else 0 * root)
         rest = _normalised(sets[1:], root)
@@ -64,7 +64,7 @@ class Dummies:
         """a² + (b − a·c)'S⁺(b − a·c) for each row (a, b), where c is its cell's mean of b."""
         a, count = self._first.data, len(self._cells)
         places, entries = self._rest.indices.reshape(count, -1), self._rest.data.reshape(count, -1)
-        found, by_column = a**2, self._shared.tocsc()
+        leverages, by_column = a**2, self._shared.tocsc()
         for part, inverse in self._inverses:
             shared = by_column[:, part].tocsr()
             used = np.flatnonzero(np.diff(shared.indptr))
@@ -80,31 +80,34 @@ class Dummies:
                 means = shared[cells]
                 solved = means @ inverse
                 pairs = inverse[columns[:, :, None], columns[:, None]]
-                found[rows] += np.einsum("ij,ijk,ik->i", b, pairs, b)
-                found[rows] -= 2 * a[rows] * np.sum(b * solved[at[:, None], columns], axis=1)
-                found[rows] += a[rows] ** 2 * means.multiply(solved).sum(axis=1)[at]
-        return found
+                leverages[rows] += np.einsum("ij,ijk,ik->i", b, pairs, b)
+                leverages[rows] -= 2 * a[rows] * np.sum(b * solved[at[:, None], columns], axis=1)
+                leverages[rows] += a[rows] ** 2 * means.multiply(solved).sum(axis=1)[at]
+        return leverages
 
     def own_products(self, clusters: Indices, vectors: Array) -> Array:
         """For each cluster, V'HV for its own rows V of `vectors`, and the hat matrix H."""
         by_cluster = [_by_cluster(clusters, vector) for vector in vectors.T]
         of_first = [sums @ self._first for sums in by_cluster]
-        found = np.array([[a.multiply(b).sum(axis=1) for a in of_first] for b in of_first]).T
+        products = np.array([[a.multiply(b).sum(axis=1) for a in of_first] for b in of_first]).T
         of_rest, by_column = (
             [(sums @ self._rest).tocsc() for sums in by_cluster],
             self._shared.tocsc(),
         )
         for part, inverse in self._inverses:
-            shared, own = by_column[:, part].tocsr(), [sums[:, part].tocsr() for sums in of_rest]
+            shared, in_part = (
+                by_column[:, part].tocsr(),
+                [sums[:, part].tocsr() for sums in of_rest],
+            )
             linked = np.diff(shared.indptr) > 0
             used = np.flatnonzero(np.bincount(clusters, linked[self._cells]))
             for some in np.array_split(used, 1 + len(used) * len(inverse) // _WORKING):
-                left = [b[some] - a[some] @ shared for a, b in zip(of_first, own, strict=True)]
+                left = [b[some] - a[some] @ shared for a, b in zip(of_first, in_part, strict=True)]
                 solved = (sums @ inverse for sums in left)
-                found[some] += np.array(
+                products[some] += np.array(
                     [[a.multiply(b).sum(axis=1) for a in left] for b in solved]
                 ).T
-        return found
+        return products
 
     def factors(self, rows: Indices) -> tuple[sparse.csr_array, Array, Array]:
         """A, F and G, as narrow as these rows allow, such that their block of the hat is AA' + GF'.
@@ -159,7 +162,7 @@ class Span:
             clusters, vectors, self.basis
         )
 
-    def own_hat(self, rows: Indices, clusters: Indices) -> HatBlock:
+    def hat_block(self, rows: Indices, clusters: Indices) -> HatBlock:
         """For one of `batches`."""
         cells, *rest = self.dummies.factors(rows)
         right, left = (np.hstack([part, self.basis[rows]]) for part in rest)

@@ -155,7 +155,7 @@ def gather(source: Source, width: int, folds: Indices | None = None) -> list[Mom
         # Dummies are left alone: a rare one looks redundant in a few rows.
         start = start.factor(_finite_gram(pilot, start), len(pilot.dense))[1] or start
     pending = dict.fromkeys(range(1 if folds is None else int(folds.max()) + 1), start)
-    found = {}
+    moments = {}
 
     def task(part: Part) -> dict[int, _Sums]:
         sums: dict[int, _Sums] = {}
@@ -170,12 +170,12 @@ def gather(source: Source, width: int, folds: Indices | None = None) -> list[Mom
         unfinished = {}
         for fold, sums in source.reduce(task, _merge).items():
             root, better = pending[fold].factor(_checked(sums.gram))
-            found[fold] = sums.moments(root)
+            moments[fold] = sums.moments(root)
             if better is not None:
                 unfinished[fold] = better
         if not (pending := unfinished):
             break
-    return [found[fold] for fold in sorted(found)]
+    return [moments[fold] for fold in sorted(moments)]
 
 
 def _finite_gram(block: Block, preconditioner: Preconditioner) -> Array:

@@ -108,9 +108,9 @@ def whiten(moments: Moments, columns: Indices, after: Space | None = None) -> Sp
             if norm > moments.noise @ np.abs(row[height:]):
                 basis[count], kept[i] = row / norm, True
                 count += 1
-    found = basis[start:count].T
+    added = basis[start:count].T
     null = work[~kept, height:].T
-    return Space(root, found[height:], found[:height], columns[kept], columns[~kept], null)
+    return Space(root, added[height:], added[:height], columns[kept], columns[~kept], null)
 
 
 def _remove(rows: Array, basis: Array, height: int) -> None:

@@ -58,13 +58,13 @@ class Row:
         """Each cell, with the number of columns that it covers."""
         if self.kind == "title":
             return [(self.cells[0], width)]
-        found: list[tuple[str, int]] = []
+        spans: list[tuple[str, int]] = []
         for cell in self.cells:
-            if self.kind == "span" and len(found) > 1 and cell == found[-1][0]:
-                found[-1] = cell, found[-1][1] + 1
+            if self.kind == "span" and len(spans) > 1 and cell == spans[-1][0]:
+                spans[-1] = cell, spans[-1][1] + 1
             else:
-                found.append((cell, 1))
-        return found
+                spans.append((cell, 1))
+        return spans
 
 
 def one_line(text: str) -> str:
@@ -89,8 +89,8 @@ def in_ascii(cell: str) -> str:
 
 def pieces(cell: str) -> tuple[str, ...]:
     """The groups of `NUMBER`, if the cell is one number that is aligned at its decimal point."""
-    found = NUMBER.fullmatch(cell) if isinstance(cell, Numeric) else None
-    return found.groups() if found else ()
+    match = NUMBER.fullmatch(cell) if isinstance(cell, Numeric) else None
+    return match.groups() if match else ()
 
 
 def joined(names: Iterable[str], most: int = 4, last: str = ", ") -> Phrase:

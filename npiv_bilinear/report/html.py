@@ -49,9 +49,9 @@ def escaped(cell: str, typeset: bool = True) -> str:
 
 def _at_the_point(cell: str, whole: int, rest: int) -> str:
     """The digits are centred, and signs, brackets and stars hang outside them."""
-    if not (found := pieces(cell)):
+    if not (groups := pieces(cell)):
         return escaped(cell)
-    opening, digits, decimals, closing, marks = found
+    opening, digits, decimals, closing, marks = groups
     text = digits + _numeric(decimals)
     if opening:
         text = f'<span class="hang before">{_numeric(opening)}</span>{text}'
@@ -64,9 +64,10 @@ def _at_the_point(cell: str, whole: int, rest: int) -> str:
 
 def table(rows: Sequence[Row], count: int, align: str) -> str:
     body = [row.cells for row in rows if row.kind == "body"]
-    found = [[pieces(cells[i]) for cells in body] for i in range(count)]
+    columns = [[pieces(cells[i]) for cells in body] for i in range(count)]
     sizes = [
-        [max((len(own[i]) for own in column if own), default=0) for i in (1, 2)] for column in found
+        [max((len(groups[i]) for groups in column if groups), default=0) for i in (1, 2)]
+        for column in columns
     ]
     head: list[str] = []
     rest: list[str] = []

@@ -56,13 +56,13 @@ def _at_the_point(cells: Sequence[str]) -> tuple[list[str], float]:
 
     The digits are centred. Signs, brackets and stars hang outside them.
     """
-    found = [pieces(cell) for cell in cells]
-    if not any(found):
+    parsed = [pieces(cell) for cell in cells]
+    if not any(parsed):
         return [_stacked(cell, _HEAD) for cell in cells], 0
-    numbers = list(filter(None, found))
-    whole, rest = (max(len(own[i]) for own in numbers) for i in (1, 2))
+    numbers = list(filter(None, parsed))
+    whole, rest = (max(len(groups[i]) for groups in numbers) for i in (1, 2))
     left, right = (
-        max(sum(_EM[sign] for sign in "".join(own[side])) for own in numbers)
+        max(sum(_EM[sign] for sign in "".join(groups[side])) for groups in numbers)
         for side in (slice(1), slice(3, 5))
     )
 
@@ -77,8 +77,8 @@ def _at_the_point(cells: Sequence[str]) -> tuple[list[str], float]:
         ]
         return "".join(form % part for form, part in parts if part)
 
-    pairs = zip(cells, found, strict=True)
-    shown = [aligned(*own) if own else _stacked(cell, _HEAD) for cell, own in pairs]
+    pairs = zip(cells, parsed, strict=True)
+    shown = [aligned(*groups) if groups else _stacked(cell, _HEAD) for cell, groups in pairs]
     return shown, (whole + rest) / 2 - 0.6 + left + right
 
 
@@ -113,11 +113,14 @@ def _heads(row: Row, count: int) -> list[str]:
 
 def tabular(rows: Sequence[Row], count: int, align: str) -> str:
     body = [row.cells for row in rows if row.kind == "body"]
-    cells = [[_stacked(own[0], _LABEL, "l") if align == "." else escaped(own[0])] for own in body]
+    cells = [
+        [_stacked(entries[0], _LABEL, "l") if align == "." else escaped(entries[0])]
+        for entries in body
+    ]
     widths = []
     for column in range(1, count):
-        own = [cells[column] for cells in body]
-        shown, width = _at_the_point(own) if align == "." else (list(map(escaped, own)), 0)
+        entries = [cells[column] for cells in body]
+        shown, width = _at_the_point(entries) if align == "." else (list(map(escaped, entries)), 0)
         widths.append(width)
         for line, cell in zip(cells, shown, strict=True):
             line.append(cell)

@@ -106,7 +106,7 @@ def summary_table(
     style = _Style(labels or {}, escape, digits, stars, intervals)
     style.label.warn_of_unmatched([*known, *STATISTICS, *_PANELS])
     groups = {
-        style.own(name): [spelt_as(member, known) for member in listed(members)]
+        style.user_text(name): [spelt_as(member, known) for member in listed(members)]
         for name, members in (controls or {}).items()
     }
     chosen = listed(DEFAULT_STATISTICS if statistics is None else statistics)
@@ -115,10 +115,10 @@ def summary_table(
     shown = _shown(columns, targets, groups, only_headline=bool(panels))
 
     table = _heads(columns, heads, style)
-    found = list(_panels(columns, listed(panels), shown, style, spellings)) if panels else []
-    for letter, (title, own, own_names) in zip(string.ascii_uppercase, found, strict=False):
+    panel_fits = list(_panels(columns, listed(panels), shown, style, spellings)) if panels else []
+    for letter, (title, fits, estimated) in zip(string.ascii_uppercase, panel_fits, strict=False):
         table.append(Row([Phrase(f"Panel {letter}. ", title)], "title", rule=True))
-        table += map(Row, style.estimates(own, own_names))
+        table += map(Row, style.estimates(fits, estimated))
     if not panels:
         table += _section(list(style.estimates(columns, shown)))
 
@@ -133,12 +133,12 @@ def summary_table(
     footer.errors()
     main = style.decimals([c.estimates[n] for c in columns for n in shown[:1] if n in c.estimates])
     figures = list(statistic_rows(columns, chosen, main, style.label))
-    own_rows = [style.own_row(name, cells, len(columns)) for name, cells in (rows or {}).items()]
-    table += _section([*footer.rows, *own_rows, *figures])
+    user_rows = [style.user_row(name, cells, len(columns)) for name, cells in (rows or {}).items()]
+    table += _section([*footer.rows, *user_rows, *figures])
 
     has_f = any(row[0] == style.label("first_stage_f", "First-stage F") for row in figures)
     legend = [*style.legend(), first_stage_note(columns) if has_f else "", _weak(footer, has_f)]
-    all_notes = [*map(style.own, listed(notes)), *footer.notes, *legend]
+    all_notes = [*map(style.user_text, listed(notes)), *footer.notes, *legend]
     return Summary("", [Table(table, ".")], all_notes, escape)
 
 
@@ -170,7 +170,7 @@ def _section(lines: Sequence[list[str]]) -> list[Row]:
 
 def _heads(columns: Sequence[Column], names: Sequence[str], style: _Style) -> list[Row]:
     """The outcomes, and under them the columns' names or numbers."""
-    heads = [style.own(name) for name in names] or [f"({i + 1})" for i in range(len(columns))]
+    heads = [style.user_text(name) for name in names] or [f"({i + 1})" for i in range(len(columns))]
     outcomes = [style.label(column.outcome) for column in columns]
     return [Row(["", *outcomes], "span"), Row(["", *heads], "head")]
 
@@ -249,20 +249,20 @@ class _Style:
     intervals: bool | None
     _used: set[str] = field(default_factory=set)
 
-    def own(self, text: Any) -> str:
+    def user_text(self, text: Any) -> str:
         """Text that the user wrote for the table."""
         return str(text) if self.escape else Markup(text)
 
     @cached_property
     def label(self) -> UserLabels:
-        return UserLabels(self.labels, self.own)
+        return UserLabels(self.labels, self.user_text)
 
-    def own_row(self, name: str, cells: Sequence[Any], count: int) -> list[str]:
+    def user_row(self, name: str, cells: Sequence[Any], count: int) -> list[str]:
         if isinstance(cells, str) or not hasattr(cells, "__len__") or len(cells) != count:
             raise OptionError(f"The row {name!r} needs a list of {count} cells, one for each fit.")
-        return [self.own(name), *map(self._own_cell, cells)]
+        return [self.user_text(name), *map(self._user_cell, cells)]
 
-    def _own_cell(self, value: Any) -> str:
+    def _user_cell(self, value: Any) -> str:
         if isinstance(value, bool | np.bool_):
             return "Yes" if value else "No"
         if isinstance(value, numbers.Integral):
@@ -273,15 +273,15 @@ class _Style:
         if isinstance(value, numbers.Real):
             return fixed(float(value), 3 if self.digits is None else self.digits)
         if not NUMBER.fullmatch(text := str(value)):
-            return self.own(text)
+            return self.user_text(text)
         return Numeric(text) if "." in text else Phrase(Numeric(text))
 
-    def decimals(self, found: Sequence[Estimate]) -> int:
+    def decimals(self, estimates: Sequence[Estimate]) -> int:
         """Three, unless the least error then shows no significant digit, or more than four."""
         if self.digits is not None:
             return self.digits
-        errors = [each.error for each in found if 0 < each.error < math.inf]
-        sizes = errors or [abs(each.value) for each in found if 0 < abs(each.value) < math.inf]
+        errors = [each.error for each in estimates if 0 < each.error < math.inf]
+        sizes = errors or [abs(each.value) for each in estimates if 0 < abs(each.value) < math.inf]
         first = -math.floor(math.log10(min(sizes, default=1)))
         return min(first + 1, _MOST_DIGITS) if first > 3 else min(max(first + 3, 0), 3)
 
@@ -289,25 +289,25 @@ class _Style:
         self, columns: Sequence[Column | None], names: Sequence[str]
     ) -> Iterator[list[str]]:
         for name in names:
-            found = [column and column.estimates.get(name) for column in columns]
-            decimals = self.decimals([each for each in found if each])
-            cells = [self._cells(each, decimals) if each else ["", "", ""] for each in found]
+            estimates = [column and column.estimates.get(name) for column in columns]
+            decimals = self.decimals([each for each in estimates if each])
+            cells = [self._cells(each, decimals) if each else ["", "", ""] for each in estimates]
             lines = zip([self.label(name), "", ""], *cells, strict=True)
             yield from (list(line) for line in lines if any(line[1:]))
 
-    def _cells(self, found: Estimate, decimals: int) -> list[str]:
+    def _cells(self, estimate: Estimate, decimals: int) -> list[str]:
         """The estimate, its error and its interval."""
-        marks = "".join("*" for level in _STARS if self.stars and found.pvalue < level)
-        if found.partial:
+        marks = "".join("*" for level in _STARS if self.stars and estimate.pvalue < level)
+        if estimate.partial:
             marks += _PARTIAL
             self._used.add("partial")
         bounds = ""
-        if found.wide if self.intervals is None else self.intervals:
-            bounds = interval(found.lower, found.upper, lambda end: fixed(end, decimals))
+        if estimate.wide if self.intervals is None else self.intervals:
+            bounds = interval(estimate.lower, estimate.upper, lambda end: fixed(end, decimals))
             self._used.add("interval")
-        if found.wide:
+        if estimate.wide:
             self._used.add("wide")
-        value, error = fixed(found.value, decimals), fixed(found.error, decimals)
+        value, error = fixed(estimate.value, decimals), fixed(estimate.error, decimals)
         return [Numeric(value + marks), Numeric(f"({error})"), bounds]
 
     def legend(self) -> Iterator[str]:

@@ -68,20 +68,20 @@ class Summary(summary.Summary):
     def _all_notes(self) -> list[str]:
         return [*self.notes, *(self.extra_txt or "").splitlines()]
 
-    def _own_tables(self) -> list[Table]:
+    def _all_tables(self) -> list[Table]:
         """A user may have added one of statsmodels' tables."""
         return [table if isinstance(table, Table) else _adopted(table) for table in self.tables]
 
     def as_text(self) -> str:
         """The text that ``print`` shows."""
-        lines = text.ruled([text.lines(*table.layout) for table in self._own_tables()])
+        lines = text.ruled([text.lines(*table.layout) for table in self._all_tables()])
         width = max(len(lines[0]), text.WIDTH)
         lines += [line for note in self._all_notes() for line in text.wrapped(note, width)]
         return "\n".join([*text.wrapped(self.title, width), *lines] if self.title else lines)
 
     def as_html(self) -> str:
         """HTML with its own style, which can be saved as a page."""
-        tables = [html.table(*table.layout) for table in self._own_tables()]
+        tables = [html.table(*table.layout) for table in self._all_tables()]
         return html.page(self.title, tables, self._all_notes(), self._escape)
 
     def as_latex(self, caption: str = "", label: str = "") -> str:
@@ -91,13 +91,13 @@ class Summary(summary.Summary):
         """
         if re.search(r"[\\{}%#~\n\r]", label):
             raise OptionError(f"LaTeX cannot refer to the label {label!r}. Try one like 'tab:iv'.")
-        tables = [latex.tabular(*table.layout) for table in self._own_tables()]
+        tables = [latex.tabular(*table.layout) for table in self._all_tables()]
         caption = caption if self._escape else Markup(caption)
         return latex.page(self.title, tables, self._all_notes(), caption, label)
 
     def as_csv(self) -> str:
         """The printed cells and the notes, as comma-separated values."""
-        rows = [row.cells for table in self._own_tables() for row in table.rows]
+        rows = [row.cells for table in self._all_tables() for row in table.rows]
         rows += [[note] for note in self._all_notes()]
         return text.comma_separated([[self.title], *rows] if self.title else rows)
 

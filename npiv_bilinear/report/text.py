@@ -15,8 +15,8 @@ _GAP = 2
 
 def _at_the_point(cells: Sequence[str]) -> list[str]:
     """One column, with its single numbers padded so that their decimal points line up."""
-    found = [pieces(cell) for cell in cells]
-    halves = [("".join(own[:2]), "".join(own[2:])) for own in found]
+    parsed = [pieces(cell) for cell in cells]
+    halves = [("".join(groups[:2]), "".join(groups[2:])) for groups in parsed]
     left, right = (max(len(half[side]) for half in halves) for side in (0, 1))
     return [
         start.rjust(left) + end.ljust(right) if start else cell
@@ -34,22 +34,29 @@ def _after_the_sign(cells: Sequence[str]) -> list[str]:
 def lines(rows: Sequence[Row], count: int, align: str) -> list[str]:
     """The rows in `count` columns. A rule is a lone dash, which `ruled` draws out."""
     spans = [[(in_ascii(cell), size) for cell, size in row.spans(count)] for row in rows]
-    body = [own for own, row in zip(spans, rows, strict=True) if row.kind == "body"]
+    body = [row_spans for row_spans, row in zip(spans, rows, strict=True) if row.kind == "body"]
     if pad := {".": _at_the_point, "l": _after_the_sign}.get(align):
         for column in range(1, count):
-            for own, cell in zip(body, pad([own[column][0] for own in body]), strict=True):
-                own[column] = cell, 1
+            for row_spans, cell in zip(
+                body, pad([row_spans[column][0] for row_spans in body]), strict=True
+            ):
+                row_spans[column] = cell, 1
     places = [
-        [(cell, sum(size for _, size in own[:i]), size) for i, (cell, size) in enumerate(own)]
-        for own in spans
+        [
+            (cell, sum(size for _, size in row_spans[:i]), size)
+            for i, (cell, size) in enumerate(row_spans)
+        ]
+        for row_spans in spans
     ]
     widths = [0] * count
-    for cell, start, size in sorted((p for own in places for p in own), key=lambda p: p[2]):
+    for cell, start, size in sorted(
+        (p for row_spans in places for p in row_spans), key=lambda p: p[2]
+    ):
         short = len(cell) - sum(widths[start : start + size]) - _GAP * (size - 1)
         for column in range(start, start + size if short > 0 else start):
             widths[column] += -(-short // size)
     justify = {"l": str.ljust, "r": str.rjust, ".": str.center}[align]
-    found = []
+    output = []
     for row, cells in zip(rows, places, strict=True):
         parts = []
         for cell, start, size in cells:
@@ -60,17 +67,17 @@ def lines(rows: Sequence[Row], count: int, align: str) -> list[str]:
             else:
                 parts.append((justify if start else str.ljust)(one_line(cell), width))
         line = (" " * _GAP).join(parts).rstrip()
-        found += ["-", line] if row.rule else [line]
-    return found
+        output += ["-", line] if row.rule else [line]
+    return output
 
 
 def ruled(tables: Sequence[Sequence[str]]) -> list[str]:
     """The lines of some tables, between double rules of one width."""
     width = max((len(line) for table in tables for line in table), default=0)
-    found = ["=" * width]
+    output = ["=" * width]
     for table in tables:
-        found += [*("-" * width if line == "-" else line for line in table), "=" * width]
-    return found
+        output += [*("-" * width if line == "-" else line for line in table), "=" * width]
+    return output
 
 
 def wrapped(note: str, width: int) -> list[str]:

@@ -89,10 +89,10 @@ class Sample:
 
     def clusters(self, groups: Any) -> list[Grouping]:
         """One grouping, or two and their intersection."""
-        found = [self.labels(way, "groups") for way in ways(groups)]
-        if len(found) == 2:
-            found.append((crossed([codes for codes, _ in found]), None))
-        return [Grouping(codes, np.arange(codes.max() + 1), labels) for codes, labels in found]
+        groupings = [self.labels(way, "groups") for way in ways(groups)]
+        if len(groupings) == 2:
+            groupings.append((crossed([codes for codes, _ in groupings]), None))
+        return [Grouping(codes, np.arange(codes.max() + 1), labels) for codes, labels in groupings]
 
     def dates(self, time: Any) -> Indices:
         """Those of `time`, or of a date index. Without either, the rows count as consecutive."""
