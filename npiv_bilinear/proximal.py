@@ -9,7 +9,7 @@ from typing import Any
 from .data.partitions import is_partitioned, unsupported
 from .errors import DataError, OptionError, check_choice, listing
 from .functionals import Contrast
-from .inputs import Table, as_table, widened
+from .inputs import DataTable, as_table, widened
 from .model import NPIV
 from .results import NPIVResults
 
@@ -22,7 +22,7 @@ def _quoted(name: str) -> str:
     return name if name.isidentifier() and not keyword.iskeyword(name) else f"Q({name!r})"
 
 
-def _sieves(frame: Table, names: list[str], df: int | None) -> list[str]:
+def _sieves(frame: DataTable, names: list[str], df: int | None) -> list[str]:
     """A spline of each numeric column with more than two values; the others as they are."""
     terms = []
     for name in names:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..blocks import Array
-from ..inputs import Table, float_type, text_of
+from ..inputs import DataTable, float_type, text_of
 from ..tolerances import ROUNDING
 
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -65,7 +65,7 @@ class Checksum:
     tolerances: Array
 
     @classmethod
-    def of(cls, table: Table, names: Sequence[str]) -> Checksum:
+    def of(cls, table: DataTable, names: Sequence[str]) -> Checksum:
         mixed, floats = np.zeros(len(table), dtype=np.uint64), {}
         for place, column in enumerate(map(table.column, names)):
             mixed *= _ODD_MULTIPLIER

@@ -16,7 +16,7 @@ from ..bases import Standardize
 from ..blocks import Block, Grouping, Part, T
 from ..errors import DataError, OptionError
 from ..formula import Call, Factor, Kind, Node, Reads, Transform, evaluating, nodes_in
-from ..inputs import PandasTable, Table, positions, ways
+from ..inputs import DataTable, PandasTable, positions, ways
 from ..sample import Reader, Sample
 from .hashes import Checksum, label_hashes
 from .memory import BlockBuilder, MemorySource
@@ -89,7 +89,7 @@ class Partitions:
         needs_knots = any(isinstance(node, Transform) for node in reader.nodes)
         size = _PILOT_ROWS if needs_knots else _PILOT_ROWS // 20
 
-        def scan(table: Table) -> Scan:
+        def scan(table: DataTable) -> Scan:
             return Scan.of(reader.survey(table), names, size)
 
         scanned = self._one_pass(scan, lambda a, b: a.merged(b, size))
@@ -108,7 +108,7 @@ class Partitions:
                 raise _reads_other_rows(node)
 
     def _one_pass(
-        self, task: Callable[[Table], Any], merge: Callable, extra: Sequence[str] = ()
+        self, task: Callable[[DataTable], Any], merge: Callable, extra: Sequence[str] = ()
     ) -> Any:
         """Run `task` on every partition, and see that the data is what it was."""
         header = PandasTable(self.frame._meta)
@@ -142,7 +142,7 @@ class Partitions:
         """Run `task` on the sample of each partition, with the `extra` columns at hand too."""
         reader, header = self.reader, PandasTable(self.frame._meta)
 
-        def run(table: Table) -> T | None:
+        def run(table: DataTable) -> T | None:
             sample = reader.read(table)
             return task(sample) if sample.nobs else None
 

@@ -31,7 +31,7 @@ Draw = tuple[dict[str, Any], Truths]
 
 
 @dataclass(frozen=True)
-class Design:
+class SimulationDesign:
     """A simulated design.
 
     Attributes
@@ -280,17 +280,17 @@ def _sum(stem: str, count: int) -> str:
 
 _SLOPE, _SHIFT, _EFFECT = AverageDerivative("x"), Shift("x", 0.5), Contrast({"a": 1}, {"a": 0})
 _BRIDGE = "y ~ a + [spline(w, df=4) + a:spline(w, df=4) ~ spline(z, df=5) + a:spline(z, df=5)]"
-_SMOOTH = partial(Design, formula=_sieves(5, 8), target=_SHIFT, curve=_wave)
+_SMOOTH = partial(SimulationDesign, formula=_sieves(5, 8), target=_SHIFT, curve=_wave)
 
-DESIGNS: dict[str, Design] = {
-    "several_lates": Design(
+DESIGNS: dict[str, SimulationDesign] = {
+    "several_lates": SimulationDesign(
         "A valid instrument; the effect differs between complier groups.",
         _several_lates,
         "y ~ [x ~ C(z)]",
         _SLOPE,
         violates=True,
     ),
-    "direct_effects": Design(
+    "direct_effects": SimulationDesign(
         "Linear; two instruments move y directly, orthogonally to the first stage.",
         _direct_effects,
         "y ~ [x ~ z1 + z2 + z3]",
@@ -305,14 +305,14 @@ DESIGNS: dict[str, Design] = {
     ),
     "smooth_weak": _SMOOTH("Correlation 0.4.", partial(_gaussian, correlation=0.4)),
     "large_basis": _SMOOTH("Splines of 10 and 14 columns.", _gaussian, formula=_sieves(10, 14)),
-    "skewed": Design(
+    "skewed": SimulationDesign(
         "A log-normal x, a control, and y near 1,000.",
         _skewed,
         _sieves(5, 8, "w + "),
         _SLOPE,
         curve=_logarithm,
     ),
-    "mildly_ill_posed": Design(
+    "mildly_ill_posed": SimulationDesign(
         "Singular values that fall polynomially.",
         _mildly_ill_posed,
         _sieves(7, 10),
@@ -325,7 +325,7 @@ DESIGNS: dict[str, Design] = {
         formula="y ~ [spline(x, df=5) ~ spline(z1, df=3) * spline(z2, df=3)]",
         violates=True,
     ),
-    "no_secondary": Design(
+    "no_secondary": SimulationDesign(
         "One binary instrument for a curve; the dial scales the curve.",
         _no_secondary,
         "y ~ [spline(x, df=8) ~ z]",
@@ -333,7 +333,7 @@ DESIGNS: dict[str, Design] = {
         violates=True,
         curve=_wave,
     ),
-    "neither": Design(
+    "neither": SimulationDesign(
         "x and z share only a binary class, and z moves y directly.",
         _neither,
         _sieves(6, 6),
@@ -341,7 +341,7 @@ DESIGNS: dict[str, Design] = {
         violates=True,
         curve=_wave,
     ),
-    "neither_clustered": Design(
+    "neither_clustered": SimulationDesign(
         "The same in clusters of 10.",
         partial(_neither, cluster=10),
         _sieves(6, 6),
@@ -350,10 +350,10 @@ DESIGNS: dict[str, Design] = {
         curve=_wave,
         fit_options={"cov_type": "cluster", "cov_kwds": {"groups": "group"}},
     ),
-    "proximal": Design(
+    "proximal": SimulationDesign(
         "A treatment, a hidden confounder and two proxies.", _proximal, _BRIDGE, _EFFECT
     ),
-    "weak_treatment": Design(
+    "weak_treatment": SimulationDesign(
         "A weakly instrumented treatment beside a well instrumented curve.",
         _weak_treatment,
         "y ~ [t + spline(x, df=5) ~ q + spline(z, df=8)]",
@@ -372,39 +372,39 @@ DESIGNS: dict[str, Design] = {
         _many_controls,
         formula=_sieves(5, 8, _sum("w", 30) + " + "),
     ),
-    "rbf": Design(
+    "rbf": SimulationDesign(
         "Three endogenous regressors with an interaction, in kernel features.",
         partial(_several_regressors, count=3, product=0.5),
         "y ~ [rbf(x1, x2, x3, df=20) ~ rbf(z1, z2, z3, df=30)]",
         Shift("x1", 0.5),
     ),
-    "two_splines": Design(
+    "two_splines": SimulationDesign(
         "Two endogenous regressors, each with a spline.",
         partial(_several_regressors, count=2, product=0),
         "y ~ [spline(x1) + spline(x2) ~ spline(z1) + spline(z2)]",
         Shift("x1", 0.5),
     ),
-    "missing_outcome": Design(
+    "missing_outcome": SimulationDesign(
         "The mean of an outcome that is missing not at random, with a shadow variable.",
         _missing_outcome,
         "one ~ 0 + [d + d:spline(seen, knots=[-1, 0.5, 1.5, 3]) ~ I(0 * z + 1) + spline(z, df=5)]",
         Mean(weight="seen"),
     ),
-    "weak_proxies": Design(
+    "weak_proxies": SimulationDesign(
         "Proxies with twice the confounder's spread in noise.",
         partial(_proximal, noise=2),
         _BRIDGE,
         _EFFECT,
         "weak",
     ),
-    "schooling": Design(
+    "schooling": SimulationDesign(
         "A linear effect of whole years, massed at 12 and 16.",
         _schooling,
         _sieves(5, 8),
         _SLOPE,
         "weak",
     ),
-    "out_of_reach": Design(
+    "out_of_reach": SimulationDesign(
         "A local slope of a wiggly curve; the dial scales the curve.",
         _out_of_reach,
         _sieves(6, 8),
@@ -413,28 +413,28 @@ DESIGNS: dict[str, Design] = {
         violates=True,
         curve=_wiggle,
     ),
-    "many_instruments": Design(
+    "many_instruments": SimulationDesign(
         "Linear, with 40 instruments, concentration 200 and error correlation 0.8.",
         _many_instruments,
         f"y ~ [x ~ {_sum('z', 40)}]",
         _SLOPE,
         "many",
     ),
-    "many_knots": Design(
+    "many_knots": SimulationDesign(
         "A line; an instrument spline of 40 columns, concentration 200, error correlation 0.9.",
         partial(_many_knots, correlation=0.9),
         _sieves(5, 40),
         _SLOPE,
         "many",
     ),
-    "many_knots_negative": Design(
+    "many_knots_negative": SimulationDesign(
         "The same with error correlation -0.9.",
         partial(_many_knots, correlation=-0.9),
         _sieves(5, 40),
         _SLOPE,
         "many",
     ),
-    "many_knots_curved": Design(
+    "many_knots_curved": SimulationDesign(
         "The same again, for the shift of a curve whose bend is below the noise.",
         partial(_many_knots, correlation=-0.9, curved=True),
         _sieves(5, 40),

@@ -12,7 +12,7 @@ import pandas as pd
 from ..errors import check_choice, check_count
 from ..model import NPIV
 from ..results import NPIVResults
-from .designs import DESIGNS, Design
+from .designs import DESIGNS, SimulationDesign
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,7 +28,7 @@ class Simulation:
     structural : float
         The causal answer: the target of the function that made the outcome, averaged over people
         where effects differ. It equals `estimand` when the instruments identify it.
-    design : Design
+    design : SimulationDesign
         Its ``description``, ``target``, and the structural ``curve`` where there is one.
     """
 
@@ -36,7 +36,7 @@ class Simulation:
     formula: str
     estimand: float
     structural: float
-    design: Design
+    design: SimulationDesign
 
     @property
     def truth(self) -> float:

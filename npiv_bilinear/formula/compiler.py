@@ -18,7 +18,7 @@ import patsy
 
 from ..bases.transforms import DEFAULTS, SIEVES, transform_class
 from ..errors import DataError, FormulaError
-from ..inputs.tables import Table
+from ..inputs.tables import DataTable
 from . import lags, rules
 from .expressions import Call, Column, Constant, Node, Transform, nodes_in
 from .factors import Factor, written
@@ -49,7 +49,7 @@ class Compiler:
     may be named ``C``, ``np`` or ``spline``. Other names are the caller's, and are read once.
     """
 
-    def __init__(self, table: Table, namespace: Mapping[str, Any]) -> None:
+    def __init__(self, table: DataTable, namespace: Mapping[str, Any]) -> None:
         self.table, self.namespace = table, namespace
         self._columns: dict[str, Column] = {}
         self._nodes: dict[str, Node] = {}

@@ -236,7 +236,7 @@ def _exact(node: Call, arguments: Sequence[Value], index: pd.Index) -> Value:
 
 def _cannot_wrap(node: Call, arguments: Sequence[Value]) -> bool:
     """Steps and comparisons make nothing larger, and small products and powers fit in 64 bits."""
-    if node.rule.shape is rules.Shape.STEP or node.rule.compares:
+    if node.rule.shape is rules.Smoothness.STEP or node.rule.compares:
         return True
     if node.function not in (operator.mul, operator.pow) or not all(
         value.kind == "i" and not value.missing.any() and np.size(value.values)

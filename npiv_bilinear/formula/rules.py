@@ -33,7 +33,7 @@ class Gaps(Enum):
     CHOSEN = auto()  # Where the condition is, or the branch that it chooses.
 
 
-class Shape(Enum):
+class Smoothness(Enum):
     """How the result moves with its inputs."""
 
     SMOOTH = auto()
@@ -58,26 +58,26 @@ class Rule:
 
     reads: Reads
     gaps: Gaps
-    shape: Shape
+    shape: Smoothness
     compares: bool = False
     branches: tuple[int, ...] = ()
     is_lag: bool = False
 
 
-SMOOTH = Rule(Reads.OWN_ROW, Gaps.ARITHMETIC, Shape.SMOOTH)
-KINKED = replace(SMOOTH, shape=Shape.KINKED)
-STEP = replace(SMOOTH, shape=Shape.STEP)
-ELEMENTWISE = replace(SMOOTH, shape=Shape.UNKNOWN)
-THRESHOLD = replace(SMOOTH, shape=Shape.THRESHOLD, compares=True)
+SMOOTH = Rule(Reads.OWN_ROW, Gaps.ARITHMETIC, Smoothness.SMOOTH)
+KINKED = replace(SMOOTH, shape=Smoothness.KINKED)
+STEP = replace(SMOOTH, shape=Smoothness.STEP)
+ELEMENTWISE = replace(SMOOTH, shape=Smoothness.UNKNOWN)
+THRESHOLD = replace(SMOOTH, shape=Smoothness.THRESHOLD, compares=True)
 MATCH = replace(STEP, compares=True)
-PART = Rule(Reads.OWN_ROW, Gaps.PASSED_ON, Shape.STEP)  # of a text, a date or a category
-FILL = Rule(Reads.OWN_ROW, Gaps.OWN, Shape.KINKED)
-GAP_TEST = Rule(Reads.OWN_ROW, Gaps.OWN, Shape.STEP)
-CHOICE = Rule(Reads.OWN_ROW, Gaps.CHOSEN, Shape.SMOOTH, branches=(0, 1, 2))
+PART = Rule(Reads.OWN_ROW, Gaps.PASSED_ON, Smoothness.STEP)  # of a text, a date or a category
+FILL = Rule(Reads.OWN_ROW, Gaps.OWN, Smoothness.KINKED)
+GAP_TEST = Rule(Reads.OWN_ROW, Gaps.OWN, Smoothness.STEP)
+CHOICE = Rule(Reads.OWN_ROW, Gaps.CHOSEN, Smoothness.SMOOTH, branches=(0, 1, 2))
 # These read their own row or others, as their arguments have it: pd.cut(x, [0, 1]), pd.cut(x, 4).
-LOOKUP = Rule(Reads.UNKNOWN, Gaps.PASSED_ON, Shape.UNKNOWN)
-USERS_FUNCTION = Rule(Reads.UNKNOWN, Gaps.OWN, Shape.UNKNOWN)
-OTHER_METHOD = Rule(Reads.OTHER_ROWS, Gaps.OWN, Shape.UNKNOWN)
+LOOKUP = Rule(Reads.UNKNOWN, Gaps.PASSED_ON, Smoothness.UNKNOWN)
+USERS_FUNCTION = Rule(Reads.UNKNOWN, Gaps.OWN, Smoothness.UNKNOWN)
+OTHER_METHOD = Rule(Reads.OTHER_ROWS, Gaps.OWN, Smoothness.UNKNOWN)
 LAG = replace(OTHER_METHOD, is_lag=True)
 
 
@@ -164,7 +164,7 @@ _METHODS: list[tuple[Rule, str]] = [
     (GAP_TEST, "isna isnull notna notnull"),
     (replace(CHOICE, branches=(1, 0, 2)), "where"),
     (replace(CHOICE, branches=(1, 2, 0)), "mask"),
-    (replace(LOOKUP, shape=Shape.STEP, compares=True), "isin"),
+    (replace(LOOKUP, shape=Smoothness.STEP, compares=True), "isin"),
     (LOOKUP, "str.cat str.get_dummies str.split str.rsplit"),
     (USERS_FUNCTION, "map apply replace pipe transform combine case_when"),
 ]

@@ -3,12 +3,12 @@
 from .columns import as_numbers, finished, float_type, positions, widened
 from .groupings import crossed, name_of, ways
 from .labels import Labels, text_of
-from .tables import PandasTable, Table, as_series, as_table
+from .tables import DataTable, PandasTable, as_series, as_table
 
 __all__ = [
+    "DataTable",
     "Labels",
     "PandasTable",
-    "Table",
     "as_numbers",
     "as_series",
     "as_table",

@@ -12,7 +12,7 @@ from ..blocks import Indices, Mask
 from ..errors import DataError
 from .columns import check_ids, finished, float_type, missing_rows, widened
 from .labels import Labels
-from .tables import Table, is_expression
+from .tables import DataTable, is_expression
 from .times import are_fractional_years
 
 # Fractions are not meant as categories if they leave more than this share of the rows alone in a
@@ -45,7 +45,9 @@ def name_of(column: Any) -> str:
     return "" if name is None else str(name)
 
 
-def cells(table: Table, rows: slice | Indices, value: Any, what: str) -> tuple[Indices, pd.Index]:
+def cells(
+    table: DataTable, rows: slice | Indices, value: Any, what: str
+) -> tuple[Indices, pd.Index]:
     """The cell of each of `rows`, counted from 0, and the cells' labels."""
     parts = table.crossed(value) if isinstance(value, str) else [value]
     by_column = [_cells_of_column(table, rows, part, what) for part in parts]
@@ -60,7 +62,7 @@ def cells(table: Table, rows: slice | Indices, value: Any, what: str) -> tuple[I
 
 
 def _cells_of_column(
-    table: Table, rows: slice | Indices, value: Any, what: str
+    table: DataTable, rows: slice | Indices, value: Any, what: str
 ) -> tuple[Indices, pd.Index]:
     name = f"{what} ({value!r})" if isinstance(value, str) else what
     series = table.aligned(value, what)
@@ -77,7 +79,7 @@ def _cells_of_column(
 
 
 def check_discrete(
-    table: Table, rows: slice | Indices, name: str, codes: Indices, counts: Indices | None
+    table: DataTable, rows: slice | Indices, name: str, codes: Indices, counts: Indices | None
 ) -> None:
     """Refuse absorbed effects, with the cells `codes`, that take a measurement for categories."""
     parts = table.crossed(name)

@@ -16,7 +16,7 @@ from .labels import text_of
 _COPIED_VALUES, _WATCHED_ROWS = 2**20, 1000
 
 
-class Table:
+class DataTable:
     """Columns and index levels by name. Blanks around a name in the header do not count.
 
     Attributes
@@ -122,7 +122,7 @@ class Table:
         state = {"_read": set(range(len(self._read))), "_left_out": self._left_out | unread}
         return PandasTable, (self._frame_read(), self.has_index), state
 
-    def __deepcopy__(self, memo: Any) -> Table:
+    def __deepcopy__(self, memo: Any) -> DataTable:
         return self
 
     def no_column(self, name: str) -> str:
@@ -204,7 +204,7 @@ class Table:
         )
 
 
-class PandasTable(Table):
+class PandasTable(DataTable):
     def __init__(self, frame: pd.DataFrame, has_index: bool = True) -> None:
         super().__init__(frame.columns.tolist(), frame.index, has_index)
         # The user's later edits do not reach this frame. pandas 2 copies it now; with
@@ -218,7 +218,7 @@ class PandasTable(Table):
         return self._frame.iloc[::step].copy()
 
 
-class PolarsTable(Table):
+class PolarsTable(DataTable):
     def __init__(self, frame: Any) -> None:
         super().__init__(frame.columns, pd.RangeIndex(len(frame)), has_index=False)
         self._frame = frame.clone()
@@ -241,7 +241,7 @@ class PolarsTable(Table):
             raise DataError(f"{what} cannot be evaluated: {error}") from None
 
 
-class ArrowTable(Table):
+class ArrowTable(DataTable):
     def __init__(self, table: Any) -> None:
         self._table, self._from_pandas = table, table.schema.pandas_metadata is not None
         index, has_index = pd.RangeIndex(len(table)), False
@@ -314,7 +314,7 @@ def as_series(values: Any, what: str) -> pd.Series:
     return pd.Series(values, dtype=object if isinstance(values, list | tuple) else None)
 
 
-def _from_mapping(columns: Mapping[Any, Any], what: str) -> Table:
+def _from_mapping(columns: Mapping[Any, Any], what: str) -> DataTable:
     plain = {
         name: values
         if isinstance(values, pd.Series) or pd.api.types.is_scalar(values)
@@ -335,9 +335,9 @@ def _from_mapping(columns: Mapping[Any, Any], what: str) -> Table:
     return PandasTable(frame, has_index=bool(indexes))
 
 
-def as_table(data: Any, what: str = "data") -> Table:
+def as_table(data: Any, what: str = "data") -> DataTable:
     """The data, out of the reach of the user's later assignments."""
-    if isinstance(data, Table):
+    if isinstance(data, DataTable):
         return data
     if isinstance(data, pd.DataFrame):
         return PandasTable(data)

@@ -18,7 +18,7 @@ from ..formula.evaluation import Evaluator, called, evaluating, numbers_of, read
 from ..formula.expressions import Call, Node, Transform
 from ..formula.factors import Factor
 from ..formula.rows import Rows
-from ..formula.rules import Shape
+from ..formula.rules import Smoothness
 
 
 def _of_power(base: Array, power: Array) -> tuple[Array, Array]:
@@ -45,14 +45,20 @@ _PARTIALS: dict[Any, Callable[..., tuple[Any, ...]]] = {
 _MOST_STEPS = 12
 
 
-def shape_of(node: Node) -> Shape:
+def shape_of(node: Node) -> Smoothness:
     if isinstance(node, Call):
         return node.rule.shape
     if isinstance(node, Transform) and isinstance(node.state, Piecewise):
         orders = node.state.smoothness
-        return Shape.SMOOTH if orders > 0 else Shape.KINKED if orders == 0 else Shape.STEP
+        return (
+            Smoothness.SMOOTH
+            if orders > 0
+            else Smoothness.KINKED
+            if orders == 0
+            else Smoothness.STEP
+        )
     is_users = isinstance(node, Transform) and not node.is_sieve and not node.is_scaling
-    return Shape.UNKNOWN if is_users else Shape.SMOOTH
+    return Smoothness.UNKNOWN if is_users else Smoothness.SMOOTH
 
 
 @dataclass(frozen=True)
@@ -75,7 +81,7 @@ class Slopes:
         """Whether the variable moves the node only by crossing a threshold."""
         if node is self.variable:
             return False
-        return shape_of(node) is Shape.THRESHOLD or all(map(self.is_flat, node.children))
+        return shape_of(node) is Smoothness.THRESHOLD or all(map(self.is_flat, node.children))
 
     def at(self, data: Rows, x: Array) -> Evaluator:
         return data.changed({self.variable: x}).evaluator()
@@ -94,7 +100,7 @@ class Slopes:
         if node is self.variable:
             return np.ones((1, data.count))
         with evaluating(factor.code):
-            if all(shape_of(part) is Shape.SMOOTH for part in self.path(node)):
+            if all(shape_of(part) is Smoothness.SMOOTH for part in self.path(node)):
                 return self.through(node, self.at(data, x))
             below, above = x - self.beside(x), x + self.beside(x)
             sides = np.where(x <= self.low, above, below), np.where(x >= self.high, below, above)

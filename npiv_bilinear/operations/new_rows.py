@@ -17,13 +17,13 @@ from ..formula.rows import Rows, absent_rows, finished_value, fitted_value
 from ..formula.terms import Design
 from ..formula.values import Value, any_of
 from ..inputs.columns import as_numbers, finished, widened
-from ..inputs.tables import Table, as_table
+from ..inputs.tables import DataTable, as_table
 
 # A batch of new rows holds about this many numbers.
 _BATCH = 2**20
 
 
-def _as_table(frame: Any) -> Table:
+def _as_table(frame: Any) -> DataTable:
     is_one_row = isinstance(frame, pd.Series) or (
         isinstance(frame, Mapping) and all(map(pd.api.types.is_scalar, frame.values()))
     )
@@ -36,7 +36,7 @@ def basis_on(subterms: Sequence[Subterm], frame: Any) -> Array:
     return next(_batches(subterms, table, max(len(table), 1)))
 
 
-def _batches(subterms: Sequence[Subterm], table: Table, size: int) -> Iterator[Array]:
+def _batches(subterms: Sequence[Subterm], table: DataTable, size: int) -> Iterator[Array]:
     variables = variables_in(factor.node for subterm in subterms for factor in subterm.factors)
     inputs: dict[Node, Value] = {}
     for node in reversed(nodes_in(variables)):

@@ -12,7 +12,7 @@ from ..formula.evaluation import evaluating, reads_other_rows
 from ..formula.expressions import Call, Node
 from ..formula.factors import Factor
 from ..formula.rows import Rows, spread_rows
-from ..formula.rules import Shape
+from ..formula.rules import Smoothness
 from .derivatives import Slopes, columns_of, shape_of
 
 _CELLS, _ROWS_IN_A_CELL = 2048, 16
@@ -39,13 +39,13 @@ def _jumps(node: Node, factor: Factor, data: Rows, slopes: Slopes) -> bool:
     shape = shape_of(node)
     if all(map(slopes.is_flat, node.children)):
         return False
-    if shape is Shape.THRESHOLD:
+    if shape is Smoothness.THRESHOLD:
         return _jumps_at_threshold(node, factor, data, slopes)
-    if shape is Shape.UNKNOWN:
+    if shape is Smoothness.UNKNOWN:
         return _outruns_its_slope(node, data, slopes)
     if isinstance(node, Call) and node.rule.branches:
         return not slopes.is_flat(node.children[node.rule.branches[0]])
-    return shape is Shape.STEP
+    return shape is Smoothness.STEP
 
 
 def _jumps_at_threshold(node: Node, factor: Factor, data: Rows, slopes: Slopes) -> bool:

@@ -26,7 +26,7 @@ from ..formula.rows_read import is_in_doubt, kind_of
 from ..formula.values import Value
 from ..inputs.columns import FittedType, float_type
 from ..inputs.labels import tidied
-from ..inputs.tables import Table
+from ..inputs.tables import DataTable
 from . import frequencies
 from .sample import Sample
 from .selection import ALL, RowChoice, no_rows
@@ -56,7 +56,7 @@ class Reader:
     def columns(self) -> list[Column]:
         return [node for node in self.nodes if isinstance(node, Column)]
 
-    def learn(self, table: Table) -> Sample:
+    def learn(self, table: DataTable) -> Sample:
         """Fix the sample, and have every node remember what it needs from it."""
         table.freeze()
         inputs, subset = self._columns_of(table), self.selection.subset_rows(table)
@@ -79,7 +79,7 @@ class Reader:
         _warn_of_blanks(self.nodes, last)
         return self._filled(sample, last)
 
-    def read(self, table: Table) -> Sample:
+    def read(self, table: DataTable) -> Sample:
         """The sample in one partition, once the nodes have learnt from the pilot."""
         inputs: dict[Node, Value]
         inputs = {node: fitted_value(node, table.column(node.code)) for node in self.columns}
@@ -91,13 +91,13 @@ class Reader:
         values = {node: first.value(node) for node in [*inputs, *variables_in(self.roots)]}
         return self._filled(sample, _on_rows(first.index, values, kept))
 
-    def survey(self, table: Table) -> Sample:
+    def survey(self, table: DataTable) -> Sample:
         """The rows of one partition that stay, without their variables, before any learning."""
         subset = self.selection.subset_rows(table)
         first = _on_rows(table.index, self._columns_of(table), subset)
         return self.selection.select(table, subset, self._gaps(first))[0]
 
-    def _columns_of(self, table: Table) -> dict[Node, Value]:
+    def _columns_of(self, table: DataTable) -> dict[Node, Value]:
         inputs: dict[Node, Value] = {}
         for node in self.columns:
             column = table.column(node.code)

@@ -12,7 +12,7 @@ from ..blocks import Array, Grouping, Indices
 from ..formula.rows import Rows
 from ..inputs.columns import widened
 from ..inputs.groupings import cells, crossed, ways
-from ..inputs.tables import Table
+from ..inputs.tables import DataTable
 from ..inputs.times import check_in_order, holds_times, positions_in_time
 from . import frequencies
 
@@ -22,7 +22,7 @@ class Sample:
     """
     Attributes
     ----------
-    table : Table
+    table : DataTable
         The user's data, for groups that are named later.
     positions : slice or ndarray
         The sample's rows in it.
@@ -34,7 +34,7 @@ class Sample:
         How many rows each stands for, under frequency weights whose copies were not made.
     """
 
-    table: Table
+    table: DataTable
     positions: slice | Indices
     data: Rows
     weights: Array | None = None

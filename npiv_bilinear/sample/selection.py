@@ -15,7 +15,7 @@ from ..formula.rows import Rows
 from ..formula.values import Value, any_of
 from ..inputs.columns import as_mask, as_numbers, finished
 from ..inputs.groupings import cells, check_discrete, singletons
-from ..inputs.tables import Table, is_expression
+from ..inputs.tables import DataTable, is_expression
 from . import frequencies
 from .sample import Sample
 
@@ -46,7 +46,7 @@ class RowChoice:
         weights = {"weights": self.weights, frequencies.NAME: self.freq_weights}
         return masks | {name: given for name, given in weights.items() if given is not None}
 
-    def subset_rows(self, table: Table) -> slice | Indices:
+    def subset_rows(self, table: DataTable) -> slice | Indices:
         """`subset`, which is a mask, a column of one, or index labels, as positions."""
         if (subset := self.subset) is None:
             return ALL
@@ -70,7 +70,7 @@ class RowChoice:
         return np.flatnonzero(as_mask(finished(mask.values, "subset"), "subset"))
 
     def expanded(
-        self, table: Table, subset: slice | Indices, needs_copies: bool
+        self, table: DataTable, subset: slice | Indices, needs_copies: bool
     ) -> tuple[slice | Indices, Indices | None]:
         """The rows with their copies; or if those are not made, as they are and with counts."""
         if self.freq_weights is None:
@@ -82,7 +82,7 @@ class RowChoice:
 
     def select(
         self,
-        table: Table,
+        table: DataTable,
         subset: slice | Indices,
         gaps: dict[str, Mask],
         counts: Indices | None = None,
@@ -125,7 +125,7 @@ class RowChoice:
         return Sample(table, _within(subset, kept), data, weights, dropped, counts), kept
 
     def _given(
-        self, table: Table, subset: slice | Indices, gaps: dict[str, Mask]
+        self, table: DataTable, subset: slice | Indices, gaps: dict[str, Mask]
     ) -> dict[str, Value]:
         """The values of `by_row` on the subset."""
         given, excused = {}, any_of(gaps.values())
@@ -156,7 +156,7 @@ def _warn_of_singletons(absorbed: Sequence[str], alone: Mask) -> None:
         )
 
 
-def _is_mask(subset: Any, table: Table) -> bool:
+def _is_mask(subset: Any, table: DataTable) -> bool:
     values = pd.Series(subset)
     if pd.api.types.infer_dtype(values) == "boolean":
         return True
