@@ -19,7 +19,17 @@ from ..sample import Sample
 from . import demeaning
 from .effects import Effects
 
-_IMPORTED_BY = os.getpid()
+_threads_are_lost = False
+
+
+def _after_fork() -> None:
+    """A fork copies the solver's pool of threads but not the threads, and would wait for ever."""
+    global _threads_are_lost
+    _threads_are_lost = "within" in sys.modules
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def absorb(design: Design, sample: Sample, names: Sequence[str]) -> tuple[Array, Effects]:
@@ -42,8 +52,8 @@ def net_of_effects(
 ) -> Array:
     """The residuals of each row of `columns` on the effects."""
     weights = None if weights is None else weights / weights.mean()
-    solve = demeaning.demeaned if os.getpid() == _IMPORTED_BY else _in_a_new_process
-    found, converged = solve(
+    solve = _in_a_new_process if _threads_are_lost else demeaning.demeaned
+    residuals, converged = solve(
         np.array(codes, dtype=np.uint32).T, columns.T, weights, tolerances.DEMEANING
     )
     if not converged:
@@ -51,11 +61,10 @@ def net_of_effects(
             f"The effects of {', '.join(names)} could not be taken out to full accuracy. Enter the "
             "one with the fewest levels as a C(...) control."
         )
-    return found.T
+    return residuals.T
 
 
 def _in_a_new_process(*arguments: Any) -> tuple[Array, bool]:
-    """A fork copies the solver's pool of threads but not the threads, and would wait for ever."""
     command = [sys.executable, "-P", demeaning.__file__]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     answer = subprocess.check_output(command, input=pickle.dumps(arguments), env=environment)

@@ -16,9 +16,9 @@ from ..bases import Standardize
 from ..blocks import Block, Grouping, Part, T
 from ..errors import DataError, OptionError
 from ..formula import Call, Factor, Kind, Node, Reads, Transform, evaluating, nodes_in
-from ..inputs import PandasTable, Table, positions, ways
+from ..inputs import DataTable, PandasTable, positions, ways
 from ..sample import Reader, Sample
-from .hashes import checksum, label_hashes
+from .hashes import Checksum, label_hashes
 from .memory import BlockBuilder, MemorySource
 from .scan import Scan
 
@@ -85,30 +85,30 @@ class Partitions:
         names = [column.code for column in reader.columns]
         names = list(dict.fromkeys(names + [name for name in given.values() if name is not None]))
         self.frame, self.reader, self.columns = frame, reader, names
-        self._checksums: dict[tuple[str, ...], int] = {}
+        self._checksums: dict[tuple[str, ...], Checksum] = {}
         needs_knots = any(isinstance(node, Transform) for node in reader.nodes)
         size = _PILOT_ROWS if needs_knots else _PILOT_ROWS // 20
 
-        def scan(table: Table) -> Scan:
+        def scan(table: DataTable) -> Scan:
             return Scan.of(reader.survey(table), names, size)
 
-        found = self._one_pass(scan, lambda a, b: a.merged(b, size))
-        if found is None or not found.nobs:
+        scanned = self._one_pass(scan, lambda a, b: a.merged(b, size))
+        if scanned is None or not scanned.nobs:
             raise DataError(
                 "No rows are left to fit. Check for missing values, subset and weights."
             )
         self.nobs, self.dropped, self.mean_weight = (
-            found.nobs,
-            found.dropped,
-            found.weight / found.nobs,
+            scanned.nobs,
+            scanned.dropped,
+            scanned.weight / scanned.nobs,
         )
-        self.pilot = reader.learn(PandasTable(found.frame(5 * _PILOT_ROWS)))
+        self.pilot = reader.learn(PandasTable(scanned.frame(5 * _PILOT_ROWS)))
         for node in calls:
             if node.kind is not Kind.ROW_WISE:
                 raise _reads_other_rows(node)
 
     def _one_pass(
-        self, task: Callable[[Table], Any], merge: Callable, extra: Sequence[str] = ()
+        self, task: Callable[[DataTable], Any], merge: Callable, extra: Sequence[str] = ()
     ) -> Any:
         """Run `task` on every partition, and see that the data is what it was."""
         header = PandasTable(self.frame._meta)
@@ -117,19 +117,19 @@ class Partitions:
         labels = [header.header[place] for place in places if place < len(header.header)]
         named_sets = dict.fromkeys([tuple(self.columns), tuple(extra)])
 
-        def run(partition: pd.DataFrame) -> tuple[Any, list[int]]:
+        def run(partition: pd.DataFrame) -> tuple[Any, list[Checksum]]:
             table = PandasTable(partition)
             answer = task(table) if len(table) else None
-            return answer, [checksum(table, own) for own in named_sets]
+            return answer, [Checksum.of(table, columns) for columns in named_sets]
 
-        def merged(one: Any, other: Any) -> tuple[Any, list[int]]:
+        def merged(one: Any, other: Any) -> tuple[Any, list[Checksum]]:
             answers = [answer for answer in (one[0], other[0]) if answer is not None]
-            sums = [(a + b) % 2**64 for a, b in zip(one[1], other[1], strict=True)]
+            sums = [a + b for a, b in zip(one[1], other[1], strict=True)]
             return functools.reduce(merge, answers) if answers else None, sums
 
         answer, sums = _over_partitions(self.frame[labels], run, merged)
-        for own, found in zip(named_sets, sums, strict=True):
-            if self._checksums.setdefault(own, found) != found:
+        for columns, checksum in zip(named_sets, sums, strict=True):
+            if self._checksums.setdefault(columns, checksum).differs_from(checksum):
                 raise DataError(
                     "The data has changed since the model first read it. Build the model again, "
                     "from files that stay as they are, or .persist() the frame."
@@ -142,7 +142,7 @@ class Partitions:
         """Run `task` on the sample of each partition, with the `extra` columns at hand too."""
         reader, header = self.reader, PandasTable(self.frame._meta)
 
-        def run(table: Table) -> T | None:
+        def run(table: DataTable) -> T | None:
             sample = reader.read(table)
             return task(sample) if sample.nobs else None
 
@@ -204,20 +204,20 @@ def _present_operands(node: Transform, sample: Sample) -> list[Any]:
 
 @dataclass(frozen=True)
 class NamedClusters:
-    """Clusters known by a hash of their labels, so that partitions agree without talking."""
+    """Clusters known by a hash of their labels, which is the same in every partition."""
 
     columns: Sequence[str]
 
     def of(self, part: Any) -> list[Grouping]:
-        found = []
+        groupings = []
         for name in self.columns:
             codes, labels = part.sample.labels(name, "groups")
-            found.append(Grouping(codes, label_hashes(labels)))
-        if len(found) == 2:
-            pairs = pd.DataFrame({i: way.ids[way.codes] for i, way in enumerate(found)})
+            groupings.append(Grouping(codes, label_hashes(labels)))
+        if len(groupings) == 2:
+            pairs = pd.DataFrame({i: way.ids[way.codes] for i, way in enumerate(groupings)})
             hashes = pd.util.hash_pandas_object(pairs, index=False).to_numpy()
-            found.append(Grouping(*pd.factorize(hashes)))
-        return found
+            groupings.append(Grouping(*pd.factorize(hashes)))
+        return groupings
 
 
 @dataclass(frozen=True)

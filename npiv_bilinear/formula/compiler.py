@@ -8,18 +8,20 @@ import copy
 import types
 import unicodedata
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
 import patsy
 
 from ..bases.transforms import DEFAULTS, SIEVES, transform_class
 from ..errors import DataError, FormulaError
-from ..inputs.tables import Table
-from . import rules
+from ..inputs.tables import DataTable
+from . import lags, rules
 from .expressions import Call, Column, Constant, Node, Transform, nodes_in
-from .factors import Factor
+from .factors import Factor, written
 from .rules import Gaps, Reads, Rule
 
 _CONTAINERS = ast.List | ast.Tuple | ast.Dict | ast.Slice | ast.Starred
@@ -47,7 +49,7 @@ class Compiler:
     may be named ``C``, ``np`` or ``spline``. Other names are the caller's, and are read once.
     """
 
-    def __init__(self, table: Table, namespace: Mapping[str, Any]) -> None:
+    def __init__(self, table: DataTable, namespace: Mapping[str, Any]) -> None:
         self.table, self.namespace = table, namespace
         self._columns: dict[str, Column] = {}
         self._nodes: dict[str, Node] = {}
@@ -57,6 +59,14 @@ class Compiler:
     def column(self, name: str) -> Column:
         self.table.place(name)
         return self._columns.setdefault(name, Column(name))
+
+    def several_lags(self, code: str) -> list[str]:
+        """A lag with a list of periods stands for one factor for each. Empty for any other code."""
+        with suppress(SyntaxError, UnicodeError, RecursionError):
+            tree: Any = code.startswith("lag") and ast.parse(code, mode="eval").body
+            if self._is_lag(tree) and np.ndim(periods := self._periods(tree)):
+                return [lags.written_with(tree, count) for count in periods]
+        return []
 
     def factor(self, code: str) -> Factor:
         try:
@@ -98,6 +108,11 @@ class Compiler:
             return next((name for name in "CIQ" if function is getattr(patsy.builtins, name)), "")
         return ""
 
+    def _is_lag(self, tree: Any) -> bool:
+        """The caller's own function of that name comes first."""
+        is_named = isinstance(tree, ast.Call) and getattr(tree.func, "id", "") == "lag"
+        return is_named and not callable(self.namespace.get("lag"))
+
     def _named_column(self, tree: Any) -> Column | None:
         if isinstance(tree, ast.Name):
             name = tree.id if tree.id in self.table else self._spellings.get(tree.id)
@@ -125,18 +140,18 @@ class Compiler:
 
     def _lookup(self, name: str, default: Any) -> Any:
         if name in self.namespace:
-            found = self.namespace[name]
-            usable = callable(found) or isinstance(found, types.ModuleType)
+            value = self.namespace[name]
+            usable = callable(value) or isinstance(value, types.ModuleType)
             if usable or name not in DEFAULTS:
-                return found
+                return value
         return DEFAULTS[name] if name in DEFAULTS else getattr(builtins, name, default)
 
     def _constant(self, tree: Any) -> Constant:
         code = ast.unparse(tree)
         absent, scope = object(), {}
         for name in (node.id for node in ast.walk(tree) if isinstance(node, ast.Name)):
-            if (found := self._lookup(name, absent)) is not absent:
-                scope[name] = found
+            if (bound := self._lookup(name, absent)) is not absent:
+                scope[name] = bound
         try:
             value = eval(compile(ast.Expression(tree), "<formula>", "eval"), scope)
         except NameError as error:
@@ -163,6 +178,8 @@ class Compiler:
             raise FormulaError(f"{code} is misplaced: I takes one expression, and C stands alone.")
         if builtin:
             return self._transform(code, SIEVES[builtin], tree)
+        if self._is_lag(tree):
+            return self._lag(tree)
         if not self._reads(tree):
             return self._constant(tree)
         if isinstance(tree, ast.Call) and (
@@ -176,6 +193,52 @@ class Compiler:
     def _transform(self, code: str, kind: type, call: ast.Call) -> Transform:
         keywords = {str(keyword.arg): self._node(keyword.value) for keyword in call.keywords}
         return Transform(code, kind, [self._node(argument) for argument in call.args], keywords)
+
+    def _periods(self, call: ast.Call) -> Any:
+        """The number of periods of a lag, or the list of them."""
+        tree = lags.arguments_of(call)["periods"]
+        # A column has no say here, so it does not hide the caller's setting of the same name.
+        periods = np.asarray(self._constant(tree).value)
+        if periods.dtype.kind not in "iu" or periods.ndim > 1:
+            raise FormulaError(
+                f"lag takes a whole number of periods or a list of them, not {ast.unparse(tree)}."
+            )
+        return periods.tolist()
+
+    def _lag_columns(self, tree: Any) -> list[Node]:
+        """An argument of a lag: a column or its name in quotes, or a list of those."""
+        if isinstance(tree, ast.List | ast.Tuple):
+            return [node for part in tree.elts for node in self._lag_columns(part)]
+        node = self._node(tree)
+        if not isinstance(node, Constant):
+            return [node]
+        if isinstance(node.value, str):
+            return [self.column(name) for name in self.table.crossed(node.value)]
+        if node.value is None:
+            return []
+        raise FormulaError(f"lag takes columns of the data, and {node.code} is none.")
+
+    def _lag(self, call: ast.Call) -> Node:
+        given, periods = lags.arguments_of(call), self._periods(call)
+        x, time, by = (
+            self._lag_columns(given[name]) if name in given else [] for name in ("x", "time", "by")
+        )
+        if np.ndim(periods) or len(x) != 1 or len(time) > 1:
+            raise FormulaError(
+                "lag takes one variable and one time. A list of periods works only where the lag "
+                "is a factor by itself, so move other functions inside it: lag(np.log(x), [1, 2])."
+            )
+        if not periods:
+            return x[0]
+        # However it is spelt, one lag is one variable.
+        options = [f", time={written(node)}" for node in time]
+        if units := ", ".join(map(written, by)):
+            options.append(f", by={units}" if len(by) == 1 else f", by=[{units}]")
+        code = f"lag({written(x[0])}, {periods}{''.join(options)})"
+        settings = [Constant(str(periods), periods), *(time or [Constant("None", None)])]
+        return self._nodes.setdefault(
+            code, Call(code, lags.source_rows, [*x, *settings, *by], rules.LAG)
+        )
 
     def _operator(self, code: str, tree: Any) -> Call:
         sign, operands = tree, []
@@ -208,18 +271,18 @@ class Compiler:
         if not call.keywords and not any(isinstance(part, _CONTAINERS) for part in call.args):
             return Call(code, function.value, [self._node(part) for part in call.args], rule)
         parts: list[Node] = [function]
-        hollow = self._hollow_call(ast.Name("_0"), call, parts)
+        template = self._template_call(ast.Name("_0"), call, parts)
         if rule.gaps is Gaps.CHOSEN or _unpacks(call, rule):
             rule = rules.LOOKUP
-        return Call(code, Template(ast.unparse(hollow)), parts, rule)
+        return Call(code, Template(ast.unparse(template)), parts, rule)
 
     def _method(self, code: str, tree: Any) -> Call:
         parts: list[Node] = []
         path: list[str] = []
         if isinstance(tree, _CONTAINERS):
-            hollow = self._hollow(tree, parts)
+            template = self._template(tree, parts)
         else:
-            hollow = self._hollow_chain(tree, parts, path)
+            template = self._template_chain(tree, parts, path)
         rule = rules.method_rule(path, isinstance(parts[0], Column))
         keywords = {keyword.arg for keyword in getattr(tree, "keywords", ())}
         if keywords & rules.FILLING_KEYWORDS:
@@ -227,30 +290,30 @@ class Compiler:
         is_plain_choice = len(parts) > 1 and parts[1].columns and keywords <= {"other"}
         if (rule.gaps is Gaps.CHOSEN and not is_plain_choice) or _unpacks(tree, rule):
             rule = rules.LOOKUP
-        return Call(code, Template(ast.unparse(hollow)), parts, rule)
+        return Call(code, Template(ast.unparse(template)), parts, rule)
 
     # Templates: each of these copies some code with its parts numbered, and adds those to `parts`.
 
-    def _hollow(self, tree: Any, parts: list[Node]) -> Any:
+    def _template(self, tree: Any, parts: list[Node]) -> Any:
         if isinstance(tree, ast.Starred | ast.Slice) or (
             isinstance(tree, _CONTAINERS) and self._reads(tree)
         ):
-            fields = {name: self._hollow_field(v, parts) for name, v in ast.iter_fields(tree)}
+            fields = {name: self._template_field(v, parts) for name, v in ast.iter_fields(tree)}
             return type(tree)(**fields)
         parts.append(self._node(tree))
         return ast.Name(f"_{len(parts) - 1}")
 
-    def _hollow_field(self, field: Any, parts: list[Node]) -> Any:
+    def _template_field(self, field: Any, parts: list[Node]) -> Any:
         if isinstance(field, list):
-            return [self._hollow_field(item, parts) for item in field]
-        return self._hollow(field, parts) if isinstance(field, ast.expr) else field
+            return [self._template_field(item, parts) for item in field]
+        return self._template(field, parts) if isinstance(field, ast.expr) else field
 
-    def _hollow_call(self, function: Any, call: ast.Call, parts: list[Node]) -> ast.Call:
-        arguments = [self._hollow(argument, parts) for argument in call.args]
-        keywords = [ast.keyword(k.arg, self._hollow(k.value, parts)) for k in call.keywords]
+    def _template_call(self, function: Any, call: ast.Call, parts: list[Node]) -> ast.Call:
+        arguments = [self._template(argument, parts) for argument in call.args]
+        keywords = [ast.keyword(k.arg, self._template(k.value, parts)) for k in call.keywords]
         return ast.Call(function, arguments, keywords)
 
-    def _hollow_chain(self, tree: Any, parts: list[Node], path: list[str]) -> Any:
+    def _template_chain(self, tree: Any, parts: list[Node], path: list[str]) -> Any:
         """One method with the helpers before it, whose names are added to `path`."""
         step = tree.func if isinstance(tree, ast.Call) else tree
         if not isinstance(step, ast.Attribute | ast.Subscript):
@@ -261,17 +324,19 @@ class Compiler:
             and before.attr in rules.HELPERS
             and self._reads(before)
         ):
-            owner = self._hollow_chain(step.value, parts, path)
+            owner = self._template_chain(step.value, parts, path)
         else:
-            owner = self._hollow(step.value, parts)
-        hollow: ast.expr
+            owner = self._template(step.value, parts)
+        template: ast.expr
         if isinstance(step, ast.Attribute):
             path.append(step.attr)
-            hollow = ast.Attribute(owner, step.attr)
+            template = ast.Attribute(owner, step.attr)
         else:
             path.append("[]")
-            hollow = ast.Subscript(owner, self._hollow(step.slice, parts))
-        return self._hollow_call(hollow, tree, parts) if isinstance(tree, ast.Call) else hollow
+            template = ast.Subscript(owner, self._template(step.slice, parts))
+        return (
+            self._template_call(template, tree, parts) if isinstance(tree, ast.Call) else template
+        )
 
 
 def _asks_about_gaps(function: Any, rule: Rule, arguments: list[Node]) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,12 +13,13 @@ from ..bases.splines import NaturalSpline, automatic_size
 from ..blocks import Indices, Roles
 from ..errors import FormulaError, NPIVError
 from .compiler import Compiler
-from .expressions import Call, Column, Constant, Kind, Node, Transform
+from .expressions import Constant, Transform
 from .factors import Factor, written
 from .matrix import ModelMatrix, Subterm, places
 from .parsing import Formula, Term, codes_in
 from .precision import Precision
 from .rows import Rows
+from .sources import sources
 
 
 @dataclass
@@ -36,6 +37,8 @@ class Terms:
     @classmethod
     def compile(cls, formula: Formula, residuals: Formula | None, compiler: Compiler) -> Terms:
         factors: dict[str, Factor] = {}
+        formula = formula.expanded(compiler.several_lags)
+        residuals = residuals and residuals.expanded(compiler.several_lags)
         for part in filter(None, (formula, residuals)):
             for code in codes_in(
                 (part.outcomes,), part.controls, part.endogenous, part.instruments
@@ -51,16 +54,21 @@ class Terms:
             dict.fromkeys(n for code in codes_in(*sides) for n in self.factors[code].columns)
         )
 
-    def _variables(self, terms: Iterable[Term]) -> set[str]:
-        """The columns behind `terms`. A lag counts as a variable of its own."""
-        nodes = (self.factors[code].node for code in codes_in(tuple(terms)))
-        return {variable for node in nodes for variable in _sources(node)}
-
-    def check_roles(self) -> None:
+    def check_roles(self, data: Rows | None = None) -> None:
         formula = self.formula
-        exogenous = self._variables(formula.controls + formula.instruments)
+
+        def variables(terms: Sequence[Term], in_doubt: Collection[str] = ()) -> set[str]:
+            nodes = (self.factors[code].node for code in codes_in(tuple(terms)))
+            return {name for node in nodes for name in sources(node, data, in_doubt)}
+
+        def occurs_in(term: Term, others: Sequence[Term], in_others: set[str]) -> bool:
+            names = variables([term])
+            return names <= in_others and variables([term], names) <= variables(others, names)
+
+        exogenous = formula.controls + formula.instruments
+        in_exogenous = variables(exogenous)
         for term in formula.endogenous:
-            if self._variables([term]) <= exogenous:
+            if occurs_in(term, exogenous, in_exogenous):
                 raise FormulaError(
                     f"{':'.join(term)} is listed as endogenous, but each of its variables also "
                     "occurs among the controls or the instruments, so it would instrument itself, "
@@ -68,17 +76,17 @@ class Terms:
                     "its interactions with : in place of *. If not, move every term with it to the "
                     f"left side of the brackets.{formula.pointer(term[0])}"
                 )
-        right = self._variables(formula.controls + formula.endogenous + formula.instruments)
+        right = exogenous + formula.endogenous
+        in_right = in_exogenous | variables(formula.endogenous)
         for outcome in formula.outcomes:
-            left = self._variables([(outcome,)])
-            if len(left) == 1 and left <= right:
+            if len(variables([(outcome,)])) == 1 and occurs_in((outcome,), right, in_right):
                 raise FormulaError(f"The outcome {outcome} is also on the right. Remove it there.")
         if (extra := self.residuals) is not None:
-            for terms, own in (
+            for terms, side in (
                 (extra.endogenous, formula.endogenous),
                 (extra.instruments, formula.instruments),
             ):
-                if foreign := self._variables(terms) - self._variables(formula.controls + own):
+                if foreign := variables(terms) - variables(formula.controls + side):
                     raise FormulaError(
                         f"residuals uses {', '.join(sorted(foreign))} on a side where the formula "
                         "does not. Write it as 'terms in X ~ terms in Z'."
@@ -108,22 +116,22 @@ class Terms:
 
     def linear(self, terms: tuple[Term, ...]) -> tuple[Term, ...]:
         """`terms` with each sieve replaced by its variables."""
-        found = []
+        linear_terms = []
         for term in terms:
             choices = [[part.code for part in self.factors[code].linear_parts()] for code in term]
-            found += [tuple(dict.fromkeys(codes)) for codes in itertools.product(*choices)]
-        return tuple(found)
+            linear_terms += [tuple(dict.fromkeys(codes)) for codes in itertools.product(*choices)]
+        return tuple(linear_terms)
 
     def coarsened(self) -> Terms:
         """Each sieve in the brackets replaced by ``spline(v, df=2)`` of each of its variables.
 
-        Instruments with no sieve among them get such a spline too, so that they can show a bend.
+        Instruments with no sieve among them get such a spline too, so they can identify curvature.
         """
         formula, factors = self.formula, dict(self.factors)
         shared = codes_in(formula.controls, formula.endogenous)
         plain = not self.has_sieve(formula.instruments)
 
-        def bent(code: str) -> list[str]:
+        def as_splines(code: str) -> list[str]:
             factor = self.factors[code]
             if not (factor.sieves or (plain and code not in shared and factor.width == 1)):
                 return [code]
@@ -135,7 +143,9 @@ class Terms:
             return codes
 
         def side(terms: tuple[Term, ...]) -> tuple[Term, ...]:
-            products = (codes for term in terms for codes in itertools.product(*map(bent, term)))
+            products = (
+                codes for term in terms for codes in itertools.product(*map(as_splines, term))
+            )
             return tuple(dict.fromkeys(tuple(dict.fromkeys(codes)) for codes in products))
 
         sides = {"endogenous": side(formula.endogenous), "instruments": side(formula.instruments)}
@@ -143,12 +153,6 @@ class Terms:
 
     def has_sieve(self, *sides: tuple[Term, ...]) -> bool:
         return any(self.factors[code].sieves for code in codes_in(*sides))
-
-
-def _sources(node: Node) -> list[str]:
-    if isinstance(node, Column) or (isinstance(node, Call) and node.kind is Kind.LAG):
-        return [node.code]
-    return [source for child in node.children for source in _sources(child)]
 
 
 def _learn_outcome(factor: Factor, data: Rows, nobs: int) -> None:
@@ -199,8 +203,8 @@ def build(
     formula, matrix = terms.formula, ModelMatrix(terms.factors)
     intercept, constant = formula.intercept or absorbed, matrix.subterms[0]
 
-    def coded(own: tuple[Term, ...]) -> list[Subterm]:
-        subterms = matrix.add(formula.controls + own, intercept)
+    def coded(side: tuple[Term, ...]) -> list[Subterm]:
+        subterms = matrix.add(formula.controls + side, intercept)
         return [subterm for subterm in subterms if not (absorbed and subterm is constant)]
 
     # It comes first, as in the copy of the data, which a model in plain columns reads in place.
@@ -209,8 +213,8 @@ def build(
     control_terms = {frozenset(term) for term in ((), *formula.controls)}
     controls = [subterm for subterm in ordered if frozenset(subterm.term) in control_terms]
 
-    def beyond(own: tuple[Term, ...]) -> list[Subterm]:
-        return [subterm for subterm in coded(own) if subterm not in controls]
+    def beyond(side: tuple[Term, ...]) -> list[Subterm]:
+        return [subterm for subterm in coded(side) if subterm not in controls]
 
     sides = [([p for p in ordered if p not in controls], beyond(formula.instruments))]
     if terms.judges:
@@ -251,11 +255,11 @@ def build(
 def _plain(terms: Terms, data: Rows) -> list[Factor]:
     """A numeric factor for each column in an endogenous sieve, added where there is none."""
     sieves = [s for code in codes_in(terms.formula.endogenous) for s in terms.factors[code].sieves]
-    found = []
+    factors = []
     for name in dict.fromkeys(name for sieve in sieves for name in sieve.columns):
         column = data.column(name)
         value = data.inputs[column]
         if value.kind in "if" and np.isfinite(value.floats()).all():
             plain = Factor(written(column), column, width=1)
-            found.append(terms.factors.setdefault(plain.code, plain))
-    return found
+            factors.append(terms.factors.setdefault(plain.code, plain))
+    return factors

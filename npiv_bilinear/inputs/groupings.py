@@ -12,46 +12,57 @@ from ..blocks import Indices, Mask
 from ..errors import DataError
 from .columns import check_ids, finished, float_type, missing_rows, widened
 from .labels import Labels
-from .tables import Table
+from .tables import DataTable, is_expression
+from .times import are_fractional_years
+
+# Fractions are not meant as categories if they leave more than this share of the rows alone in a
+# cell, or if more than this many of them are crossed with another column.
+_MOST_ALONE, _MOST_FRACTIONS = 0.1, 20
 
 
 def ways(groups: Any) -> list[Any]:
     """The one or two groupings in the option ``groups``."""
     if isinstance(groups, pd.DataFrame):
-        found = [groups.iloc[:, i] for i in range(groups.shape[1])]
+        groupings = [groups.iloc[:, i] for i in range(groups.shape[1])]
     elif hasattr(groups, "get_columns"):  # a polars frame
-        found = groups.get_columns()
+        groupings = groups.get_columns()
     elif isinstance(groups, np.ndarray) and groups.ndim == 2:
-        found = list(groups.T)
+        groupings = list(groups.T)
     elif isinstance(groups, list | tuple) and len(groups) <= 3:
-        found = list(groups)
+        groupings = list(groups)
     else:
-        found = [groups]
-    if not 1 <= len(found) <= 2:
-        raise DataError(f"groups takes one grouping or two, not {len(found)}.")
-    return found
+        groupings = [groups]
+    if not 1 <= len(groupings) <= 2:
+        raise DataError(f"groups takes one grouping or two, not {len(groupings)}.")
+    return groupings
 
 
 def name_of(column: Any) -> str:
     """What the user calls a column that is given by name or as a Series; empty for an array."""
+    if is_expression(column):
+        return column.meta.output_name() if column.meta.is_column() else ""
     name = column if isinstance(column, str) else getattr(column, "name", None)
     return "" if name is None else str(name)
 
 
-def cells(table: Table, rows: slice | Indices, value: Any, what: str) -> tuple[Indices, pd.Index]:
+def cells(
+    table: DataTable, rows: slice | Indices, value: Any, what: str
+) -> tuple[Indices, pd.Index]:
     """The cell of each of `rows`, counted from 0, and the cells' labels."""
     parts = table.crossed(value) if isinstance(value, str) else [value]
-    found = [_cells_of_column(table, rows, part, what) for part in parts]
-    if len(found) == 1:
-        return found[0]
-    codes = crossed([own for own, _ in found])
+    by_column = [_cells_of_column(table, rows, part, what) for part in parts]
+    if len(by_column) == 1:
+        return by_column[0]
+    codes = crossed([column_codes for column_codes, _ in by_column])
     members = np.empty(codes.max(initial=-1) + 1, dtype=int)
     members[codes] = np.arange(len(codes))
-    return codes, pd.MultiIndex.from_arrays([labels[own[members]] for own, labels in found])
+    return codes, pd.MultiIndex.from_arrays(
+        [labels[column_codes[members]] for column_codes, labels in by_column]
+    )
 
 
 def _cells_of_column(
-    table: Table, rows: slice | Indices, value: Any, what: str
+    table: DataTable, rows: slice | Indices, value: Any, what: str
 ) -> tuple[Indices, pd.Index]:
     name = f"{what} ({value!r})" if isinstance(value, str) else what
     series = table.aligned(value, what)
@@ -65,6 +76,28 @@ def _cells_of_column(
     check_ids(values, float_type(series.dtype), name)
     codes, levels = pd.factorize(values.codes if isinstance(values, Labels) else values)
     return codes, values.levels[levels] if isinstance(values, Labels) else pd.Index(levels)
+
+
+def check_discrete(
+    table: DataTable, rows: slice | Indices, name: str, codes: Indices, counts: Indices | None
+) -> None:
+    """Refuse absorbed effects, with the cells `codes`, that take a measurement for categories."""
+    parts = table.crossed(name)
+    for part in parts:
+        values = widened(table.column(part).array[rows], part)
+        if values.dtype.kind != "f" or np.all(values == np.round(values)):
+            continue
+        levels, alone = pd.unique(values), np.count_nonzero(np.bincount(codes, counts) == 1)
+        if are_fractional_years(levels):
+            continue
+        if alone > _MOST_ALONE * len(codes) or (len(parts) > 1 and len(levels) > _MOST_FRACTIONS):
+            control = ":".join(other if other == part else f"C({other})" for other in parts)
+            raise DataError(
+                f"absorb={name!r} would take {part!r} as categories, but it looks continuous: it "
+                f"has {len(levels):,} values, such as {levels[np.argmax(levels % 1)]:.6g}, and "
+                f"{alone:,} rows would be alone in a cell. For slopes in it, write {control} among "
+                "the controls. If its values are labels, convert it with .astype('category')."
+            )
 
 
 def crossed(groupings: Sequence[Indices]) -> Indices:

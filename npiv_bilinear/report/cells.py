@@ -10,11 +10,16 @@ from typing import Literal, Self
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 # What opens a number, its whole part, the rest of it, what closes it, and its stars and daggers.
-NUMBER = re.compile(r"([(\[]?-?)(\d+)((?:\.\d+)?(?:e[-+]\d+)?)([)\]]?)([*†‡]*)")
+NUMBER = re.compile(r"([(\[]?-?)(\d+)((?:\.\d+)?(?:e[-+]\d+)?)([)\]]?)([*†‡!~]*)")
+_ASCII = str.maketrans({"²": "^2", "×": "x", "†": "!", "‡": "~"})
 
 
 class Numeric(str):
     """Numbers that the package wrote, which get true minus signs and raised stars."""
+
+
+class Symbols(str):
+    """Text that the package wrote, with signs such as ² that plain text writes in ASCII."""
 
 
 class Markup(str):
@@ -53,13 +58,13 @@ class Row:
         """Each cell, with the number of columns that it covers."""
         if self.kind == "title":
             return [(self.cells[0], width)]
-        found: list[tuple[str, int]] = []
+        spans: list[tuple[str, int]] = []
         for cell in self.cells:
-            if self.kind == "span" and len(found) > 1 and cell == found[-1][0]:
-                found[-1] = cell, found[-1][1] + 1
+            if self.kind == "span" and len(spans) > 1 and cell == spans[-1][0]:
+                spans[-1] = cell, spans[-1][1] + 1
             else:
-                found.append((cell, 1))
-        return found
+                spans.append((cell, 1))
+        return spans
 
 
 def one_line(text: str) -> str:
@@ -75,10 +80,17 @@ def written(cell: str, text: Callable[[str], str], numeric: Callable[[str], str]
     return numeric(cell) if isinstance(cell, Numeric) else text(one_line(cell))
 
 
+def in_ascii(cell: str) -> str:
+    """A cell for plain text, which many consoles cannot encode. The user's own text stays."""
+    if isinstance(cell, Phrase):
+        return Phrase(*map(in_ascii, cell.parts))
+    return type(cell)(cell.translate(_ASCII)) if isinstance(cell, Numeric | Symbols) else cell
+
+
 def pieces(cell: str) -> tuple[str, ...]:
     """The groups of `NUMBER`, if the cell is one number that is aligned at its decimal point."""
-    found = NUMBER.fullmatch(cell) if isinstance(cell, Numeric) else None
-    return found.groups() if found else ()
+    match = NUMBER.fullmatch(cell) if isinstance(cell, Numeric) else None
+    return match.groups() if match else ()
 
 
 def joined(names: Iterable[str], most: int = 4, last: str = ", ") -> Phrase:

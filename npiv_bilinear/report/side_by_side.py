@@ -7,12 +7,14 @@ import numbers
 import string
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from ..errors import OptionError, check_choice, check_count, suggestion
-from .cells import NUMBER, Markup, Numeric, Phrase, Row, fixed, interval, joined
+from ..formula import spelt_as
+from .cells import NUMBER, Markup, Numeric, Phrase, Row, Symbols, fixed, interval, joined
 from .columns import Column, Estimate, column_of, is_intercept, listed, named_columns
 from .footer import (
     DEFAULT_STATISTICS,
@@ -23,6 +25,7 @@ from .footer import (
     first_stage_note,
     statistic_rows,
 )
+from .labels import Spellings, UserLabels, names_in
 from .tables import Summary, Table
 
 _PARTIAL = "‡"
@@ -65,7 +68,8 @@ def summary_table(
     panels : list of {"iv", "ols", "first_stage", "reduced_form"}, optional
         The regressions to show for each fit, one below the other.
     labels : dict, optional
-        What to print for a variable, a target, a statistic or a panel.
+        What to print for a variable, a target, a statistic or a panel. A variable's label reaches
+        its dummies and its interactions. A label that matches nothing gives a warning.
     controls : dict, optional
         Named groups of controls. Each becomes a row of Yes and No, in place of their estimates.
     statistics : list of str, optional
@@ -96,18 +100,25 @@ def summary_table(
     heads, columns = named_columns(results, names)
     if digits is not None:
         check_count("digits", digits, 0)
+    spellings = Spellings()
+    columns = list(map(spellings.column, columns))
+    known = names_in(columns)
     style = _Style(labels or {}, escape, digits, stars, intervals)
-    groups = {style.own(name): listed(members) for name, members in (controls or {}).items()}
+    style.label.warn_of_unmatched([*known, *STATISTICS, *_PANELS])
+    groups = {
+        style.user_text(name): [spelt_as(member, known) for member in listed(members)]
+        for name, members in (controls or {}).items()
+    }
     chosen = listed(DEFAULT_STATISTICS if statistics is None else statistics)
     for name in chosen:
         check_choice("A statistic", name, list(STATISTICS))
     shown = _shown(columns, targets, groups, only_headline=bool(panels))
 
     table = _heads(columns, heads, style)
-    found = list(_panels(columns, listed(panels), shown, style)) if panels else []
-    for letter, (title, own, own_names) in zip(string.ascii_uppercase, found, strict=False):
+    panel_fits = list(_panels(columns, listed(panels), shown, style, spellings)) if panels else []
+    for letter, (title, fits, estimated) in zip(string.ascii_uppercase, panel_fits, strict=False):
         table.append(Row([Phrase(f"Panel {letter}. ", title)], "title", rule=True))
-        table += map(Row, style.estimates(own, own_names))
+        table += map(Row, style.estimates(fits, estimated))
     if not panels:
         table += _section(list(style.estimates(columns, shown)))
 
@@ -122,12 +133,12 @@ def summary_table(
     footer.errors()
     main = style.decimals([c.estimates[n] for c in columns for n in shown[:1] if n in c.estimates])
     figures = list(statistic_rows(columns, chosen, main, style.label))
-    own_rows = [style.own_row(name, cells, len(columns)) for name, cells in (rows or {}).items()]
-    table += _section([*footer.rows, *own_rows, *figures])
+    user_rows = [style.user_row(name, cells, len(columns)) for name, cells in (rows or {}).items()]
+    table += _section([*footer.rows, *user_rows, *figures])
 
     has_f = any(row[0] == style.label("first_stage_f", "First-stage F") for row in figures)
     legend = [*style.legend(), first_stage_note(columns) if has_f else "", _weak(footer, has_f)]
-    all_notes = [*map(style.own, listed(notes)), *footer.notes, *legend]
+    all_notes = [*map(style.user_text, listed(notes)), *footer.notes, *legend]
     return Summary("", [Table(table, ".")], all_notes, escape)
 
 
@@ -136,10 +147,11 @@ def _shown(
 ) -> list[str]:
     known = dict.fromkeys(name for column in columns for name in column.estimates)
     if targets is not None:
-        for name in listed(targets):
+        names = [spelt_as(name, known) for name in listed(targets)]
+        for name in names:
             if name not in known:
                 raise OptionError(f"No fit has the target {name!r}. {suggestion(name, known)}")
-        return listed(targets)
+        return names
     first = sorted(columns, key=lambda column: not column.is_iv)
     headline = dict.fromkeys(name for column in first for name in column.headline)
     if only_headline:
@@ -158,13 +170,17 @@ def _section(lines: Sequence[list[str]]) -> list[Row]:
 
 def _heads(columns: Sequence[Column], names: Sequence[str], style: _Style) -> list[Row]:
     """The outcomes, and under them the columns' names or numbers."""
-    heads = [style.own(name) for name in names] or [f"({i + 1})" for i in range(len(columns))]
+    heads = [style.user_text(name) for name in names] or [f"({i + 1})" for i in range(len(columns))]
     outcomes = [style.label(column.outcome) for column in columns]
     return [Row(["", *outcomes], "span"), Row(["", *heads], "head")]
 
 
 def _panels(
-    columns: Sequence[Column], panels: Sequence[str], shown: Sequence[str], style: _Style
+    columns: Sequence[Column],
+    panels: Sequence[str],
+    shown: Sequence[str],
+    style: _Style,
+    spellings: Spellings,
 ) -> Iterator[tuple[str, Sequence[Column | None], Sequence[str]]]:
     """Each panel's title, its fit for each column, and the estimates that it shows."""
     for panel in panels:
@@ -175,21 +191,28 @@ def _panels(
             "made. Leave out the regressions, or show them as columns with no panels."
         )
     fits = [column.results for column in columns]
+
+    def column_for(regression: Any) -> Column:
+        return spellings.column(column_of(regression))
+
     for panel in panels:
         if panel == "iv":
             methods = {column.method for column in columns}
             yield style.label(panel, methods.pop() if len(methods) == 1 else "IV"), columns, shown
         elif panel == "ols":
-            yield style.label(panel, "OLS"), [column_of(fit.ols()) for fit in fits], shown
+            yield style.label(panel, "OLS"), [column_for(fit.ols()) for fit in fits], shown
         elif panel == "reduced_form":
-            reduced = [column_of(fit.reduced_form()) for fit in fits]
+            reduced = [column_for(fit.reduced_form()) for fit in fits]
             yield style.label(panel, "Reduced form"), reduced, _instruments(columns)
         else:
-            endogenous = [fit.diagnostics.endogenous_columns for fit in fits]
-            for name in dict.fromkeys(name for own in endogenous for name in own):
+            endogenous = [
+                {spellings(name): name for name in fit.diagnostics.endogenous_columns}
+                for fit in fits
+            ]
+            for name in dict.fromkeys(name for names in endogenous for name in names):
                 stages = [
-                    column_of(fit.first_stage(name)) if name in own else None
-                    for fit, own in zip(fits, endogenous, strict=True)
+                    column_for(fit.first_stage(names[name])) if name in names else None
+                    for fit, names in zip(fits, endogenous, strict=True)
                 ]
                 title = Phrase(style.label(panel, "First stage"), ": ", style.label(name))
                 yield title, stages, _instruments(columns)
@@ -211,7 +234,7 @@ def _weak(footer: Footer, marked: bool) -> str:
     if not weak:
         return ""
     if marked:
-        return f"{WEAK} A weak first stage: F is not above its critical value."
+        return Symbols(f"{WEAK} A weak first stage: F is not above its critical value.")
     return f"The first stage is weak{footer.where(weak)}."
 
 
@@ -226,19 +249,20 @@ class _Style:
     intervals: bool | None
     _used: set[str] = field(default_factory=set)
 
-    def own(self, text: Any) -> str:
+    def user_text(self, text: Any) -> str:
         """Text that the user wrote for the table."""
         return str(text) if self.escape else Markup(text)
 
-    def label(self, name: str, default: str = "") -> str:
-        return self.own(self.labels[name]) if name in self.labels else default or name
+    @cached_property
+    def label(self) -> UserLabels:
+        return UserLabels(self.labels, self.user_text)
 
-    def own_row(self, name: str, cells: Sequence[Any], count: int) -> list[str]:
+    def user_row(self, name: str, cells: Sequence[Any], count: int) -> list[str]:
         if isinstance(cells, str) or not hasattr(cells, "__len__") or len(cells) != count:
             raise OptionError(f"The row {name!r} needs a list of {count} cells, one for each fit.")
-        return [self.own(name), *map(self._own_cell, cells)]
+        return [self.user_text(name), *map(self._user_cell, cells)]
 
-    def _own_cell(self, value: Any) -> str:
+    def _user_cell(self, value: Any) -> str:
         if isinstance(value, bool | np.bool_):
             return "Yes" if value else "No"
         if isinstance(value, numbers.Integral):
@@ -249,15 +273,15 @@ class _Style:
         if isinstance(value, numbers.Real):
             return fixed(float(value), 3 if self.digits is None else self.digits)
         if not NUMBER.fullmatch(text := str(value)):
-            return self.own(text)
+            return self.user_text(text)
         return Numeric(text) if "." in text else Phrase(Numeric(text))
 
-    def decimals(self, found: Sequence[Estimate]) -> int:
+    def decimals(self, estimates: Sequence[Estimate]) -> int:
         """Three, unless the least error then shows no significant digit, or more than four."""
         if self.digits is not None:
             return self.digits
-        errors = [each.error for each in found if 0 < each.error < math.inf]
-        sizes = errors or [abs(each.value) for each in found if 0 < abs(each.value) < math.inf]
+        errors = [each.error for each in estimates if 0 < each.error < math.inf]
+        sizes = errors or [abs(each.value) for each in estimates if 0 < abs(each.value) < math.inf]
         first = -math.floor(math.log10(min(sizes, default=1)))
         return min(first + 1, _MOST_DIGITS) if first > 3 else min(max(first + 3, 0), 3)
 
@@ -265,25 +289,25 @@ class _Style:
         self, columns: Sequence[Column | None], names: Sequence[str]
     ) -> Iterator[list[str]]:
         for name in names:
-            found = [column and column.estimates.get(name) for column in columns]
-            decimals = self.decimals([each for each in found if each])
-            cells = [self._cells(each, decimals) if each else ["", "", ""] for each in found]
+            estimates = [column and column.estimates.get(name) for column in columns]
+            decimals = self.decimals([each for each in estimates if each])
+            cells = [self._cells(each, decimals) if each else ["", "", ""] for each in estimates]
             lines = zip([self.label(name), "", ""], *cells, strict=True)
             yield from (list(line) for line in lines if any(line[1:]))
 
-    def _cells(self, found: Estimate, decimals: int) -> list[str]:
+    def _cells(self, estimate: Estimate, decimals: int) -> list[str]:
         """The estimate, its error and its interval."""
-        marks = "".join("*" for level in _STARS if self.stars and found.pvalue < level)
-        if found.partial:
+        marks = "".join("*" for level in _STARS if self.stars and estimate.pvalue < level)
+        if estimate.partial:
             marks += _PARTIAL
             self._used.add("partial")
         bounds = ""
-        if found.wide if self.intervals is None else self.intervals:
-            bounds = interval(found.lower, found.upper, lambda end: fixed(end, decimals))
+        if estimate.wide if self.intervals is None else self.intervals:
+            bounds = interval(estimate.lower, estimate.upper, lambda end: fixed(end, decimals))
             self._used.add("interval")
-        if found.wide:
+        if estimate.wide:
             self._used.add("wide")
-        value, error = fixed(found.value, decimals), fixed(found.error, decimals)
+        value, error = fixed(estimate.value, decimals), fixed(estimate.error, decimals)
         return [Numeric(value + marks), Numeric(f"({error})"), bounds]
 
     def legend(self) -> Iterator[str]:
@@ -296,4 +320,4 @@ class _Style:
             source = ", from the interval" if "wide" in self._used else ""
             yield Phrase(joined(marks), f"{source}.")
         if "partial" in self._used:
-            yield f"{_PARTIAL} The instruments reach only part of this target."
+            yield Symbols(f"{_PARTIAL} The instruments reach only part of this target.")
