@@ -150,6 +150,17 @@ class Estimation:
         self.fit.check(covariance)
         return replace(self, covariance=covariance)
 
+    def with_copies(self) -> Estimation:
+        """The same fit, on the rows that frequency weights stand for."""
+        if (problem := self.problem.with_copies()) is self.problem:
+            return self
+        counts = self.problem.held_rows("freq_weights").counts
+        assert counts is not None
+        dependence = self.covariance.dependence.with_copies(problem.rows(), counts)
+        return replace(
+            self, problem=problem, covariance=Covariance(dependence, self.covariance.rule)
+        )
+
     def without_rows(self) -> Estimation:
         covariance = replace(self.covariance, dependence=self.covariance.dependence.without_rows())
         problem, fit = self.problem.without_rows(), self.fit.without_rows()

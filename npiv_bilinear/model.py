@@ -230,9 +230,18 @@ class NPIV:
                 "belong to the default estimator. Leave them out."
             )
 
-        run = run_on(self._problem)
-        model = self._linearised(run)
-        return NPIVResults(model, run if model is self else run_on(model._problem), inference)
+        def fitted(built: NPIV) -> NPIVResults:
+            run = run_on(built._problem)
+            model = built._linearised(run)
+            return NPIVResults(model, run if model is built else run_on(model._problem), inference)
+
+        try:
+            return fitted(self)
+        except UnavailableError:
+            # HAC, sample splitting and the like need the copies that freq_weights stand for.
+            if (problem := self._problem.with_copies()) is self._problem:
+                raise
+            return fitted(self._with(problem))
 
     def _linearised(self, run: Estimation) -> NPIV:
         """The model with each nonlinear target's tangent at the estimate of `run`."""
@@ -246,7 +255,7 @@ class NPIV:
             raise UnavailableError(
                 "A nonlinear target has a vector only at an estimate. Use fit().model.matrices()."
             )
-        return matrices(self._problem)
+        return matrices(self._problem.with_copies())
 
     def select_sieve(
         self,

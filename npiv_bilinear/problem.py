@@ -38,6 +38,8 @@ class FormulaModel(Protocol):
 
     def with_outcome(self, code: str) -> FormulaModel: ...
 
+    def on(self, sample: Sample) -> FormulaModel: ...
+
     def auxiliary_problem(self, enriched: bool, with_targets: bool) -> Problem: ...
 
 
@@ -80,6 +82,20 @@ class Problem:
 
     def without_rows(self) -> Problem:
         return replace(self, source=None, effects=None, judges=None, specification=None)
+
+    def with_copies(self) -> Problem:
+        """With the rows that frequency weights stand for, unless they are too many."""
+        if not isinstance(self.source, RepeatedSource) or not (source := self.source.with_copies()):
+            return self
+        effects, counts = self.effects, self.source.sample.counts
+        assert counts is not None
+        return replace(
+            self,
+            source=source,
+            effects=effects
+            and replace(effects, codes=[own.repeat(counts) for own in effects.codes]),
+            specification=self.specification and self.specification.on(source.sample),
+        )
 
     def with_outcome(self, code: str) -> Problem:
         """The problem of another of the formula's outcomes, on the same moments."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from .blocks import Roles
 from .errors import OptionError, UnavailableError, listing, suggestion
-from .formula import Subterm, places
+from .formula import Subterm, places, spelt_as
 from .linalg.equations import Equations
 from .linalg.operator import Operator
 from .linalg.spaces import RightHandSide, Space
@@ -40,6 +40,7 @@ def first_stage(problem: Problem, name: str | None = None) -> Problem:
     names = problem.column_names(columns)
     if name is None and len(names) > 1:
         raise OptionError(f"There are first stages for {listing(names)}. Name one.")
+    name = spelt_as(name, names)
     if name is not None and name not in names:
         raise OptionError(f"There is no first stage for {name!r}. {suggestion(name, names)}")
     return _on_instruments(problem, int(columns[0 if name is None else names.index(name)]))

@@ -17,7 +17,7 @@ from .formula import Compiler, Factor, Formula, Terms, build, parse, parse_resid
 from .functionals import Coefficient, Functional, LinearFunctional, NonlinearFunctional
 from .identification import FixedEffects
 from .inputs import as_table, name_of
-from .judges import project_on_judges, set_judges_apart
+from .judges import judge_terms, project_on_judges, set_judges_apart
 from .operations import Expansion
 from .problem import AnySource, Problem, moments_of, prepare
 from .sample import TOO_MANY_COPIES, Reader, RowChoice, Sample
@@ -95,6 +95,9 @@ class Specification:
         check_choice("The outcome", code, self.terms.formula.outcomes)
         formula = self.terms.formula.with_outcome(code)
         return replace(self, terms=replace(self.terms, formula=formula))
+
+    def on(self, sample: Sample) -> Specification:
+        return replace(self, sample=sample)
 
     def auxiliary_problem(self, enriched: bool, with_targets: bool) -> Problem:
         """As `Problem.with_auxiliary_models`."""
@@ -195,9 +198,11 @@ def specify(
             raise unsupported("absorb" if absorbed else "nb.Functional")
         partitions = Partitions(data, reader)
     sample = reader.learn(table) if partitions is None else partitions.pilot
+    if sample.counts is not None and (custom or judge_terms(terms, sample.data)):
+        sample = sample.with_copies()
     if custom and sample.counts is not None:
         raise OptionError(f"nb.Functional is not available {TOO_MANY_COPIES}")
-    terms.check_roles()
+    terms.check_roles(sample.data)
     if partitions is None and sample.counts is None and outcome is None and not other_outcomes:
         terms = set_judges_apart(terms, sample.data)
     terms.learn(sample.data, (partitions or sample).nobs)

@@ -12,7 +12,7 @@ import numpy as np
 from .blocks import Array
 from .data.memory import BlockBuilder, Subgroup
 from .errors import IdentificationError, OptionError, suggestion
-from .formula import Column, Design, Factor
+from .formula import Column, Design, Factor, spelt_as
 from .functionals import AverageDerivative, Coefficient, LinearFunctional, Mean, NonlinearFunctional
 from .identification import FixedEffects
 from .inputs import Labels
@@ -127,6 +127,8 @@ def bind(
 
 
 def coefficient(name: str, column: str, design: Design) -> Target:
+    known = [label for subterm in design.ordered for label in subterm.names]
+    column = spelt_as(column, known)
     for subterm in design.ordered:
         if column in subterm.names:
             plain = len(subterm.factors) == 1 and isinstance(subterm.factors[0].node, Column)
@@ -136,7 +138,6 @@ def coefficient(name: str, column: str, design: Design) -> Target:
             return Target(
                 name, column=subterm.start + subterm.names.index(column), slope_of=variable
             )
-    known = [label for subterm in design.ordered for label in subterm.names]
     raise OptionError(f"The model has no column {column!r}. {suggestion(column, known)}")
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import npiv_bilinear as nb
-from npiv_bilinear import poly  # noqa: F401 (formulas name it)
+from npiv_bilinear import poly, spline  # noqa: F401 (formulas name them)
 
 LINEAR = "y ~ w + [x ~ z + q]"
 SIEVE = "y ~ w + [spline(x, df=4) ~ spline(z, df=5) + q]"

@@ -50,6 +50,12 @@ class Cells:
     counts: Indices | None
     ways: Sequence[Indices] = ()
 
+    def repeated(self, counts: Indices) -> Cells:
+        effects, ways = ([own.repeat(counts) for own in each] for each in (self.effects, self.ways))
+        return Cells(
+            effects, None if self.weights is None else self.weights.repeat(counts), None, ways
+        )
+
     @cached_property
     def _masses(self) -> Array:
         weights = np.ones(len(self.effects[0])) if self.weights is None else self.weights

@@ -89,6 +89,10 @@ class Dependence(ABC):
     def without_rows(self) -> Self:
         return replace(self, source=None, cells=None)
 
+    def with_copies(self, source: Source, counts: Indices) -> Self:
+        """On the `source` in which each of its rows stands `counts` times."""
+        return replace(self, source=source, cells=self.cells and self.cells.repeated(counts))
+
     def run(self, pending: Pending[T]) -> T:
         """Take the pass over the rows that `pending` waits for."""
         return pending.finish(self.totals(pending.statistics) if pending.statistics else [])

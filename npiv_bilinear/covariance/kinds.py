@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from ..blocks import Clusters, Grouping, Indices, Score, Stored, by_rows
+from ..blocks import Clusters, Grouping, Indices, Score, Source, Stored, by_rows
 from ..data.memory import KnownClusters
 from ..errors import DataError, OptionError
 from .cells import is_nested
@@ -95,6 +95,11 @@ class Clustered(Dependence):
 
     def without_rows(self) -> Self:
         return replace(super().without_rows(), clusters=KnownClusters([]))
+
+    def with_copies(self, source: Source, counts: Indices) -> Self:
+        assert isinstance(self.clusters, KnownClusters)
+        ways = [replace(way, codes=way.codes.repeat(counts)) for way in self.clusters.groupings]
+        return replace(super().with_copies(source, counts), clusters=KnownClusters(ways))
 
     def totals(self, statistics: Statistics) -> list[Totals[Any]]:
         totals = by_cluster(self.rows, statistics, self.clusters)

@@ -141,7 +141,7 @@ def choose_covariance(
         return covariance
     if not problem.equations.has_y:
         raise OptionError(
-            "The textbook errors need a residual y − h(X), which an outcome functional does not "
+            "The textbook errors need a residual y - h(X), which an outcome functional does not "
             "have. Use cov_type='robust' with the default inference."
         )
     return covariance.as_textbook()

@@ -33,6 +33,11 @@ class Question:
     at: Mapping[str, Any] = field(default_factory=dict)
     against: Mapping[str, Any] | None = None
 
+    def __post_init__(self) -> None:
+        """The second curve has the values in `at` too, but for those that it sets itself."""
+        if isinstance(self.at, Mapping) and isinstance(self.against, Mapping):
+            object.__setattr__(self, "against", {**self.at, **self.against})
+
     def check(self, problem: Problem) -> None:
         for values in (self.at, self.against or {}):
             subterms_reading(problem.design.ordered, Mean(at=values).variables)

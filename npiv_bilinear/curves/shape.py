@@ -9,10 +9,11 @@ import pandas as pd
 from scipy import optimize
 
 from ..blocks import Array
+from ..errors import IdentificationError
 from ..estimation import Estimation
 from ..linalg.operator import Operator
 from ..linalg.spaces import RightHandSide
-from ..tolerances import CANCELLED
+from ..tolerances import CANCELLED, SAME_ERROR
 from .curve import Question, slopes_in
 from .grid import grid_points, variable_values
 from .profile import Profile
@@ -102,7 +103,12 @@ def restricted(function: Array, operator: Operator, constraints: Array) -> Array
     system = np.vstack([rows.T / sizes, shortfalls / scale])
     last = np.eye(len(system))[-1]
     residual = system @ optimize.nnls(system, last, maxiter=100 * len(rows))[0] - last
-    return function - operator.x_basis.functions @ (scale * residual[:-1] / residual[-1] / sigma)
+    step = -scale * residual[:-1] / residual[-1]
+    if not np.all(shortfalls - rows @ step / sizes <= SAME_ERROR * scale):
+        raise IdentificationError(
+            "The solver found no curve of this shape. Leave out shape=, or use a smaller sieve."
+        )
+    return function + operator.x_basis.functions @ (step / sigma)
 
 
 def _estimate(run: Estimation, shape: Shape, question: Question, grid: Array) -> Array:

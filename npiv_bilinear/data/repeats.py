@@ -41,6 +41,13 @@ class RepeatedSource:
         mean = 1 if sample.weights is None else np.average(sample.weights, weights=counts)
         self._once = MemorySource(builder, sample, columns, float(mean), keep=False)
 
+    def with_copies(self) -> MemorySource | None:
+        """The expanded data itself; None if that would be too large."""
+        if (sample := self.sample.with_copies()) is self.sample:
+            return None
+        columns = None if self.columns is None else self.columns.repeat(self._counts, axis=1)
+        return MemorySource(self._once.builder, sample, columns)
+
     def clusters(self, groups: Any) -> KnownClusters:
         return self._once.clusters(groups)
 

@@ -19,7 +19,8 @@ from ..covariance.leverage import leveraged_variance
 from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending
 from ..data.absorb import net_of_effects
-from ..errors import DataError, OptionError
+from ..errors import DataError, OptionError, listing
+from ..formula import written
 from ..inference.intervals import critical
 from ..linalg.spaces import RightHandSide
 from ..problem import Problem
@@ -61,6 +62,7 @@ class Population:
         fitted = operator.controls.project(RightHandSide(function=constant))
         if not (problem.absorbed or moments.norm(constant - fitted) < SAME_VALUE):
             raise OptionError("compliers needs a model with an intercept. Remove the '0 +'.")
+        _check_treated_level(problem, operator.x_basis.kept[0])
         d, z = (_binary(problem, side.kept[0]) for side in (operator.x_basis, operator.z_basis))
         instrument = operator.z_basis.functions[:, 0]
         values = by_rows(covariance.rows, lambda block: block.values(instrument))
@@ -166,6 +168,19 @@ class Population:
             low, high = means[0] + _fieller(variance.matrix[::4, ::4], errors[0], ratios[0])
             table[0, 2:] = min(low, table[0, 2]), max(high, table[0, 3])
         return np.where(present[:, None], table, np.nan)
+
+
+def _check_treated_level(problem: Problem, column: int) -> None:
+    """Which label is the treatment decides who always takes it, and the alphabet cannot say."""
+    (subterm,) = (part for part in problem.design.endogenous if column in part.places)
+    for factor in subterm.factors:
+        levels = factor.categories.tolist() if factor.is_categorical else []
+        if not factor.options and any(isinstance(level, str) for level in levels):
+            raise DataError(
+                f"compliers must know which of {listing(levels)} is the treatment. Write the term "
+                f"as I({written(factor.node)} == ...) with that label, or name the other as the "
+                f"reference, as in C({written(factor.node)}, Treatment(...))."
+            )
 
 
 def _binary(problem: Problem, column: int) -> Array:

@@ -47,7 +47,7 @@ class Completion:
         equations, means = stages[0].equations, stages[0].targets.means
         if not equations.has_y:
             raise OptionError(
-                "The linear completion needs a residual y − h(X), which an outcome functional "
+                "The linear completion needs a residual y - h(X), which an outcome functional "
                 "does not have. Use baseline=None."
             )
         line = two_stage(equations.linear, equations.outcome)

@@ -19,7 +19,7 @@ from .compiler import Compiler
 from .constraints import check_labels, restrictions
 from .evaluation import evaluating
 from .expressions import Call, Column, Kind, Node, Transform, nodes_in
-from .factors import Factor, in_order
+from .factors import Factor, in_order, written
 from .matrix import ModelMatrix, Subterm, places, stack
 from .names import NamedFactor, factors_of, meaning, spelt_as
 from .parsing import Formula, parse, parse_residuals
@@ -65,4 +65,5 @@ __all__ = [
     "spelt_as",
     "spread_rows",
     "stack",
+    "written",
 ]

@@ -54,7 +54,7 @@ class Terms:
             dict.fromkeys(n for code in codes_in(*sides) for n in self.factors[code].columns)
         )
 
-    def check_roles(self, data: Rows | None = None) -> None:
+    def check_roles(self, data: Rows) -> None:
         formula = self.formula
 
         def variables(terms: Sequence[Term], in_doubt: Collection[str] = ()) -> set[str]:

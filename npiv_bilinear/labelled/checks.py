@@ -49,6 +49,7 @@ class CheckResults(Results):
             A row for each unit and a column for each target. It is NaN where the other rows do
             not determine the target, or no longer identify all the endogenous terms.
         """
+        self._need_rows()
         names = self._problem.names if targets is None else np.atleast_1d(targets).tolist()
         chosen = self._problem.vectors[np.array([self._place_of(name) for name in names], int)]
         units, index = self._units(by)
@@ -94,6 +95,7 @@ class CheckResults(Results):
             by the group. A group with no members has NaN for its means.
         """
         check_alpha(alpha)
+        self._need_rows()
         sample = self._problem.sample("compliers")
         population = Population.of(self._problem, self._run.covariance)
         tables = {"share": population.shares(alpha)}

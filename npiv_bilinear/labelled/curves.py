@@ -30,6 +30,7 @@ class CurveResults(Results):
         between the values that occur. It is indexed by the step's end, and ``start`` is the value
         before; the weight is on the rise of h₀ between them.
         """
+        self._need_rows()
         return weights.implied_weights(self._run, variable, target, grid)
 
     def curve(
@@ -53,8 +54,8 @@ class CurveResults(Results):
         at : dict, optional
             Values at which to hold other variables, as in ``{"kids": 1}``.
         against : dict, optional
-            Values for a second curve, which is subtracted. They may include the variable itself:
-            ``{"educ": 12}`` gives h(educ) − h(12).
+            Values for a second curve, which is subtracted. It keeps those in `at` that it does not
+            set. They may include the variable itself: ``{"educ": 12}`` gives h(educ) − h(12).
         method : {"default", "wald"}
             ``"wald"`` gives the paper's intervals and their band, for the part of h within reach.
             The default holds those, and also allows for weak or many instruments and for what
@@ -71,6 +72,7 @@ class CurveResults(Results):
             one without it, and ``attrs["shape_rejected"]`` says whether the band refutes it.
         """
         check_choice("method", method, ["default", "wald"])
+        self._need_rows()
         points = grid_points(variable_values(self._run.problem, variable, "curve"), grid)
         ordered, places = np.unique(points, return_inverse=True)
         question = curve.Question(variable, {} if at is None else at, against)

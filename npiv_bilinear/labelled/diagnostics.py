@@ -17,6 +17,7 @@ from ..diagnostics.linearity import linearity_test
 from ..errors import OptionError, UnavailableError, suggestion
 from ..estimation import Estimation
 from ..estimators.tuning import noise_level
+from ..formula import spelt_as
 from ..inference.intervals import Interval
 from ..linalg.equations import Equations
 
@@ -191,6 +192,7 @@ class Diagnostics:
         """The instruments' coefficients in the first stage of one column; by default the first."""
         names = self.endogenous_columns
         equations, covariance = self._run.equations, self._run.covariance
+        name = spelt_as(name, names)
         if name is not None and name not in names:
             raise OptionError(f"There is no first stage for {name!r}. {suggestion(name, names)}")
         column = 0 if name is None else names.index(name)

@@ -26,7 +26,7 @@ from ..diagnostics.reach import unreached
 from ..errors import OptionError, UnavailableError, check_alpha, check_choice, suggestion
 from ..estimation import Estimation
 from ..estimators.splitting import SplitFit
-from ..formula import restrictions
+from ..formula import restrictions, spelt_as
 from ..inference.combinations import combine
 from ..inference.companions import companions
 from ..inference.comparison import Rivals, compare, own_row
@@ -78,6 +78,10 @@ class Results(ResultsWrapper):
     @property
     def _problem(self) -> Problem:
         return self._run.problem
+
+    def _need_rows(self) -> None:
+        """Make the copies that frequency weights stand for, which a fit does without."""
+        self._run = self._run.with_copies()
 
     @property
     def _estimates(self) -> Estimates:
@@ -143,6 +147,7 @@ class Results(ResultsWrapper):
     def _place_of(self, target: str | None) -> int:
         """A target's position in `params`; by default, that of the first headline target."""
         names = self._problem.names
+        target = spelt_as(target, names)
         if target is not None and target not in names:
             raise OptionError(f"There is no target {target!r}. {suggestion(target, names)}")
         return names.index(target or (self.headline or names)[0])
@@ -306,11 +311,14 @@ class Results(ResultsWrapper):
 
         `inference` is as for `NPIV.fit`, and by default what that was given.
         """
+        if str(cov_type).upper() == "HAC":
+            self._need_rows()
         asked, options = inference or self._asked, {**(cov_kwds or {}), **options}
         covariance = choose_covariance(self._problem, cov_type, options, use_t, asked)
         return type(self)(self.model, self._run.under(covariance), asked, self.selection)
 
     def _by_row(self, functions: Array, purpose: str) -> tuple[Array, pd.Index]:
+        self._need_rows()
         index = self._problem.sample(purpose).index
         return by_rows(self._problem.rows(), lambda block: block.values(functions)).T, index
 
@@ -326,7 +334,8 @@ class Results(ResultsWrapper):
         """The fitted h on the sample, with any absorbed effects."""
         if not self._problem.absorbed:
             return pd.Series(*self._by_row(self._run.fit.function, "fittedvalues"))
-        return self._problem.raw_outcome("fittedvalues") - self.resid
+        residuals = self.resid
+        return self._problem.raw_outcome("fittedvalues") - residuals
 
     @property
     def influence(self) -> pd.DataFrame:
@@ -334,6 +343,7 @@ class Results(ResultsWrapper):
 
         It is n·∂Ψ̂/∂log w for the row's weight w, or the centred score where (19) is the error.
         """
+        self._need_rows()
         index = self._problem.sample("influence").index
         fit = self._run.fit
         score = (

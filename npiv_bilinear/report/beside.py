@@ -14,7 +14,7 @@ from ..inference.estimates import Estimates
 from ..labelled.overview import OverviewResults as Results
 from ..tolerances import SAME_ERROR, SAME_VALUE
 from . import evidence, wording
-from .cells import Numeric, Row, fixed, number, union
+from .cells import Numeric, Row, Symbols, fixed, number, union
 from .tables import Table
 
 _NOT_IN_SUMMARY = {"bias_corrected"}
@@ -88,7 +88,7 @@ def _regressions(results: Results) -> Iterator[list[str]]:
     stages = strength.columns if strength and found.first_stages else ()
     for (column, stage), own_strength in zip(found.first_stages.items(), stages, strict=False):
         start = "First stage, " if len(stages) == 1 else f"First stage, {column} on "
-        remarks = [f"partial R² {own_strength.partial_r2:.3g}"]
+        remarks = [Symbols(f"partial R² {own_strength.partial_r2:.3g}")]
         zeros = results._exact_zeros(column, stage.names, stage.estimates)
         for (name, cell), zero in zip(_rows(stage), zeros, strict=True):
             yield [start + name, Numeric(0) if zero else cell, remarks.pop() if remarks else ""]
@@ -103,7 +103,11 @@ def _strength(results: Results) -> Iterator[list[str]]:
         yield ["Cragg-Donald F", fixed(diagnostics.least_f, 1), critical]
     elif len(strength.columns) == 1:
         if not results._companions.first_stages:
-            yield ["First-stage partial R²", Numeric(f"{strength.columns[0].partial_r2:.3g}"), ""]
+            yield [
+                Symbols("First-stage partial R²"),
+                Numeric(f"{strength.columns[0].partial_r2:.3g}"),
+                "",
+            ]
         if math.isnan(diagnostics.least_f):
             yield [
                 "Effective F",

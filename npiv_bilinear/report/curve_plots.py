@@ -35,7 +35,8 @@ def _settings(values: Mapping[str, Any]) -> str:
 
 def _label(results: CurveResults, question: Question, label: str | None, by: str | None) -> str:
     """The user's label, with any group; or else the settings or the method, with any shape."""
-    against = f" against {_settings(question.against)}" if question.against else ""
+    other = {n: v for n, v in (question.against or {}).items() if question.at.get(n) != v}
+    against = f" against {_settings(other)}" if other else ""
     settings = _settings(question.at) + against if question.at else ""
     if label:
         return f"{label}, {settings}" if by else label
@@ -135,6 +136,7 @@ def plot_curve(
     label : str, optional
         The curve's name in the legend.
     """
+    results._need_rows()
     name, run = default_variable(results, variable), results._run
     if data and (derivative or against is not None):
         raise OptionError("data=True shows y, so it goes with neither derivative= nor against=.")

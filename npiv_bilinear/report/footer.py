@@ -7,10 +7,10 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..errors import OptionError, suggestion
+from ..errors import NPIVError, OptionError, suggestion
 from ..labelled.overview import TermColumns
 from . import wording
-from .cells import Numeric, Phrase, counted, fixed, joined, union
+from .cells import Numeric, Phrase, Symbols, counted, fixed, joined, union
 from .columns import Column, outcome_mean, r_squared
 
 WEAK = "†"
@@ -201,10 +201,17 @@ class _Statistic:
     cell: Callable[[Column, int], str]
     needs_instruments: bool = True
 
+    def shown(self, column: Column, digits: int) -> str:
+        """One fit that lacks the statistic leaves the rest of the table standing."""
+        try:
+            return self.cell(column, digits) if column.is_iv or not self.needs_instruments else ""
+        except NPIVError:
+            return "undefined"
+
 
 STATISTICS = {
     "first_stage_f": _Statistic("First-stage F", _first_stage_f),
-    "partial_r2": _Statistic("Partial R²", _partial_r2),
+    "partial_r2": _Statistic(Symbols("Partial R²"), _partial_r2),
     "kleibergen_paap": _Statistic(
         "Kleibergen-Paap F",
         lambda c, _: _figure(c.results.diagnostics.kleibergen_paap.statistic, 1),
@@ -224,7 +231,7 @@ STATISTICS = {
     "mean": _Statistic(
         "Mean of outcome", lambda c, digits: _figure(outcome_mean(c), digits), False
     ),
-    "r2": _Statistic("R²", lambda c, _: _figure(r_squared(c), 3), False),
+    "r2": _Statistic(Symbols("R²"), lambda c, _: _figure(r_squared(c), 3), False),
     "nobs": _Statistic("Observations", lambda c, _: f"{int(c.results.nobs):,}", False),
 }
 DEFAULT_STATISTICS = ("first_stage_f", "hansen_j", "rank", "nobs")
@@ -235,12 +242,7 @@ def statistic_rows(
 ) -> Iterator[list[str]]:
     for name in names:
         statistic = STATISTICS[name]
-        cells = [
-            statistic.cell(column, digits)
-            if column.is_iv or not statistic.needs_instruments
-            else ""
-            for column in columns
-        ]
+        cells = [statistic.shown(column, digits) for column in columns]
         if any(cells):
             yield [label(name, statistic.label), *cells]
 

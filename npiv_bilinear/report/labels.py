@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ..errors import NPIVWarning, suggestion, warn
 from ..formula import NamedFactor, factors_of, meaning
-from ..labelled.overview import Term
+from ..labelled.overview import TermColumns
 from .cells import Phrase, Symbols
 from .columns import Column
 from .footer import effect_name
@@ -23,7 +23,7 @@ class Spellings:
     def __call__(self, name: str) -> str:
         return self._first.setdefault(meaning(name), name)
 
-    def _term(self, term: Term) -> Term:
+    def _term(self, term: TermColumns) -> TermColumns:
         term = replace(term, name=self(term.name), columns=list(map(self, term.columns)))
         self(effect_name(term))
         return term

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..errors import OptionError, check_count, listing, suggestion
+from ..formula import spelt_as
 from ..inference.binned import partial_regression
 from ..inputs import text_of
 from ..labelled.overview import OverviewResults as Results
@@ -22,7 +23,9 @@ if TYPE_CHECKING:
 
 def _plot_binned(regression: Results, instrument: str | None, bins: int, ax: Axes | None) -> Axes:
     check_count("bins", bins, 2)
+    regression._need_rows()
     known, description = regression.headline, regression._description
+    instrument = spelt_as(instrument, known)
     if instrument is not None and instrument not in known:
         raise OptionError(f"There is no instrument {instrument!r}. {suggestion(instrument, known)}")
     name = instrument or known[0]

@@ -125,6 +125,7 @@ def _plot_residual(
     ax: Axes | None,
 ) -> Axes:
     check_count("bins", bins, 2)
+    results._need_rows()
     sample = results._run.problem.sample("A plot of a residual function")
     if name not in sample.data or results._run.problem.formula is None:
         raise OptionError(f"The formula has no variable {name!r}. {suggestion(name, sample.data)}")

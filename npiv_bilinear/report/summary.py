@@ -14,7 +14,7 @@ from ..inference.intervals import Hull, Interval
 from ..labelled.overview import OverviewResults as Results
 from ..labelled.overview import TermColumns
 from . import beside, evidence, wording
-from .cells import Numeric, Phrase, Row, counted, fixed, joined, number
+from .cells import Numeric, Phrase, Row, Symbols, counted, fixed, joined, number
 from .tables import Summary, Table
 from .text import WIDTH
 
@@ -93,7 +93,7 @@ def _header(results: Results) -> Table:
     if weights := wording.weights(results):
         sample.append(("Weights:", weights))
     if not results.instrumented:
-        sample.append(("R²:", f"{results._r_squared:.3f}"))
+        sample.append((Symbols("R²:"), f"{results._r_squared:.3f}"))
     model += [*_method(results), ("Errors:", wording.covariance(results))]
     if results.inference == "wald":
         model.append(("Intervals:", "Wald"))

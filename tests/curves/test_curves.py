@@ -18,7 +18,7 @@ def as_targets(at, against=None):
 
     def level(t):
         def m(d, h):
-            other = 0 if against is None else h(d.assign(**{"x": t} | against))
+            other = 0 if against is None else h(d.assign(**{"x": t} | at | against))
             return h(d.assign(x=t, **at)) - other
 
         return m
@@ -68,7 +68,13 @@ def test_a_curve_is_a_row_of_targets(data, formula, options):
 
 @pytest.mark.parametrize(
     ("at", "against"),
-    [({"g": "b"}, None), ({"g": "b", "w": 1}, {"g": "c"}), ({}, {"g": "a"}), ({}, {"x": 0.0})],
+    [
+        ({"g": "b"}, None),
+        ({"g": "b", "w": 1}, {"g": "c"}),
+        ({}, {"g": "a"}),
+        ({}, {"x": 0.0}),
+        ({"g": "b"}, {"x": 0.0}),
+    ],
 )
 @pytest.mark.parametrize("options", [{}, CLUSTERED | {"weights": "weight"}])
 def test_groups_and_differences_are_targets_too(data, at, against, options):

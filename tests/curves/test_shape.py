@@ -97,3 +97,10 @@ def test_each_group_has_the_shape_but_their_difference_need_not(data):
     assert_allclose(
         gap["band_upper"], free.curve("x", 9, at={"a": 1}, against={"a": 0})["band_upper"]
     )
+
+
+def test_a_solve_that_breaks_the_shape_is_refused(monkeypatch):
+    model = nb.NPIV.from_formula(FORMULA, draw(lambda x: np.maximum(x, 0) ** 2, 0.7))
+    monkeypatch.setattr("scipy.optimize.nnls", lambda system, *_, **__: [np.zeros(system.shape[1])])
+    with pytest.raises(nb.IdentificationError, match="no curve of this shape"):
+        model.select_sieve(shape="increasing").curve("x")

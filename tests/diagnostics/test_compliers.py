@@ -129,3 +129,14 @@ def test_other_models_are_refused(formula, cause):
 def test_dask_is_refused():
     with pytest.raises(nb.OptionError, match="Dask"):
         fit("y ~ [d ~ z]", dd.from_pandas(trial(), 2)).compliers()
+
+
+@pytest.mark.parametrize(("yes", "no"), [("treated", "untreated"), ("treated", "control")])
+@pytest.mark.parametrize("kind", [object, "category"])
+def test_the_alphabet_does_not_choose_the_treatment(data, yes, no, kind):
+    data = data.assign(offer=1 * (data.q > 0), took=data.t.map({1: yes, 0: no}).astype(kind))
+    with pytest.raises(nb.DataError, match=f"which of .*'{yes}'.* is the treatment"):
+        fit("y ~ [took ~ offer]", data).compliers()
+    for term in (f"I(took == '{yes}')", f"C(took, Treatment('{no}'))"):
+        shares = fit(f"y ~ [{term} ~ offer]", data).compliers()["estimate"]
+        assert shares["share", "always_takers"] == approx(data.t[data.offer == 0].mean())

@@ -148,5 +148,5 @@ def test_crossed_categories_count_by_their_cells(instruments):
         nb.NPIV.from_formula(f"y ~ C(year) + [x ~ {terms}]", data).fit()
         for terms in (instruments, "C(cell)")
     )
-    assert res.run.problem.judges
+    assert res._run.problem.judges
     assert_frame_equal(res.to_frame(), right.to_frame(), rtol=1e-6)

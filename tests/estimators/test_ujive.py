@@ -67,7 +67,7 @@ def test_large_clusters_with_many_judges(absorb):
     cluster = {"cov_type": "cluster", "cov_kwds": {"groups": "court", "use_correction": False}}
     formula = "y ~ w + [x + t ~ z + q + C(judge)]"
     res = fit(formula, data, weights="weight", absorb=absorb, estimator="ujive", **cluster)
-    assert res.run.problem.judges
+    assert res._run.problem.judges
     controls = " + ".join(["w", *(f"C({name})" for name in absorb)])
     slopes, covariance = literal(data, controls, "z + q + C(judge)", "court")
     assert_allclose(res.params[["x", "t"]], slopes, rtol=1e-6)

@@ -81,7 +81,7 @@ def test_the_regressions_bend_and_its_influence(data):
         estimator = RegressionBaseline(Completion(run.debiased), space, multiple)
         return estimator.fit(run.equations, run.problem.vectors), run.problem.rows()
 
-    knots = matrix("nb.spline(x)", data)
+    knots = matrix("spline(x)", data)
     noiseless = data.assign(y=knots @ [0, 1, -2, 3] + data.w)
     truth = fit(
         "y ~ w + [spline(x) ~ spline(copy, df=3)]",

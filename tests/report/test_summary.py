@@ -73,7 +73,7 @@ def test_the_mean_and_r_squared_count_the_absorbed_effects(data):
     right = smf.wls("y ~ w + x + C(firm)", kept, weights=kept.weight).fit()
     text = words(res.ols().summary())
     assert f"OLS: y (mean {np.average(kept.y, weights=kept.weight):.4g})" in text
-    assert f"R²: {right.rsquared:.3f}" in text
+    assert f"R^2: {right.rsquared:.3f}" in text
     assert f"dropped {len(data) - len(kept)} singletons" in text
 
 
