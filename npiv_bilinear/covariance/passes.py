@@ -62,7 +62,9 @@ class _Shared:
         self.summands: list[Any] = list(
             dict.fromkeys(s for own in statistics for s in own.summands)
         )
-        self.projected_entries = sum(s.entries for s in self.summands if isinstance(s, Projected))
+        projected = [summand for summand in self.summands if isinstance(summand, Projected)]
+        self.projected_entries = sum(summand.entries for summand in projected)
+        self.projected_functions = sum(s.functions.shape[1] + s.basis.shape[1] for s in projected)
 
     def plain_entries(self, part: Part) -> int:
         row = next(part.blocks(np.arange(1)))
@@ -237,7 +239,8 @@ def _in_batches(part: Part, shared: _Shared, grouping: Grouping, way: int, size:
 def _in_memory(part: Part, shared: _Shared, groupings: Sequence[Grouping]) -> list[list[Any]]:
     """Each grouping's totals. Those with few enough clusters share one reading of the rows."""
     plain = shared.plain_entries(part)
-    entries, size = plain + shared.projected_entries, max(_MOST_SUMS // max(plain, 1), 1)
+    entries = plain + shared.projected_entries
+    size = max(_MOST_SUMS // max(plain + shared.projected_functions, 1), 1)
     small = [way for way, own in enumerate(groupings) if len(own.ids) * entries <= _MOST_SUMS]
     blocks = part.blocks()
     if size < _CHUNK:

@@ -128,7 +128,13 @@ class Totals(Generic[T]):
     def _weighted(self, *ways: Array) -> Array:
         return np.array([weight * way for weight, way in zip(self.weights, ways, strict=True)])
 
+    @property
+    def _is_one_total(self) -> bool:
+        return len(self.weights) == 1 and self.weights[0] == 1
+
     def combined(self) -> T:
+        if self._is_one_total:
+            return self.ways[0]
         return by_field(lambda *ways: self._weighted(*ways).sum(axis=0), *self.ways)
 
     def each_way(self) -> list[T]:
@@ -137,6 +143,8 @@ class Totals(Generic[T]):
         return [by_field(partial(np.multiply, weight), way) for weight, way in pairs if weight > 0]
 
     def largest(self) -> T:
+        if self._is_one_total:
+            return self.ways[0]
         return by_field(lambda *ways: np.max(ways, axis=0), *self.each_way())
 
     def at_least_one_way(self) -> T:

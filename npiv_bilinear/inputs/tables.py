@@ -57,13 +57,14 @@ class DataTable:
         if not self._step:
             is_small = len(self) * len(self.header) <= _COPIED_VALUES
             self._step = 1 if is_small else max(len(self) // _WATCHED_ROWS, 2)
-            self._copies, self.index = self._copied(self._step), self.index.copy(deep=True)
+            self.index = self.index.copy(deep=True)
+            self._copies = self._copied(self._step)
 
     def _unedited(self, place: int) -> pd.Series:
         if place not in self._copies:
             return self._fetch(place)
         if self._step == 1:
-            return self._copies[place].set_axis(self.index)
+            return self._copies[place]
         column = self._fetch(place)
         if not column.array[:: self._step].equals(self._copies[place].array):
             raise DataError(
@@ -215,7 +216,9 @@ class PandasTable(DataTable):
         return self._frame[place]
 
     def _copied(self, step: int) -> Any:
-        return self._frame.iloc[::step].copy()
+        copies = self._frame.iloc[::step].copy()
+        copies.index = self.index[::step]
+        return copies
 
 
 class PolarsTable(DataTable):

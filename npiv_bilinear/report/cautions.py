@@ -25,7 +25,7 @@ _VERY_FEW_CLUSTERS = 5
 def cautions(results: Results) -> Iterator[tuple[str, type[NPIVWarning]]]:
     """The warnings that a fit raises."""
     targets, errors = results._run.problem.targets, results._estimates.errors
-    marks = zip(targets, results.diagnostics.partial.to_numpy(), strict=True)
+    marks = zip(targets, results.diagnostics._partial, strict=True)
     marked = [target.name for target, partial in marks if partial and target.headline]
     if marked and not results._run.completed:
         yield (

@@ -123,7 +123,7 @@ def _beneath(
     results: Results, rivals: Mapping[str, Estimates], featured: Sequence[int]
 ) -> dict[int, dict[str, Estimates]]:
     """For each featured target, the other estimates that get a row beneath its own."""
-    own, partial = results._estimates, results.diagnostics.partial.to_numpy()
+    own, partial = results._estimates, results.diagnostics._partial
     found: dict[int, dict[str, Estimates]] = {}
     for place, target in enumerate(featured):
         rows = found[target] = {}
@@ -159,9 +159,9 @@ def _estimates(
     beneath: Mapping[int, Mapping[str, Estimates]],
     shown: Sequence[int],
 ) -> Table:
-    targets, partial = results._run.problem.targets, results.diagnostics.partial.to_numpy()
+    targets, partial = results._run.problem.targets, results.diagnostics._partial
     has_reach = results.instrumented and not results._is_classical
-    reach = results.diagnostics.reach.to_numpy() if has_reach else ()
+    reach = results.diagnostics._reach if has_reach else ()
     letter = "t" if results.use_t else "z"
     header = ["", "coef", "std err", letter, f"P>|{letter}|"]
     header += [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]", *(["reach"] if has_reach else [])]

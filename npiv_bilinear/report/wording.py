@@ -29,7 +29,7 @@ BIASED = (
 def featured(results: Results) -> list[int]:
     """The targets that a reader must hear about: the headline ones, then any other partial one."""
     headline = results._run.problem.headline
-    partial = np.flatnonzero(results.diagnostics.partial.to_numpy())
+    partial = np.flatnonzero(results.diagnostics._partial)
     return [*headline.tolist(), *np.setdiff1d(partial, headline).tolist()]
 
 
@@ -158,7 +158,7 @@ def no_error(names: list[str]) -> str:
 
 
 def partial(results: Results) -> str:
-    marks, run = results.diagnostics.partial.to_numpy(), results._run
+    marks, run = results.diagnostics._partial, results._run
     if not (marked := [target for target in featured(results) if marks[target]]):
         return ""
     parts = ["[partial] The estimate counts what the instruments do not reach as zero."]
