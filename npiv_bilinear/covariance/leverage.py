@@ -109,12 +109,12 @@ class _Leveraged(Statistic[LeveragedSums]):
         return dots(shares, shares), np.sum(shares * leverage.saturated, axis=1)
 
     def _net(self, fitted: Array, shares: Array, restored: Sequence[Array]) -> Leverage:
-        """Less what each of the `averaging` restores. No unit has less than its share of g."""
+        """Less what each of the `averaging` restores, but not below the unit's share of g."""
         values = np.array(np.broadcast_to(fitted, shares.shape))
         for each, squares in zip(self.averaging, restored, strict=True):
             scales = self.leverage.scales[each.targets, None] ** 2
             values[each.targets] -= ratio(scales * squares, shares[each.targets])
-        return Leverage(np.maximum(values, shares, out=values))
+        return Leverage(np.maximum(values, np.minimum(shares, fitted), out=values))
 
     def _restored(self, each: Averaging, fitted: Array, mass: Array, on_effects: Array) -> Array:
         """From the sums of the controls' deviations. Those of absorbed effects have no columns."""
@@ -169,7 +169,7 @@ class _Leveraged(Statistic[LeveragedSums]):
             self._restored(each, units[own], constant.shares[0], constant.effects[0])
             for each, own in zip(self.averaging, self._deviations, strict=True)
         ]
-        leverage = self._net(parts.total, parts.shares, restored)
+        leverage = self._net(np.maximum(parts.total, parts.shares), parts.shares, restored)
         scores = units[self._scores] * leverage.hc2_factor
         return self._sums(scores, self._spread(parts.shares, leverage))
 

@@ -226,3 +226,82 @@ def test_saturated_rows_are_given_the_variance_of_the_others(data):
     rest = np.sum((g * res.resid.to_numpy())[4:] ** 2 / (1 - hat[4:]))
     assert 0.02 < share < 0.05
     assert res.t_test(combination).sd ** 2 == approx(rest / (1 - share))
+
+
+def members(data, kind):
+    if kind == "rows":
+        return {}, list(np.arange(len(data))[:, None]), 1
+    if kind == "windows":
+        windows = [np.arange(max(end - 4, 0), min(end, 400)) for end in range(1, 404)]
+        return {"cov_type": "HAC", "cov_kwds": {"maxlags": 3}}, windows, 4
+    return clustered(kind), list(data.groupby(kind).indices.values()), 1
+
+
+@pytest.mark.parametrize("in_batches", [False, True])
+@pytest.mark.parametrize("kind", ["rows", "firm", "s", "windows"])
+def test_every_coefficient_has_the_leverage_of_the_hat_matrix(data, monkeypatch, kind, in_batches):
+    if in_batches:
+        monkeypatch.setattr(passes, "_MOST_SUMS", 3000)
+    data = data.assign(level=np.sin(data.firm) + data.s)
+    terms, (options, units, width) = "w + level + g + C(year % 9)", members(data, kind)
+    x, z, weights = matrix(f"{terms} + x", data), matrix(f"{terms} + z + q", data), data.weight
+    influence = two_stage(data.y.to_numpy(), x, z, weights.to_numpy())[1] / len(data)
+    x, z = (np.sqrt(data[["weight"]].to_numpy()) * columns for columns in (x, z))
+    duals = np.linalg.pinv(fitted := z @ np.linalg.pinv(z) @ x)
+    hat, variance, concentration = fitted @ duals, 0, 0
+    for rows in units:
+        g = duals[:, rows]
+        leverage = np.sum(g @ hat[np.ix_(rows, rows)] * g, axis=1) / np.sum(g**2, axis=1)
+        variance += influence[rows].sum(axis=0) ** 2 / (1 - leverage) / width
+        concentration += (np.sum(g**2, axis=1) / np.sum(duals**2, axis=1)) ** 2 / width
+    res = fit(f"y ~ {terms} + [x ~ z + q]", data, weights="weight", **options)
+    assert_allclose(res.bse**2, variance)
+    assert_allclose(res.df, np.minimum(1 / concentration - 1, res.df_resid_inference))
+
+
+@pytest.mark.parametrize("effects", ["C(cluster)", "C(pair)", None])
+@pytest.mark.parametrize("groups", ["cluster", None])
+def test_the_mean_has_the_error_of_a_mean(groups, effects):
+    """The instrument is the same in each cluster, and so says nothing about their means."""
+    data = paired(0).assign(z=np.arange(400) % 10, w=np.arange(400) % 2)
+    data, options = data.assign(x=data.x + data.z), clustered(groups) if groups else {}
+    formula, absorb = (f"y ~ w + {effects} + [x ~ z]", None) if effects else ("y ~ [x ~ z]", "pair")
+    res = fit(formula, data, targets=[nb.Mean()], absorb=absorb, **options)
+    means = data.groupby(groups or data.index).y.mean()
+    assert res.params["mean"] == approx(data.y.mean())
+    assert res.bse["mean"] == approx(means.sem(), rel=1e-7 if groups else 2e-3)
+    assert res.df["mean"] == approx(min(len(means) - 1, res.df_resid_inference))
+
+
+def test_the_mean_of_slopes_by_cluster_has_the_error_of_their_spread():
+    """Each cluster has its own line in w, as in Pesaran and Smith's mean group estimator."""
+    data = paired(0).assign(w=np.arange(400) % 10, z=np.random.default_rng(1).normal(size=400))
+    data = data.assign(x=data.x + data.z)
+    formula, options = "y ~ C(cluster) + C(cluster):w + [x ~ z]", clustered("cluster")
+    res = fit(formula, data, targets=[nb.AverageDerivative("w")], **options)
+    slopes = fit(formula, data, **options).params.filter(like=":w")
+    assert res.bse.iloc[0] == approx(slopes.sem(), rel=0.05)
+
+
+@pytest.mark.parametrize("unbalanced", [False, True])
+def test_an_event_study_clustered_by_period_claims_nothing(unbalanced):
+    """Each coefficient compares two clusters, so it has at most one degree of freedom."""
+    rejected = []
+    for seed in range(40):
+        data = draw(720, seed).assign(unit=np.arange(720) // 12, date=np.arange(720) % 12)
+        data = data.assign(f=data.unit % 2).sample(frac=0.7 if unbalanced else 1, random_state=0)
+        formula = "y ~ w + q + t + g + C(date):f + [x ~ z]"
+        res = fit(formula, data, absorb=["unit", "date"], **clustered("date"))
+        rejected += list(res.pvalues.filter(like=":f") < 0.05)
+    assert np.mean(rejected) < 0.06
+
+
+@pytest.mark.parametrize("coded", ["C(pair)", "by hand"])
+def test_hansens_test_allows_for_dummies_as_for_absorbed_effects(coded):
+    data = paired(0, 120, 5)
+    dummies = pd.get_dummies(data.pair, prefix="p", drop_first=True, dtype=float)
+    terms = coded if coded != "by hand" else " + ".join(dummies)
+    for options in ({}, clustered("cluster")):
+        res = fit(f"y ~ w + {terms} + [x ~ z + q]", data.join(dummies), **options)
+        right = fit(LINEAR, data, absorb="pair", **options)
+        assert res.diagnostics.primary.statistic == approx(right.diagnostics.primary.statistic)
