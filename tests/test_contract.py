@@ -189,7 +189,7 @@ def test_a_row_of_the_comparison_is_that_estimators_fit(estimator, options):
 
 @pytest.mark.parametrize("case", COVARIANCE_CASES, ids=label)
 def test_the_covariance_of_the_estimates_gives_the_error_of_a_combination(case):
-    """Exactly for rows. Clusters and windows have a leverage for each target."""
+    """Exactly for rows. Clusters have a leverage for each target, and two ways a floor for each."""
     data, _ = random_model(case)
     data["v"] = data.w + 0.3 * data.q
     model = nb.NPIV.from_formula("y ~ w + v + [x ~ z]", data)

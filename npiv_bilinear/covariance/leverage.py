@@ -17,7 +17,7 @@ import numpy as np
 
 from ..blocks import Array, Block, Score, dots, products, ratio
 from ..linalg.vectors import Averaging
-from ..tolerances import CANCELLED
+from ..tolerances import CANCELLED, SINGULAR
 from .dependence import Variance
 from .hat import SATURATED, Hat, Leverage, UnitLeverage
 from .statistics import Pending, Shape, Statistic, Summand, Totals, Units
@@ -67,14 +67,19 @@ def _at_least_one_way(squares: Totals[Array]) -> Array:
     """The two-way matrix, with the variance along each of its axes at least that of either way.
 
     This is Cameron, Gelbach and Miller's repair of the eigenvalues, with a higher floor than zero.
+    The axes are taken after whitening, so that they do not depend on how the targets are written.
     """
     if len(squares.ways) == 1:
         return squares.combined()
-    errors = np.sqrt(squares.map(np.diag).at_least_one_way())
+    errors = np.sqrt(squares.map(np.diag).largest())
     scaled = squares.map(lambda matrix: ratio(matrix, np.outer(errors, errors)))
-    axes = np.linalg.eigh(scaled.combined())[1]
-    along = scaled.map(lambda matrix: np.einsum("ij,ij->j", axes, matrix @ axes)).at_least_one_way()
-    axes *= errors[:, None]
+    values, vectors = np.linalg.eigh(np.sum(scaled.ways, axis=0))
+    used = values > SINGULAR * values[-1]
+    roots, vectors = np.sqrt(values[used]), vectors[:, used]
+    white = scaled.map(lambda matrix: (vectors / roots).T @ matrix @ (vectors / roots))
+    axes = np.linalg.eigh(white.combined())[1]
+    along = white.map(lambda matrix: np.einsum("ij,ij->j", axes, matrix @ axes)).at_least_one_way()
+    axes = errors[:, None] * vectors * roots @ axes
     return axes * along @ axes.T
 
 
@@ -108,13 +113,15 @@ class _Leveraged(Statistic[LeveragedSums]):
             return dots(shares, shares), np.zeros(len(shares))
         return dots(shares, shares), np.sum(shares * leverage.saturated, axis=1)
 
-    def _net(self, fitted: Array, shares: Array, restored: Sequence[Array]) -> Leverage:
-        """Less what each of the `averaging` restores, but not below the unit's share of g."""
+    def _net(
+        self, fitted: Array, shares: Array, restored: Sequence[Array], least: Array
+    ) -> Leverage:
+        """The leverage in the hat, less what each of the `averaging` restores."""
         values = np.array(np.broadcast_to(fitted, shares.shape))
         for each, squares in zip(self.averaging, restored, strict=True):
             scales = self.leverage.scales[each.targets, None] ** 2
             values[each.targets] -= ratio(scales * squares, shares[each.targets])
-        return Leverage(np.maximum(values, np.minimum(shares, fitted), out=values))
+        return Leverage(np.maximum(values, least, out=values))
 
     def _restored(self, each: Averaging, fitted: Array, mass: Array, on_effects: Array) -> Array:
         """From the sums of the controls' deviations. Those of absorbed effects have no columns."""
@@ -129,7 +136,9 @@ class _Leveraged(Statistic[LeveragedSums]):
             cells = 0 * masses if hat.cells is None else hat.cells.by_row[block.rows]
             pairs = zip(self.averaging, self._deviations, strict=True)
             restored = [self._restored(each, own(block), masses, cells) for each, own in pairs]
-            leverage = self._net(leverage.values, values := shares(block), restored)
+            values = shares(block)
+            least = np.minimum(values, leverage.values)
+            leverage = self._net(leverage.values, values, restored, least)
             spread = self._spread(values, leverage)
         else:
             # Regressions that differ only in their outcome have the same spread.
@@ -169,7 +178,7 @@ class _Leveraged(Statistic[LeveragedSums]):
             self._restored(each, units[own], constant.shares[0], constant.effects[0])
             for each, own in zip(self.averaging, self._deviations, strict=True)
         ]
-        leverage = self._net(np.maximum(parts.total, parts.shares), parts.shares, restored)
+        leverage = self._net(parts.total, parts.shares, restored, least=parts.shares)
         scores = units[self._scores] * leverage.hc2_factor
         return self._sums(scores, self._spread(parts.shares, leverage))
 

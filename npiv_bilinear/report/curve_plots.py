@@ -14,6 +14,7 @@ from ..curves.curve import Question
 from ..errors import OptionError
 from ..labelled.curves import CurveResults
 from .axes import GREY, MAIN, SECOND, axes_or_new, default_variable, label_axes
+from .wording import level
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,7 +60,7 @@ def _is_whole(x: Array) -> bool:
 
 
 def _draw(
-    ax: Axes, table: pd.DataFrame, derivative: bool, label: str, alpha: float, alone: bool
+    ax: Axes, table: pd.DataFrame, derivative: bool, label: str, coverage: str, alone: bool
 ) -> None:
     """One curve with its band, and if it is `alone` its pointwise intervals."""
     prefix, x = "derivative_" if derivative else "", table.index.to_numpy()
@@ -80,7 +81,7 @@ def _draw(
         ends = (
             table[f"{prefix}{kind}{end}"].clip(low - far, high + far) for end in ("lower", "upper")
         )
-        name = f"{1 - alpha:.0%} {name}" if not drawn else "_"
+        name = f"{coverage} {name}" if not drawn else "_"
         opacity, mark = (0.14, None) if kind else (0.25, _WHILE_ALONE)
         ax.fill_between(x, *ends, color=colour, alpha=opacity, linewidth=0, label=name, gid=mark)
     ax.dataLim.set(limits)
@@ -147,11 +148,12 @@ def plot_curve(
         for question in questions
     ]
     ax = axes_or_new(ax)
+    coverage = level(results.inference, alpha)
     alone = by is None and not any(line.get_gid() == _CURVE for line in ax.lines)
     for artist in ax.findobj(lambda artist: artist.get_gid() == _WHILE_ALONE):
         artist.remove()
     for question, table in zip(questions, tables, strict=True):
-        _draw(ax, table, derivative, _label(results, question, label, by), alpha, alone)
+        _draw(ax, table, derivative, _label(results, question, label, by), coverage, alone)
         x, colour = table.index.to_numpy(), ax.lines[-1].get_color()
         if data:
             rows = display.adjusted_rows(run, question, x)

@@ -14,8 +14,9 @@ from ..inputs import text_of
 from ..labelled.overview import OverviewResults as Results
 from . import intervals
 from .axes import GREY, MAIN, SECOND, axes_or_new, label_axes
-from .cells import interval, number, percent
+from .cells import interval, number
 from .columns import Column, listed, named_columns
+from .wording import level
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -97,7 +98,9 @@ def plot_leave_one_out(
     low, high = values.min(initial=own["estimate"]), values.max(initial=own["estimate"])
     room = high - low or abs(high) or 1
     lower, upper = max(own["lower"], low - 2 * room), min(own["upper"], high + 2 * room)
-    label = f"its {percent(alpha)} interval, {interval(own['lower'], own['upper'])}"
+    label = (
+        f"its {level(results.inference, alpha)} interval, {interval(own['lower'], own['upper'])}"
+    )
     if lower == own["lower"] or upper == own["upper"]:
         low, high = min(low, lower), max(high, upper)
     limits = low - 0.15 * (high - low or room), high + 0.15 * (high - low or room)
@@ -140,7 +143,7 @@ def plot_fits(
     alpha: float = 0.05,
     ax: Axes | None = None,
 ) -> Axes:
-    """One target across several fits, each with its default interval.
+    """One target across several fits, each with its own interval.
 
     Parameters
     ----------
@@ -161,9 +164,11 @@ def plot_fits(
         for column, label in zip(columns, labels, strict=True)
     ]
     found = [column.estimates[name] for column, name in zip(columns, chosen, strict=True)]
+    kinds = [column.results.inference if column.is_ours else "default" for column in columns]
+    common = kinds[0] if len(set(kinds)) == 1 else "default"
     labels = [
-        label + (" (partial)" if own.partial else "")
-        for label, own in zip(labels, found, strict=True)
+        label + " (partial)" * own.partial + f" ({level(kind, alpha)})" * (kind != common)
+        for label, own, kind in zip(labels, found, kinds, strict=True)
     ]
     table, ax = np.array([[own.value, own.lower, own.upper] for own in found]), axes_or_new(ax)
     # OLS is often far more precise than IV, and must not push the IV intervals off the axis.
@@ -171,7 +176,7 @@ def plot_fits(
     typical = np.median(widths) if len(widths) else np.nan
     intervals.forest(ax, labels, table, [MAIN] * len(found), typical)
     shown = " or ".join(dict.fromkeys(chosen))
-    return label_axes(ax, f"{shown}, with {percent(alpha)} intervals", "")
+    return label_axes(ax, f"{shown}, with {level(common, alpha)} intervals", "")
 
 
 def _first_of(names: Sequence[str], column: Column, label: str) -> str:

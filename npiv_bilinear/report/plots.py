@@ -16,6 +16,7 @@ from . import intervals
 from .axes import GREY, MAIN, SECOND, axes_or_new, default_variable, label_axes, label_ticks
 from .beside import coinciding
 from .cells import percent
+from .wording import level
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,7 +59,7 @@ def plot_compare(
         ax, labels, shown[_INTERVAL].to_numpy(), colours, _width(results, target, alpha)
     )
     mark = " (partial)" if results.diagnostics.partial[target] else ""
-    return label_axes(ax, f"{target}{mark}, with {percent(alpha)} intervals", "")
+    return label_axes(ax, f"{target}{mark}, with {level(results.inference, alpha)} intervals", "")
 
 
 def plot_singular_values(results: Results, *, ax: Axes | None = None) -> Axes:
@@ -111,7 +112,13 @@ def plot_path(
         ax.fill_between(path.index, *np.clip(table[:, 1:].T, *limits), label=label, **_SHADE)
         ax.set_xscale("log")
     intervals.draw(ax, [place], own, [SECOND], limits, upright=True)
-    ax.plot([], [], "o-", color=SECOND, label="this fit, with its default interval")
+    ax.plot(
+        [],
+        [],
+        "o-",
+        color=SECOND,
+        label=f"this fit, with its {level(results.inference, alpha)} interval",
+    )
     return label_axes(ax, "rank kept" if path.index.name == "rank" else "penalty", target)
 
 

@@ -95,8 +95,6 @@ def _header(results: Results) -> Table:
     if not results.instrumented:
         sample.append((Symbols("R²:"), f"{results._r_squared:.3f}"))
     model += [*_method(results), ("Errors:", wording.covariance(results))]
-    if results.inference == "wald":
-        model.append(("Intervals:", "Wald"))
     width = sum(max(len(pair[i]) for pair in side) + 2 for side in (model, sample) for i in (0, 1))
     if width > WIDTH:
         return Table([Row(pair) for pair in [*sample, *model]], "l")

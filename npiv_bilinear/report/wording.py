@@ -12,7 +12,7 @@ from ..estimators.filters import Cutoff, Shrinkage
 from ..formula import places
 from ..labelled.overview import OverviewResults as Results
 from ..labelled.overview import TermColumns
-from .cells import Phrase, counted, interval, joined
+from .cells import Phrase, counted, interval, joined, percent
 
 # An interval this many times as wide as Wald's gets a sentence.
 _MUCH_WIDER = 1.25
@@ -87,7 +87,13 @@ def error_kind(results: Results) -> str:
         rule.allows_for_leverage or usual or COVARIANCES[dependence.name].correction is not None
     ):
         parts.append("small-sample factor" if covariance.has_factor else "no small-sample factor")
-    return ", ".join(parts)
+    return ", ".join([*parts, "Wald intervals"] if rule.interval == "wald" else parts)
+
+
+def level(inference: str, alpha: float) -> str:
+    """ "95%", with the kind of interval unless that is the default."""
+    kind = {"default": "", "wald": " Wald", "textbook": " textbook"}[inference]
+    return percent(alpha) + kind
 
 
 def covariance(results: Results) -> str:

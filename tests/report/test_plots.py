@@ -169,3 +169,15 @@ def test_a_constant_in_a_nonlinear_target_leaves_its_residual_alone(data):
         found.append(secondary_residual(run, 0).in_bins(run, bins))
     assert np.all(found[0][1] > 0)
     assert_allclose(*found, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("inference", "word"), [("wald", "Wald"), ("textbook", "textbook")])
+def test_every_report_names_the_kind_of_interval(data, inference, word):
+    res, default = (fit(SIEVE, data, inference=kind) for kind in (inference, "default"))
+    assert word in str(res.summary()).partition("coef")[0]
+    assert word in nb.summary_table([default, res]).as_text()
+    for ax in (res.plot_compare(), nb.plot_fits([res]), res.plot_curve(), res.plot_leave_one_out()):
+        legend = ax.get_legend_handles_labels()[1]
+        assert f"95% {word}" in " ".join([ax.get_xlabel(), *legend])
+    labels = [label.get_text() for label in nb.plot_fits([default, res]).get_yticklabels()]
+    assert [word in label for label in labels] == [False, True]
