@@ -25,7 +25,7 @@ def records(sample: Sample, design: int) -> Iterator[dict[str, Any]]:
             res = model.fit(estimator=estimator, **sample.fit_options)
         except nb.NPIVError:
             continue
-        textbook = model.fit(estimator=estimator, assume_solvable="both", **sample.fit_options)
+        textbook = model.fit(estimator=estimator, inference="textbook", **sample.fit_options)
         (lower, upper), (low, high) = (fit.conf_int().iloc[0] for fit in (res, textbook))
         truth, widths[name] = sample.truths["coefficient"], upper - lower
         yield {

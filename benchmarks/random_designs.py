@@ -25,7 +25,7 @@ def intervals(sample: Sample, **labels: Any) -> list[dict[str, Any]]:
         model = sample.model()
         res = model.fit(**sample.fit_options)
         # For a sieve, what other software gives is sieve 2SLS with the textbook error.
-        textbook = model.fit(**sample.fit_options, regularization=None, assume_solvable="both")
+        textbook = model.fit(**sample.fit_options, regularization=None, inference="textbook")
         found = {
             "default": res.conf_int(),
             "Wald": res.conf_int(method="wald"),

@@ -99,11 +99,11 @@ class Block:
 
     def remembered(self, key: Hashable, compute: Callable[[Block], T]) -> T:
         """What `compute` gives, once in a pass. The answer must not be overwritten."""
-        if (found := self.memory.get(key)) is None:
-            found = self.memory[key] = compute(self)
-            if isinstance(found, np.ndarray):
-                found.flags.writeable = False
-        return found
+        if (value := self.memory.get(key)) is None:
+            value = self.memory[key] = compute(self)
+            if isinstance(value, np.ndarray):
+                value.flags.writeable = False
+        return value
 
     def shared(self, functions: Array) -> Array:
         """`values`, for functions that several statistics are likely to need."""

@@ -17,9 +17,10 @@ def regularization_path(run: Estimation, target: int, alpha: float) -> pd.DataFr
         estimator.refiltered(spectral).fit(run.equations, targets[np.array([target])])
         for spectral in path.filters.values()
     ]
-    found = run.covariance.run(Pending.all([estimates(fit, run.covariance) for fit in fits]))
+    steps_fitted = run.covariance.run(Pending.all([estimates(fit, run.covariance) for fit in fits]))
     rows = [
-        np.concatenate([each.values, each.errors, *each.wald().bounds(alpha)]) for each in found
+        np.concatenate([each.values, each.errors, *each.wald().bounds(alpha)])
+        for each in steps_fitted
     ]
     steps = pd.Index(list(path.filters), name=path.step)
     frame = pd.DataFrame(rows, steps, ["estimate", "se", "lower", "upper"])

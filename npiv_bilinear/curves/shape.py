@@ -76,11 +76,11 @@ def _convex_minorant(x: Array, y: Array) -> Array:
 
 def _above_chords(x: Array, lower: Array, upper: Array) -> Array:
     """A convex curve stays above the line from an upper end through a later lower end."""
-    found = lower.copy()
+    raised = lower.copy()
     for i in range(1, len(x) - 1):
         slope = np.max((lower[i] - upper[:i]) / (x[i] - x[:i]))
-        found[i:] = np.maximum(found[i:], lower[i] + slope * (x[i:] - x[i]))
-    return found
+        raised[i:] = np.maximum(raised[i:], lower[i] + slope * (x[i:] - x[i]))
+    return raised
 
 
 def _mirrored(x: Array, lower: Array, upper: Array) -> Array:

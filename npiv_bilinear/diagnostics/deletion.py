@@ -150,9 +150,9 @@ def batches(
 
     def values(rows: Indices) -> Array:
         flat = rows.ravel()
-        found = np.hstack([block.values(functions) for block in part.blocks(flat)]).T
-        found = effects.beside(found, flat) if effects else found
-        return (found * np.sqrt(masses[flat, None])).reshape(*rows.shape, width)
+        on_rows = np.hstack([block.values(functions) for block in part.blocks(flat)]).T
+        on_rows = effects.beside(on_rows, flat) if effects else on_rows
+        return (on_rows * np.sqrt(masses[flat, None])).reshape(*rows.shape, width)
 
     sizes, order = np.bincount(units), np.argsort(units, kind="stable")
     starts = np.cumsum(sizes) - sizes
@@ -162,10 +162,10 @@ def batches(
             rows = order[starts[own, None] + np.arange(size)]
             # A large unit is read in pieces, unless a cell's mean needs all of it at once.
             pieces = 1 if effects and effects.cut else -(-size // most)
-            found = np.empty((len(own), 0, width))
+            factor = np.empty((len(own), 0, width))
             for piece in np.array_split(rows, pieces, axis=1):
-                found = np.concatenate([found, values(piece)], axis=1)
-                if found.shape[1] > width:
-                    found = np.asarray(np.linalg.qr(found, mode="r"))
+                factor = np.concatenate([factor, values(piece)], axis=1)
+                if factor.shape[1] > width:
+                    factor = np.asarray(np.linalg.qr(factor, mode="r"))
             emptied = effects.emptied[own] if effects else np.zeros(len(own), int)
-            yield Batch(own, rows, found[..., :extra], found[..., extra:], emptied)
+            yield Batch(own, rows, factor[..., :extra], factor[..., extra:], emptied)

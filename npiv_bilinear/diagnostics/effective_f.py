@@ -106,5 +106,5 @@ def bias_bound(covariance: Array) -> float:
 
     angles, step = np.linspace(0, math.pi, _ANGLES, endpoint=False, retstep=True)
     start = min(angles, key=loss)
-    found = optimize.minimize_scalar(loss, bounds=(start - step, start + step), method="bounded")
-    return min(-found.fun, 1)
+    best = optimize.minimize_scalar(loss, bounds=(start - step, start + step), method="bounded")
+    return min(-best.fun, 1)

@@ -95,7 +95,7 @@ class Regression:
         moments, count = self.equations.moments, len(self.slopes)
         hat = covariance.hat(self.equations, self.instruments.functions)
 
-        def finish(totals: Totals[_Sums]) -> tuple[Variance, Support]:
+        def finish(totals: Totals[_SlopeTotals]) -> tuple[Variance, Support]:
             largest, squares = totals.largest(), totals.map(lambda sums: sums.squares)
             # Two ways of clustering are not let give less than either does alone.
             matrix = max([squares.combined(), *squares.each_way()], key=np.trace)
@@ -106,7 +106,7 @@ class Regression:
         return Pending.of(_Inflated(self, hat)).then(finish)
 
 
-class _Sums(NamedTuple):
+class _SlopeTotals(NamedTuple):
     """The scaled `squares` of the scores, and the sums of the units' traces behind `Support`."""
 
     squares: Array
@@ -116,7 +116,7 @@ class _Sums(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Inflated(Statistic[_Sums]):
+class _Inflated(Statistic[_SlopeTotals]):
     """The squares of the scores, with each unit's residuals scaled for its leverage.
 
     A cluster's leverage is that of its part of the fitted outcome f. With one instrument that is
@@ -144,12 +144,12 @@ class _Inflated(Statistic[_Sums]):
         return leverage.hc3_factor if self.regression.jackknife else leverage.hc2_factor
 
     @staticmethod
-    def _sums(squares: Array, traces: Array, along_f: Array, leverage: Leverage) -> _Sums:
+    def _sums(squares: Array, traces: Array, along_f: Array, leverage: Leverage) -> _SlopeTotals:
         saturated = 0.0 if leverage.saturated is None else traces[leverage.saturated].sum()
         concentration = traces @ traces
-        return _Sums(squares, concentration, concentration + traces @ along_f, saturated)
+        return _SlopeTotals(squares, concentration, concentration + traces @ along_f, saturated)
 
-    def of_rows(self, block: Block) -> _Sums:
+    def of_rows(self, block: Block) -> _SlopeTotals:
         regression, hat = self.regression, self.hat
         leverage = hat.on_controls(block) if regression.imposed else hat.on_all(block)
         scales = block.weighted(self._factor(leverage))
@@ -159,7 +159,7 @@ class _Inflated(Statistic[_Sums]):
         traces = self._on_tested.on_directions(block)
         return self._sums(squares, traces, traces, leverage)
 
-    def finish_rows(self, total: _Sums) -> _Sums:
+    def finish_rows(self, total: _SlopeTotals) -> _SlopeTotals:
         return total._replace(squares=self._unfitted.finish_rows(total.squares))
 
     @cached_property
@@ -187,7 +187,7 @@ class _Inflated(Statistic[_Sums]):
         leverages = (summand for each in self._leverages for summand in each.summands)
         return [self._squares.values, self._trace, self._f_times_tested, *leverages]
 
-    def of_units(self, units: Units) -> _Sums:
+    def of_units(self, units: Units) -> _SlopeTotals:
         regression, f_times_tested = self.regression, units[self._f_times_tested]
         parts, *constant = (each.of(units) for each in self._leverages)
         values = (parts.exogenous if regression.imposed else parts.total)[0]

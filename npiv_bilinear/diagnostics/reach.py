@@ -37,7 +37,7 @@ def _sizes(equations: Equations, functionals: Array) -> tuple[Array, Array]:
 
 
 def needs_instruments(equations: Equations, functionals: Array) -> Mask:
-    """Whether each functional leans on the endogenous terms more than chance explains."""
+    """Whether each functional depends on the endogenous terms more than chance explains."""
     net, whole = _sizes(equations, functionals)
     return net * equations.free_rows > special.chdtri(equations.operator.x_basis.size, 0.01) * whole
 

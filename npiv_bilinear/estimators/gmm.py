@@ -24,10 +24,10 @@ from .fit import Product
 
 @dataclass(frozen=True)
 class Gmm:
-    """2SLS, less its regression on the moments that 2SLS leaves over.
+    """2SLS, less its regression on the overidentifying moments.
 
     That is GMM with the weight S⁻¹, where S is the uncentred covariance of the moments at the
-    residuals of 2SLS. Only the block of S for the moments left over has to have an inverse.
+    residuals of 2SLS. Only the block of S for the overidentifying moments needs an inverse.
 
     Attributes
     ----------

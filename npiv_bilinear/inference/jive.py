@@ -56,7 +56,7 @@ class LeaveOut:
     share: Array
 
 
-class _Sums(NamedTuple):
+class _LeaveOutTotals(NamedTuple):
     """Totals over the units. n of (L4) is its numerator less δ times its slope, and d is (L3).
 
     `own_xx` and `own_xe` add up (L1). `leverage` is the mean leverage in the first stage, and
@@ -106,7 +106,7 @@ class LeaveOutSums:
 
     equations: Equations
     rank: int
-    totals: Totals[_Sums] | None = None
+    totals: Totals[_LeaveOutTotals] | None = None
     by_pairs: bool = False
 
     def of(self, functionals: Array) -> LeaveOut:
@@ -179,7 +179,7 @@ def _weights(mix: Array, count: int) -> Array:
     return mix[i] * mix[j] * np.where(i == j, 1, 2)[:, None]
 
 
-def _for_targets(sums: _Sums, mix: Array) -> _Sums:
+def _for_targets(sums: _LeaveOutTotals, mix: Array) -> _LeaveOutTotals:
     """From totals by direction and by pair."""
 
     def mixed(total: Array) -> Array:
@@ -206,7 +206,7 @@ class _Terms(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _OwnTerms(Statistic[_Sums]):
+class _OwnTerms(Statistic[_LeaveOutTotals]):
     """`mix` gives each target's f from the kept instruments; None stands for every mix.
 
     With `judges`, a cluster's sums on the instruments that `hat` lacks are in `on_judges`.
@@ -220,7 +220,7 @@ class _OwnTerms(Statistic[_Sums]):
     judges: Judges | None
     on_judges: Array | None = None
 
-    def over_clusters(self, rows: Source, judges: Judges, way: Grouping) -> _Sums:
+    def over_clusters(self, rows: Source, judges: Judges, way: Grouping) -> _LeaveOutTotals:
         """The total for judges, whose stand-ins hold for one way of clustering."""
         vectors = np.column_stack([judges.scaled(rows, self._by_direction[:, :-1]), judges.root])
         sums = judges.coordinates(way.codes, vectors, judges.scaled(rows, self.hat.directions))
@@ -277,7 +277,7 @@ class _OwnTerms(Statistic[_Sums]):
         instruments = self.equations.instrument_count
         return (instruments - self.rank) / max(instruments - 1, 1) * controls.capped
 
-    def of_rows(self, block: Block) -> _Sums:
+    def of_rows(self, block: Block) -> _LeaveOutTotals:
         (f, v, e, _), hat = self._variables(block), self.hat
         controls = hat.on_controls(block)
         if self.judges:
@@ -291,7 +291,7 @@ class _OwnTerms(Statistic[_Sums]):
         terms, kept = _Terms(*own, *self._plain(block)), self._kept.on_all(block)
         return _total(terms, kept, first_stage, first_stage.values, self._by_pairs)
 
-    def finish_rows(self, total: _Sums) -> _Sums:
+    def finish_rows(self, total: _LeaveOutTotals) -> _LeaveOutTotals:
         return _for_targets(total, self.mix) if self.mix is not None and self._by_pairs else total
 
     def _stacked_plain(self, block: Block) -> Array:
@@ -315,7 +315,7 @@ class _OwnTerms(Statistic[_Sums]):
         leverages = (summand for each in self._leverages for summand in each.summands)
         return [self._stacked_plain, *self._on_instruments, *leverages]
 
-    def of_units(self, units: Units) -> _Sums:
+    def of_units(self, units: Units) -> _LeaveOutTotals:
         rank, sums = self.rank, np.array([units[each] for each in self._on_instruments])
         kept, whole, constant = (each.of(units) for each in self._leverages)
         if self.on_judges is not None:
@@ -356,14 +356,14 @@ def _with_more(parts: LeverageParts, sums: Array) -> LeverageParts:
 
 def _total(
     terms: _Terms, kept: Leverage, first_stage: Leverage, largest: Array, by_pairs: bool
-) -> _Sums:
+) -> _LeaveOutTotals:
     def cross(first: Array, second: Array) -> Array:
         return first @ second.T if by_pairs else dots(first, second)
 
     influence, d = terms.fe + terms.pv, terms.fv - terms.vx
     numerator, slope = influence - terms.xe - terms.ve, terms.ff + terms.fv - terms.xx + d
     scaled_numerator, scaled_slope = kept.hc3_factor * numerator, kept.hc3_factor * slope
-    return _Sums(
+    return _LeaveOutTotals(
         own_xx=terms.xx.sum(axis=1),
         own_xe=terms.xe.sum(axis=1),
         leverage=dots(largest, terms.ff),

@@ -252,8 +252,8 @@ class Results(ResultsWrapper):
         """Each target under each estimator.
 
         ``ols``, ``linear_2sls``, ``sieve_2sls`` (no filter, textbook error), ``plugin`` (h taken
-        as known), ``doubly_robust`` and ``debiased``; for sieves ``linear_completion``; where
-        instruments are left over ``bias_corrected``; and for linear regressors ``liml`` and
+        as known), ``doubly_robust`` and ``debiased``; for sieves ``linear_completion``; for an
+        overidentified model ``bias_corrected``; and for linear regressors ``liml`` and
         ``ujive``. Under clusters, HAC and absorbed effects only judges get UJIVE. This fit's own
         row has the default interval, and the others have Wald's.
         """

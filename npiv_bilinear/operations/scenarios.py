@@ -53,15 +53,15 @@ class Scenario:
 def _setting(column: Column, value: Any) -> Any:
     """One value, in the type that the column had in the fit."""
     name, kind = column.code, column.fitted.dtype.kind
-    found = column.fitted.cast(widened(pd.Series([value]), name), name)
-    if kind == "b" and found.dtype.kind != "b":
+    typed = column.fitted.cast(widened(pd.Series([value]), name), name)
+    if kind == "b" and typed.dtype.kind != "b":
         raise DataError(f"Column {name!r} holds True and False, and cannot be set to {value!r}.")
-    if kind in "if" and not (found.dtype.kind in "if" and np.isfinite(float(value))):
+    if kind in "if" and not (typed.dtype.kind in "if" and np.isfinite(float(value))):
         raise DataError(f"Column {name!r} holds numbers, and cannot be set to {value!r}.")
-    if pd.isna(found[0]):
+    if pd.isna(typed[0]):
         raise DataError(f"Column {name!r} cannot be set to {value!r}, which is missing.")
     # A level that was stored as 0.7 in single precision is not quite 0.7.
-    return found.astype(column.stored_as).astype(np.float64) if kind == "f" else found
+    return typed.astype(column.stored_as).astype(np.float64) if kind == "f" else typed
 
 
 @dataclass(frozen=True)
@@ -123,7 +123,7 @@ class Derivative:
 
     def __call__(self, data: Rows) -> Array:
         seen: dict[Any, Any] = {}
-        derivatives, found = {}, []
+        derivatives, by_subterm = {}, []
         for subterm in self.subterms:
             parts = subterm.parts(data, seen) if len(subterm.factors) > 1 else []
             summands = []
@@ -133,8 +133,8 @@ class Derivative:
                         derivatives[factor] = self.slopes.of(factor, data)
                     factors = [*parts[:i], derivatives[factor], *parts[i + 1 :]]
                     summands.append(product(factors, data.count))
-            found.append(sum(summands[1:], summands[0]))
-        values = found[0] if len(found) == 1 else np.vstack(found)
+            by_subterm.append(sum(summands[1:], summands[0]))
+        values = by_subterm[0] if len(by_subterm) == 1 else np.vstack(by_subterm)
         check_finite(self.subterms, values, " in its derivative")
         return values
 

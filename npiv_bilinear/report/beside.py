@@ -44,14 +44,14 @@ def _with_error(value: float, error: float) -> Numeric:
 def estimators(results: Results, rivals: Mapping[str, Estimates], featured: Sequence[int]) -> Table:
     """The estimators on the first few targets; those that coincide share a row."""
     shown, labels = slice(wording.MOST_TARGETS), row_labels(results._run.equations.has_sieve)
-    found = {
+    cells_by_name = {
         name: np.array([rivals[name].values[shown], rivals[name].errors[shown]])
         for name in labels
         if name in rivals and name not in _NOT_IN_SUMMARY
     }
     rows = [Row(["", *(results._run.problem.names[target] for target in featured[shown])], "head")]
-    for group in coinciding(found):
-        cells = [_with_error(*pair) for pair in found[group[0]].T]
+    for group in coinciding(cells_by_name):
+        cells = [_with_error(*pair) for pair in cells_by_name[group[0]].T]
         rows.append(Row([" = ".join(labels[name] for name in group), *cells], rule=len(rows) == 1))
     return Table(rows)
 
@@ -62,14 +62,14 @@ def regressions(results: Results) -> Table:
     return Table([Row(line) for line in lines], "l")
 
 
-def _rows(found: Named) -> list[tuple[str, Numeric]]:
-    rows = zip(found.names, found.estimates.values, found.estimates.errors, strict=True)
+def _rows(named: Named) -> list[tuple[str, Numeric]]:
+    rows = zip(named.names, named.estimates.values, named.estimates.errors, strict=True)
     return [(name, _with_error(value, error)) for name, value, error in rows][:FEW]
 
 
 def _regressions(results: Results) -> Iterator[list[str]]:
-    found, strength = results._companions, results.diagnostics._eager_strength
-    alone = len(found.ols.names) == 1
+    companions, strength = results._companions, results.diagnostics._eager_strength
+    alone = len(companions.ols.names) == 1
     operator = results._run.equations.operator
     if (
         operator.z_basis.size > operator.x_basis.size
@@ -78,21 +78,21 @@ def _regressions(results: Results) -> Iterator[list[str]]:
         own = results._estimates.errors[wording.featured(results)]
         remarks = ["if the instruments agree"]
         for (name, cell), error, ours in zip(
-            _rows(found.textbook), found.textbook.estimates.errors, own, strict=False
+            _rows(companions.textbook), companions.textbook.estimates.errors, own, strict=False
         ):
             if not math.isclose(error, ours, rel_tol=SAME_ERROR):
                 label = f"Textbook {results.method}" + ("" if alone else f", {name}")
                 yield [label, cell, remarks.pop() if remarks else ""]
-    for name, cell in _rows(found.ols):
+    for name, cell in _rows(companions.ols):
         yield ["OLS" if alone else f"OLS, {name}", cell, ""]
-    stages = strength.columns if strength and found.first_stages else ()
-    for (column, stage), own_strength in zip(found.first_stages.items(), stages, strict=False):
+    stages = strength.columns if strength and companions.first_stages else ()
+    for (column, stage), own_strength in zip(companions.first_stages.items(), stages, strict=False):
         start = "First stage, " if len(stages) == 1 else f"First stage, {column} on "
         remarks = [Symbols(f"partial R² {own_strength.partial_r2:.3g}")]
         zeros = results._exact_zeros(column, stage.names, stage.estimates)
         for (name, cell), zero in zip(_rows(stage), zeros, strict=True):
             yield [start + name, Numeric(0) if zero else cell, remarks.pop() if remarks else ""]
-    for reduced in found.reduced_forms.values():
+    for reduced in companions.reduced_forms.values():
         yield from ([f"Reduced form, {name}", cell, ""] for name, cell in _rows(reduced))
 
 
@@ -118,21 +118,21 @@ def _strength(results: Results) -> Iterator[list[str]]:
             yield ["Effective F", fixed(diagnostics.least_f, 1), critical]
     else:
         for name, test in zip(diagnostics.endogenous_columns, strength.conditional, strict=True):
-            found = (
+            cells = (
                 ["undefined", test.reason] if test.reason else [fixed(test.statistic, 1), critical]
             )
-            yield [f"Sanderson-Windmeijer F, {name}", *found]
+            yield [f"Sanderson-Windmeijer F, {name}", *cells]
 
 
 def _tests(results: Results) -> Iterator[list[str]]:
     if results._shows_anderson_rubin:
-        found, label = results._default_anderson_rubin, "Anderson-Rubin 95%"
+        pieces, label = results._default_anderson_rubin, "Anderson-Rubin 95%"
         (column,) = results.diagnostics.endogenous_columns
         label += "" if results.headline == [column] else f", {column}"
-        if isinstance(found, str):
-            yield [label, "undefined", found]
+        if isinstance(pieces, str):
+            yield [label, "undefined", pieces]
         else:
-            yield [label, union(found), "" if found else evidence.NO_VALUE]
+            yield [label, union(pieces), "" if pieces else evidence.NO_VALUE]
     test = results.diagnostics.primary
     if test.df and test.reason:
         yield ["Hansen's J", "undefined", test.reason]

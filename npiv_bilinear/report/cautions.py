@@ -51,8 +51,8 @@ def cautions(results: Results) -> Iterator[tuple[str, type[NPIVWarning]]]:
 
 
 def _weak(results: Results) -> str:
-    found, critical = results.diagnostics.least_f, results.diagnostics.critical_f
-    if np.isnan(found):
+    statistic, critical = results.diagnostics.least_f, results.diagnostics.critical_f
+    if np.isnan(statistic):
         return (
             f"The strength of the instruments cannot be judged: {results.diagnostics.unjudged}. "
             "The estimate may be biased."
@@ -63,6 +63,6 @@ def _weak(results: Results) -> str:
     if results._run.equations.projected:
         remedy = "Report conf_int()." if not results._run.is_papers else "Try estimator='ujive'."
     return (
-        f"The first-stage F is {found:.2f}, below its critical value of {critical:.1f}, so "
+        f"The first-stage F is {statistic:.2f}, below its critical value of {critical:.1f}, so "
         f"{at_risk(results)} may be biased. {remedy}"
     )

@@ -33,7 +33,7 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Column:
+class FitColumn:
     """What a table says of one fit.
 
     Attributes
@@ -81,7 +81,9 @@ def listed(names: Any) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
-def named_columns(results: Any, names: Any, alpha: float = 0.05) -> tuple[list[str], list[Column]]:
+def named_columns(
+    results: Any, names: Any, alpha: float = 0.05
+) -> tuple[list[str], list[FitColumn]]:
     """The names that the user gave the fits, if any, and the fits."""
     if isinstance(results, Mapping):
         names, results = list(results) if names is None else names, list(results.values())
@@ -94,7 +96,7 @@ def named_columns(results: Any, names: Any, alpha: float = 0.05) -> tuple[list[s
     return heads, [column_of(fit, alpha) for fit in fits]
 
 
-def column_of(results: Any, alpha: float = 0.05) -> Column:
+def column_of(results: Any, alpha: float = 0.05) -> FitColumn:
     if isinstance(results, OverviewResults):
         return _ours(results, alpha)
     if not _is_results(results):
@@ -105,7 +107,7 @@ def column_of(results: Any, alpha: float = 0.05) -> Column:
     return _statsmodels(results, alpha)
 
 
-def _ours(results: OverviewResults, alpha: float) -> Column:
+def _ours(results: OverviewResults, alpha: float) -> FitColumn:
     problem, covariance, description = (
         results._run.problem,
         results._run.covariance,
@@ -118,7 +120,7 @@ def _ours(results: OverviewResults, alpha: float) -> Column:
         table.loc[zeros, ["estimate", "se", "pvalue", "lower", "upper"]] = 0, 0, np.nan, 0, 0
     fields = ["estimate", "se", "pvalue", "lower", "upper", "wide", "partial"]
     kind = wording.error_kind(results)
-    return Column(
+    return FitColumn(
         results,
         results.method,
         problem.outcome_name,
@@ -138,7 +140,7 @@ def _ours(results: OverviewResults, alpha: float) -> Column:
     )
 
 
-def _statsmodels(results: Any, alpha: float) -> Column:
+def _statsmodels(results: Any, alpha: float) -> FitColumn:
     model = results.model
     names = list(map(str, getattr(results.params, "index", model.exog_names)))
     rows = np.column_stack([results.params, results.bse, results.pvalues, results.conf_int(alpha)])
@@ -156,7 +158,7 @@ def _statsmodels(results: Any, alpha: float) -> Column:
     weights = [getattr(model, n, 1) for n in ("freq_weights", "var_weights")]
     if type(model).__name__ == "WLS":
         weights.append(model.weights)
-    return Column(
+    return FitColumn(
         results,
         type(model).__name__,
         str(model.endog_names),
@@ -170,14 +172,14 @@ def _statsmodels(results: Any, alpha: float) -> Column:
     )
 
 
-def outcome_mean(column: Column) -> float:
+def outcome_mean(column: FitColumn) -> float:
     if column.is_ours:
         return column.results._description.mean
     model = column.results.model
     return float(np.average(model.endog, weights=model.weights if column.method == "WLS" else None))
 
 
-def r_squared(column: Column) -> float:
+def r_squared(column: FitColumn) -> float:
     """NaN for IV, where it has no meaning."""
     if column.is_ours:
         return math.nan if column.is_iv else column.results._r_squared

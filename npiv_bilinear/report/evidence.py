@@ -73,20 +73,20 @@ def weak(results: Results) -> str:
     if not results.diagnostics.weak:
         return ""
     text = _weak_in_summary(results)
-    found = results._default_anderson_rubin if results._shows_anderson_rubin else ""
-    if found and not isinstance(found, str):
+    pieces = results._default_anderson_rubin if results._shows_anderson_rubin else ""
+    if pieces and not isinstance(pieces, str):
         text += " The Anderson-Rubin set allows for that, but assumes valid instruments."
     return text
 
 
-def _anderson_rubin(name: str, found: Intervals | str) -> str:
-    if isinstance(found, str):
-        return f"The Anderson-Rubin set is undefined: {found}."
-    if not found:
+def _anderson_rubin(name: str, pieces: Intervals | str) -> str:
+    if isinstance(pieces, str):
+        return f"The Anderson-Rubin set is undefined: {pieces}."
+    if not pieces:
         return f"The 95% Anderson-Rubin set for {name} is empty: {NO_VALUE}."
     return Phrase(
         f"The 95% Anderson-Rubin set for {name} is ",
-        union(found),
+        union(pieces),
         ". It allows weak instruments, but assumes valid instruments.",
     )
 
@@ -131,8 +131,8 @@ def secondary(results: Results) -> str:
     for i in shown[:MOST_TARGETS]:
         test = results.diagnostics._secondary_tests[i]
         verdict = "evidence against" if test.pvalue < _LEVEL else "no evidence against"
-        found = f"not testable, {test.reason}" if test.reason else f"{verdict}, {test}"
-        verdicts.append(f"{results._run.problem.names[i]}: {found}.")
+        outcome = f"not testable, {test.reason}" if test.reason else f"{verdict}, {test}"
+        verdicts.append(f"{results._run.problem.names[i]}: {outcome}.")
     if len(shown) > MOST_TARGETS:
         verdicts.append("More in diagnostics.secondary.")
     return " ".join([start, *verdicts])

@@ -11,7 +11,7 @@ from ..errors import NPIVError, OptionError, suggestion
 from ..labelled.overview import TermColumns
 from . import wording
 from .cells import Numeric, Phrase, Symbols, counted, fixed, joined, union
-from .columns import Column, outcome_mean, r_squared
+from .columns import FitColumn, outcome_mean, r_squared
 
 WEAK = "†"
 
@@ -21,7 +21,7 @@ def effect_name(term: TermColumns) -> str:
     return re.sub(r"(?:^|(?<=:))C\((\w+)(?:,[^:]*)?\)(?=:|$)", r"\1", term.name)
 
 
-def _effects(column: Column) -> list[str]:
+def _effects(column: FitColumn) -> list[str]:
     dummies = (term for term in column.controls if term.is_set and all(term.categorical))
     return [*column.absorbed, *map(effect_name, dummies)]
 
@@ -38,7 +38,7 @@ def _capitalised(text: str) -> str:
 class Footer:
     """Rows for what differs between the columns, and one sentence for what they share."""
 
-    columns: Sequence[Column]
+    columns: Sequence[FitColumn]
     label: Callable[[str], str]
     rows: list[list[str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -107,10 +107,10 @@ class Footer:
             self.notes.append(Phrase(start, self._names(alike), "."))
 
     def levels(self, shown: Sequence[str]) -> None:
-        found = [wording.levels(c.results) if c.is_ours else {} for c in self.columns]
+        notes = [wording.levels(c.results) if c.is_ours else {} for c in self.columns]
         for name in shown:
-            for levels in dict.fromkeys(own[name] for own in found if name in own):
-                places = [i for i, own in enumerate(found) if own.get(name) == levels]
+            for levels in dict.fromkeys(own[name] for own in notes if name in own):
+                places = [i for i, own in enumerate(notes) if own.get(name) == levels]
                 self.notes.append(Phrase(self.label(name), f" is {levels}{self.where(places)}."))
 
     def method(self) -> None:
@@ -158,38 +158,38 @@ class Footer:
 
 def _by_presence(names: Sequence[Sequence[str]]) -> dict[tuple[bool, ...], list[str]]:
     """The names of all the columns, grouped by which columns have them."""
-    found: dict[tuple[bool, ...], list[str]] = {}
+    groups: dict[tuple[bool, ...], list[str]] = {}
     sets = list(map(set, names))
     for name in dict.fromkeys(name for own in names for name in own):
-        found.setdefault(tuple(name in own for own in sets), []).append(name)
-    return found
+        groups.setdefault(tuple(name in own for own in sets), []).append(name)
+    return groups
 
 
 def _figure(value: float, decimals: int) -> str:
     return "" if math.isnan(value) else fixed(value, decimals)
 
 
-def _first_stage_f(column: Column, digits: int) -> str:
+def _first_stage_f(column: FitColumn, digits: int) -> str:
     diagnostics = column.results.diagnostics
     if math.isnan(diagnostics.least_f):
         return Phrase("undefined", Numeric(WEAK)) if diagnostics.weak else ""
     return Numeric(fixed(diagnostics.least_f, 1) + (WEAK if diagnostics.weak else ""))
 
 
-def _anderson_rubin(column: Column, digits: int) -> str:
+def _anderson_rubin(column: FitColumn, digits: int) -> str:
     if not column.results._run.equations.has_one_regressor:
         return ""
-    found = column.results._default_anderson_rubin
-    return "undefined" if isinstance(found, str) else union(found, lambda v: fixed(v, digits))
+    pieces = column.results._default_anderson_rubin
+    return "undefined" if isinstance(pieces, str) else union(pieces, lambda v: fixed(v, digits))
 
 
-def _rank(column: Column, digits: int) -> str:
+def _rank(column: FitColumn, digits: int) -> str:
     results = column.results
     size = results._run.equations.operator.x_basis.size
     return "" if results._is_classical else f"{results.diagnostics.rank} of {size}"
 
 
-def _partial_r2(column: Column, digits: int) -> str:
+def _partial_r2(column: FitColumn, digits: int) -> str:
     return fixed(column.results.diagnostics.first_stage["partial_r2"].min(), 3)
 
 
@@ -198,10 +198,10 @@ class _Statistic:
     """A row's label, and its cell given a column and the digits of the estimates."""
 
     label: str
-    cell: Callable[[Column, int], str]
+    cell: Callable[[FitColumn, int], str]
     needs_instruments: bool = True
 
-    def shown(self, column: Column, digits: int) -> str:
+    def shown(self, column: FitColumn, digits: int) -> str:
         """One fit that lacks the statistic leaves the rest of the table standing."""
         try:
             return self.cell(column, digits) if column.is_iv or not self.needs_instruments else ""
@@ -238,7 +238,10 @@ DEFAULT_STATISTICS = ("first_stage_f", "hansen_j", "rank", "nobs")
 
 
 def statistic_rows(
-    columns: Sequence[Column], names: Sequence[str], digits: int, label: Callable[[str, str], str]
+    columns: Sequence[FitColumn],
+    names: Sequence[str],
+    digits: int,
+    label: Callable[[str, str], str],
 ) -> Iterator[list[str]]:
     for name in names:
         statistic = STATISTICS[name]
@@ -247,7 +250,7 @@ def statistic_rows(
             yield [label(name, statistic.label), *cells]
 
 
-def first_stage_note(columns: Sequence[Column]) -> str:
+def first_stage_note(columns: Sequence[FitColumn]) -> str:
     """Which F the row holds."""
     kinds = set()
     for column in filter(lambda column: column.is_iv, columns):

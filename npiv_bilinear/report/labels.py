@@ -9,7 +9,7 @@ from ..errors import NPIVWarning, suggestion, warn
 from ..formula import NamedFactor, factors_of, meaning
 from ..labelled.overview import TermColumns
 from .cells import Phrase, Symbols
-from .columns import Column
+from .columns import FitColumn
 from .footer import effect_name
 
 
@@ -28,7 +28,7 @@ class Spellings:
         self(effect_name(term))
         return term
 
-    def column(self, column: Column) -> Column:
+    def column(self, column: FitColumn) -> FitColumn:
         estimates = {self(name): estimate for name, estimate in column.estimates.items()}
         if len(estimates) < len(column.estimates):
             return column  # The user has told two targets apart by their spelling alone.
@@ -47,7 +47,7 @@ class Spellings:
         )
 
 
-def names_in(columns: Iterable[Column]) -> list[str]:
+def names_in(columns: Iterable[FitColumn]) -> list[str]:
     """Every name that a table of these columns may print."""
     names: list[str] = []
     for column in columns:

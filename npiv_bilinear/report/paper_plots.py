@@ -15,7 +15,7 @@ from ..labelled.overview import OverviewResults as Results
 from . import intervals
 from .axes import GREY, MAIN, SECOND, axes_or_new, label_axes
 from .cells import interval, number
-from .columns import Column, listed, named_columns
+from .columns import FitColumn, listed, named_columns
 from .wording import level
 
 if TYPE_CHECKING:
@@ -88,12 +88,12 @@ def plot_leave_one_out(
     check_count("extremes", extremes, 0)
     target = results.params.index[results._place_of(target)]
     every, own = results.leave_one_out(by, target)[target], results.to_frame(alpha).loc[target]
-    found, ax = every.dropna().sort_values(), axes_or_new(ax)
-    values, order = found.to_numpy(), np.arange(1, len(found) + 1)
+    defined, ax = every.dropna().sort_values(), axes_or_new(ax)
+    values, order = defined.to_numpy(), np.arange(1, len(defined) + 1)
     unit = ":".join(str(name) for name in every.index.names if name is not None)
     unit = unit or ("row" if len(every) == results.nobs else "group")
-    size = 5 if len(found) <= 100 else 2
-    ax.plot(order, values, "o", color=MAIN, markersize=size, rasterized=len(found) > 5000)
+    size = 5 if len(defined) <= 100 else 2
+    ax.plot(order, values, "o", color=MAIN, markersize=size, rasterized=len(defined) > 5000)
     ax.axhline(own["estimate"], color=SECOND, label="whole sample")
     low, high = values.min(initial=own["estimate"]), values.max(initial=own["estimate"])
     room = high - low or abs(high) or 1
@@ -108,8 +108,8 @@ def plot_leave_one_out(
     ax.axhspan(*ends, color=SECOND, alpha=0.1, linewidth=0, label=label)
     ax.set_ylim(*limits)
     ax.set_xticks([])
-    _name_extremes(ax, list(found.index), values, extremes)
-    missing = f", {len(every) - len(found):,} with no estimate" if every.hasnans else ""
+    _name_extremes(ax, list(defined.index), values, extremes)
+    missing = f", {len(every) - len(defined):,} with no estimate" if every.hasnans else ""
     return label_axes(ax, f"{unit} left out ({len(every):,}{missing}), sorted", target)
 
 
@@ -163,23 +163,23 @@ def plot_fits(
         )
         for column, label in zip(columns, labels, strict=True)
     ]
-    found = [column.estimates[name] for column, name in zip(columns, chosen, strict=True)]
+    estimates = [column.estimates[name] for column, name in zip(columns, chosen, strict=True)]
     kinds = [column.results.inference if column.is_ours else "default" for column in columns]
     common = kinds[0] if len(set(kinds)) == 1 else "default"
     labels = [
         label + " (partial)" * own.partial + f" ({level(kind, alpha)})" * (kind != common)
-        for label, own, kind in zip(labels, found, kinds, strict=True)
+        for label, own, kind in zip(labels, estimates, kinds, strict=True)
     ]
-    table, ax = np.array([[own.value, own.lower, own.upper] for own in found]), axes_or_new(ax)
+    table, ax = np.array([[own.value, own.lower, own.upper] for own in estimates]), axes_or_new(ax)
     # OLS is often far more precise than IV, and must not push the IV intervals off the axis.
     widths = (table[:, 2] - table[:, 1])[[column.is_iv for column in columns]]
     typical = np.median(widths) if len(widths) else np.nan
-    intervals.forest(ax, labels, table, [MAIN] * len(found), typical)
+    intervals.forest(ax, labels, table, [MAIN] * len(estimates), typical)
     shown = " or ".join(dict.fromkeys(chosen))
     return label_axes(ax, f"{shown}, with {level(common, alpha)} intervals", "")
 
 
-def _first_of(names: Sequence[str], column: Column, label: str) -> str:
+def _first_of(names: Sequence[str], column: FitColumn, label: str) -> str:
     for name in names:
         if name in column.estimates:
             return name

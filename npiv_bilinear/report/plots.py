@@ -140,20 +140,20 @@ def _plot_residual(
     if isinstance(values, Labels):
         texts = values.levels.astype(str)
         order = np.arange(len(texts)) if values.declared else texts.argsort()
-        found = Bins.of(np.argsort(order)[values.codes].astype(float), sample.weights, len(texts))
-        x = np.arange(len(found.masses), dtype=float)
+        binned = Bins.of(np.argsort(order)[values.codes].astype(float), sample.weights, len(texts))
+        x = np.arange(len(binned.masses), dtype=float)
         label_ticks(ax.xaxis, list(texts[order][values.counts()[order] > 0]))
     else:
-        found = Bins.of(np.asarray(values, dtype=float), sample.weights, bins)
-        x = found.means(values)
-        if found.exact and np.all(x == np.round(x)):
+        binned = Bins.of(np.asarray(values, dtype=float), sample.weights, bins)
+        x = binned.means(values)
+        if binned.exact and np.all(x == np.round(x)):
             ax.set_xticks(x[:: len(x) // 12 + 1])
-    means, errors = residual.in_bins(results._run, found)
+    means, errors = residual.in_bins(results._run, binned)
     reach, band = critical(np.inf, alpha) * errors, f"chance alone ({percent(alpha)}, pointwise)"
     ax.plot(
         x,
         means,
-        "o" if found.exact else "o-",
+        "o" if binned.exact else "o-",
         color=MAIN,
         markersize=4,
         label="mean of the rows there",
@@ -162,7 +162,7 @@ def _plot_residual(
     if not (means.any() or errors.any()):
         ax.set(ylim=(-1, 1), yticks=[0])
         return label_axes(ax, name, label, f"Zero at every {name}, by construction")
-    if found.exact:
+    if binned.exact:
         width = np.diff(x).min(initial=np.ptp(x) or 1) / 2
         ax.bar(x, 2 * reach, width, -reach, label=band, **_CHANCE)
         ax.use_sticky_edges = False

@@ -15,7 +15,7 @@ import numpy as np
 from ..errors import OptionError, check_choice, check_count, suggestion
 from ..formula import spelt_as
 from .cells import NUMBER, Markup, Numeric, Phrase, Row, Symbols, fixed, interval, joined
-from .columns import Column, Estimate, column_of, is_intercept, listed, named_columns
+from .columns import Estimate, FitColumn, column_of, is_intercept, listed, named_columns
 from .footer import (
     DEFAULT_STATISTICS,
     STATISTICS,
@@ -143,7 +143,7 @@ def summary_table(
 
 
 def _shown(
-    columns: Sequence[Column], targets: Any, groups: Mapping[str, list[str]], only_headline: bool
+    columns: Sequence[FitColumn], targets: Any, groups: Mapping[str, list[str]], only_headline: bool
 ) -> list[str]:
     known = dict.fromkeys(name for column in columns for name in column.estimates)
     if targets is not None:
@@ -168,7 +168,7 @@ def _section(lines: Sequence[list[str]]) -> list[Row]:
     return [Row(line, rule=not i) for i, line in enumerate(lines)]
 
 
-def _heads(columns: Sequence[Column], names: Sequence[str], style: _Style) -> list[Row]:
+def _heads(columns: Sequence[FitColumn], names: Sequence[str], style: _Style) -> list[Row]:
     """The outcomes, and under them the columns' names or numbers."""
     heads = [style.user_text(name) for name in names] or [f"({i + 1})" for i in range(len(columns))]
     outcomes = [style.label(column.outcome) for column in columns]
@@ -176,12 +176,12 @@ def _heads(columns: Sequence[Column], names: Sequence[str], style: _Style) -> li
 
 
 def _panels(
-    columns: Sequence[Column],
+    columns: Sequence[FitColumn],
     panels: Sequence[str],
     shown: Sequence[str],
     style: _Style,
     spellings: Spellings,
-) -> Iterator[tuple[str, Sequence[Column | None], Sequence[str]]]:
+) -> Iterator[tuple[str, Sequence[FitColumn | None], Sequence[str]]]:
     """Each panel's title, its fit for each column, and the estimates that it shows."""
     for panel in panels:
         check_choice("A panel", panel, _PANELS)
@@ -192,7 +192,7 @@ def _panels(
         )
     fits = [column.results for column in columns]
 
-    def column_for(regression: Any) -> Column:
+    def column_for(regression: Any) -> FitColumn:
         return spellings.column(column_of(regression))
 
     for panel in panels:
@@ -218,7 +218,7 @@ def _panels(
                 yield title, stages, _instruments(columns)
 
 
-def _instruments(columns: Sequence[Column]) -> list[str]:
+def _instruments(columns: Sequence[FitColumn]) -> list[str]:
     terms = (term for column in columns for term in column.instruments)
     names = list(dict.fromkeys(name for term in terms for name in term.columns))
     if len(names) > _MOST_INSTRUMENTS:
@@ -286,7 +286,7 @@ class _Style:
         return min(first + 1, _MOST_DIGITS) if first > 3 else min(max(first + 3, 0), 3)
 
     def estimates(
-        self, columns: Sequence[Column | None], names: Sequence[str]
+        self, columns: Sequence[FitColumn | None], names: Sequence[str]
     ) -> Iterator[list[str]]:
         for name in names:
             estimates = [column and column.estimates.get(name) for column in columns]

@@ -122,15 +122,15 @@ def _beneath(
 ) -> dict[int, dict[str, Estimates]]:
     """For each featured target, the other estimates that get a row beneath its own."""
     own, partial = results._estimates, results.diagnostics._partial
-    found: dict[int, dict[str, Estimates]] = {}
+    by_target: dict[int, dict[str, Estimates]] = {}
     for place, target in enumerate(featured):
-        rows = found[target] = {}
+        rows = by_target[target] = {}
         if "linear_completion" in rivals and not results._run.completed and partial[target]:
             rows["linear_completion"] = rivals["linear_completion"][np.array([place])]
         corrected = rivals.get("bias_corrected") if results._run.is_papers else None
         if corrected and abs(corrected.values[place] - own.values[target]) > own.errors[target] / 2:
             rows["bias_corrected"] = corrected[np.array([place])]
-    return found
+    return by_target
 
 
 def _hidden(results: Results, featured: Sequence[int]) -> list[TermColumns]:
@@ -171,14 +171,16 @@ def _estimates(
         label = " ".join([targets[i].name, *(mark for mark, applies in marks.items() if applies)])
         last = [fixed(reach[i], 2)] if has_reach else []
         rows.append(Row([label, *_cells(*own[i]), *last], rule=len(rows) == 1))
-        for name, found in others.items():
-            cells = _cells(*_numbers(found, found.wald(), alpha)[0])
+        for name, other in others.items():
+            cells = _cells(*_numbers(other, other.wald(), alpha)[0])
             rows.append(Row([f"  {_BENEATH[name]}", *cells, *("" for _ in last)]))
     return Table(rows)
 
 
-def _numbers(found: Estimates, intervals: Hull | Interval, alpha: float) -> list[tuple[float, ...]]:
-    columns = found.values, found.errors, found.wald().ratios(), intervals.pvalues()
+def _numbers(
+    estimates: Estimates, intervals: Hull | Interval, alpha: float
+) -> list[tuple[float, ...]]:
+    columns = estimates.values, estimates.errors, estimates.wald().ratios(), intervals.pvalues()
     return list(zip(*(c.tolist() for c in (*columns, *intervals.bounds(alpha))), strict=True))
 
 
