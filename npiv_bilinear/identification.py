@@ -23,6 +23,19 @@ from .sample import Sample
 from .tolerances import LEFT_BY_EFFECTS, VANISHING
 
 
+def dummy_cells(design: Design, sample: Sample, but: Sequence[str] = ()) -> list[Indices]:
+    """Each row's cell in every set of dummies among the controls, `but` those of some variables."""
+    dummies = dict.fromkeys(
+        subterm.factors
+        for subterm in design.ordered
+        if subterm.factors
+        and subterm not in design.endogenous
+        and all(factor.is_categorical for factor in subterm.factors)
+        and not subterm.reads(but)
+    )
+    return [crossed([f.codes(sample.data) for f in factors]) for factors in dummies]
+
+
 @dataclass(frozen=True)
 class FixedEffects:
     """Those of a model: the ones in `absorb`, and any sets of dummies among its controls."""
@@ -37,17 +50,8 @@ class FixedEffects:
 
     def _cells(self, variable: str) -> list[Indices]:
         """Each row's cell in every effect, but for the dummies of `variable` itself."""
-        design, data = self.design, self.sample.data
-        dummies = {
-            subterm.factors
-            for subterm in design.ordered
-            if subterm.factors
-            and subterm not in design.endogenous
-            and all(factor.is_categorical for factor in subterm.factors)
-            and not subterm.reads([variable])
-        }
         absorbed = [self.sample.labels(name, "absorb")[0] for name in self.absorb]
-        return absorbed + [crossed([f.codes(data) for f in factors]) for factors in dummies]
+        return absorbed + dummy_cells(self.design, self.sample, but=[variable])
 
     def span(self, variable: str) -> bool:
         """Whether the effects fit a variable exactly, as states fit a region."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,7 +16,7 @@ from .data.memory import MemorySource
 from .data.partitions import PartitionSource
 from .data.repeats import RepeatedSource
 from .errors import DataError, IdentificationError, NPIVWarning, UnavailableError, listing, warn
-from .formula import Design, Subterm, places, stack
+from .formula import Design, Subterm, places, spread_rows, stack
 from .judges import Judges
 from .linalg.equations import Equations, ProjectedInstruments
 from .linalg.moments import Moments, gather
@@ -157,6 +158,16 @@ class Problem:
         """`sample`, for something that heeds the rows' counts."""
         source = self.rows()
         return source.sample if isinstance(source, RepeatedSource) else self.sample(purpose)
+
+    @cached_property
+    def event_share(self) -> float:
+        """The share of rows whose outcome is not the usual one; 1 if most rows share no value."""
+        if isinstance(source := self.rows(), PartitionSource):
+            y, counts = source.pilot().values(self.equations.y), None
+        else:
+            y, counts = self.raw_outcome("a fit"), self.held_rows("a fit").counts
+        share = float(np.average(y != np.median(y[spread_rows(len(y), 1001)]), weights=counts))
+        return share if share < 1 / 2 else 1.0
 
     def raw_outcome(self, purpose: str) -> Array:
         """y as the formula gives it, before any effects are taken out."""

@@ -42,8 +42,8 @@ class VarianceBound:
         norms = quadratic_forms(self.norms, combinations)
 
         def diagonals(sums: LeveragedSums) -> LeveragedSums:
-            squares, *shares = by_field(lambda form: quadratic_forms(form, combinations), sums)
-            return LeveragedSums(np.maximum(squares, 0), *(ratio(each, norms) for each in shares))
+            forms = by_field(lambda form: quadratic_forms(form, combinations), sums)
+            return LeveragedSums(*np.maximum(forms[:2], 0), *(ratio(f, norms) for f in forms[2:]))
 
         return variance_of(self.totals.map(diagonals), self.nobs)
 
@@ -59,7 +59,7 @@ def variance_bound(score: Score, duals: Array, hat: Hat) -> Pending[VarianceBoun
     coordinates = moments.inner(basis, duals)
 
     def for_duals(sums: LeveragedSums) -> LeveragedSums:
-        return LeveragedSums(sums.squares, *(coordinates.T @ s @ coordinates for s in sums[1:]))
+        return LeveragedSums(*sums[:2], *(coordinates.T @ s @ coordinates for s in sums[2:]))
 
     def finish(totals: Totals[LeveragedSums]) -> VarianceBound:
         return VarianceBound(totals.map(for_duals), coordinates.T @ coordinates, moments.nobs)
@@ -90,8 +90,10 @@ class _Bounded(Statistic[LeveragedSums]):
         leverage, values = self.hat.on_all(block), block.shared(self.basis)
         largest = replace(self.hat, directions=self.basis).on_directions(block)
         weighted, saturated = values * self.hat.masses(block), leverage.values >= SATURATED
+        squares = products(self._scores(block) * leverage.hc2_factor)
         return LeveragedSums(
-            products(self._scores(block) * leverage.hc2_factor),
+            squares,
+            np.zeros_like(squares),
             inner(weighted * largest, values),
             inner(weighted[:, saturated], values[:, saturated]),
         )
@@ -102,6 +104,7 @@ class _Bounded(Statistic[LeveragedSums]):
         leverage = Leverage(grams.largest(_SMALL * nobs) / nobs)
         return LeveragedSums(
             products(units[self._scores] * leverage.hc2_factor),
+            products(units[self._scores] * leverage.hc3_factor),
             grams.total(leverage.values / nobs),
             grams.total((leverage.values >= SATURATED) / nobs),
         )

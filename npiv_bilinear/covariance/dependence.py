@@ -13,6 +13,7 @@ from ..blocks import Array, Grouping, Indices, Part, Score, Source, Stored, T, b
 from ..errors import OptionError, UnavailableError
 from .cells import Cells
 from .passes import Statistics
+from .shocks import Shocks
 from .statistics import Pending, Shape, Squares, Totals, UnitCount
 
 
@@ -26,12 +27,15 @@ class Variance:
         The small-sample factor in it.
     effective_df : ndarray or None
         The degrees of freedom of each variance, where leverage is allowed for.
+    inflation : ndarray or float
+        By what factor each variance grows, if it allows for each cluster's own share.
     """
 
     matrix: Array
     count: UnitCount = field(default_factory=UnitCount)
     factor: float = 1.0
     effective_df: Array | None = None
+    inflation: Array | float = 1.0
 
     @property
     def diagonal(self) -> Array:
@@ -54,11 +58,14 @@ class Dependence(ABC):
         None once the data is removed.
     cells : Cells or None
         The absorbed effects, but for those that are nested in every unit.
+    shocks : sequence of Shocks
+        For each way of clustering that a fixed effect cuts across.
     """
 
     name: str
     source: Source | None
     cells: Cells | None = None
+    shocks: Sequence[Shocks] = ()
     # Whether each row is a unit; and whether there are units at all, which leverage needs.
     independent: ClassVar[bool] = False
     has_units: ClassVar[bool] = True
@@ -87,7 +94,7 @@ class Dependence(ABC):
         return ()
 
     def without_rows(self) -> Self:
-        return replace(self, source=None, cells=None)
+        return replace(self, source=None, cells=None, shocks=())
 
     def with_copies(self, source: Source, counts: Indices) -> Self:
         """On the `source` in which each of its rows stands `counts` times."""

@@ -28,9 +28,13 @@ _SATURATED_SHARE = 0.05
 
 
 class LeveragedSums(NamedTuple):
-    """The scaled `squares` of the scores, and for each target Σγ² and the γ of saturated units."""
+    """The scaled `squares` of the scores, and for each target Σγ² and the γ of saturated units.
+
+    `jackknifed` are the squares that also allow for each unit's own share, as HC3 does.
+    """
 
     squares: Array
+    jackknifed: Array
     concentration: Array
     saturated: Array
 
@@ -47,7 +51,7 @@ def leveraged_variance(
 
 
 def variance_of(totals: Totals[LeveragedSums], nobs: int) -> Variance:
-    _, concentration, saturated = totals.largest()
+    *_, concentration, saturated = totals.largest()
     squares: Totals[Array] = totals.map(lambda sums: sums.squares / nobs**2)
     full = squares.ways[0].ndim == 2
     shown = (squares.map(np.diag) if full else squares).at_least_one_way()
@@ -60,7 +64,12 @@ def variance_of(totals: Totals[LeveragedSums], nobs: int) -> Variance:
         )
         np.fill_diagonal(matrix, diagonal)
     df = 1 / np.clip(concentration, 1 / nobs, 1 / 2) - 1
-    return Variance(matrix, totals.count, effective_df=df)
+    inflation: Array | float = 1.0
+    # Where each cluster or date is one row, the variance stays that of HC2.
+    if totals.count.least < nobs:
+        jackknifed = totals.map(lambda sums: sums.jackknifed / nobs**2).at_least_one_way()
+        inflation = np.maximum(ratio(jackknifed, shown), 1)
+    return Variance(matrix, totals.count, effective_df=df, inflation=inflation)
 
 
 def _at_least_one_way(squares: Totals[Array]) -> Array:
@@ -102,10 +111,8 @@ class _Leveraged(Statistic[LeveragedSums]):
     shape: Shape
     averaging: Sequence[Averaging]
 
-    def _sums(self, scores: Array, spread: tuple[Array, Array]) -> LeveragedSums:
-        return LeveragedSums(
-            products(scores) if self.shape == "full" else dots(scores, scores), *spread
-        )
+    def _squares(self, scores: Array) -> Array:
+        return products(scores) if self.shape == "full" else dots(scores, scores)
 
     @staticmethod
     def _spread(shares: Array, leverage: Leverage) -> tuple[Array, Array]:
@@ -147,7 +154,7 @@ class _Leveraged(Statistic[LeveragedSums]):
             )
         scores = self.score(block).reshape(-1, block.size)
         scores *= block.weighted(leverage.hc2_factor)
-        return self._sums(scores, spread)
+        return LeveragedSums(self._squares(scores), np.zeros(len(scores)), *spread)
 
     def _scores(self, block: Block) -> Array:
         return block.weighted(self.score(block)).reshape(-1, block.size)
@@ -180,7 +187,9 @@ class _Leveraged(Statistic[LeveragedSums]):
         ]
         leverage = self._net(parts.total, parts.shares, restored, least=parts.shares)
         scores = units[self._scores] * leverage.hc2_factor
-        return self._sums(scores, self._spread(parts.shares, leverage))
+        own = np.minimum(1 + parts.shares * leverage.capped, 1 / (1 - SATURATED))
+        spread = self._spread(parts.shares, leverage)
+        return LeveragedSums(self._squares(scores), dots(own * scores, scores), *spread)
 
 
 def mean_leverage(hat: Hat, functions: Array) -> Pending[Array]:

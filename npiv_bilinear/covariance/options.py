@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, get_args
@@ -11,13 +12,17 @@ import pandas as pd
 
 from ..blocks import Grouping, Indices
 from ..data.effects import rank_of
+from ..data.memory import KnownClusters
+from ..data.repeats import RepeatedSource
 from ..errors import CovarianceWarning, OptionError, check_choice, check_count, listing, warn
+from ..identification import dummy_cells
 from ..inputs import name_of, ways
 from ..problem import Problem
 from .cells import Cells, crossing
 from .dependence import Dependence
 from .kinds import Clustered, Homoskedastic, Independent, Serial
 from .rule import Covariance, ErrorRule, InferenceKind
+from .shocks import Shocks
 
 
 def _effects(problem: Problem, clusters: Sequence[Grouping] = ()) -> list[Indices]:
@@ -43,20 +48,42 @@ def _homoskedastic(problem: Problem) -> Dependence:
 def _clustered(problem: Problem, groups: Any) -> Dependence:
     rows = problem.rows()
     clusters, effects, nested = rows.clusters(groups), list[Indices](), 0
-    held = problem.held_rows("absorb").clusters(groups) if problem.effects else []
-    if held:
+    held = clusters.groupings if isinstance(clusters, KnownClusters) else []
+    shocks = _shocks(problem, held[:2]) if held else []
+    if problem.effects:
         # The intercept counts in the small-sample factor, even if every effect is nested.
         nested = problem.equations.absorbed - max(rank_of(_effects(problem, held[:2])), 1)
         # An effect that is nested in one way may still fit much of a cluster of the other.
         effects = _effects(problem, held[-1:])
     cells = _cells(problem, effects, *(way.codes for way in held))
     names = [name_of(way) for way in ways(groups)]
-    return Clustered(source=rows, cells=cells, clusters=clusters, nested=nested, names=names)
+    return Clustered(
+        source=rows, cells=cells, shocks=shocks, clusters=clusters, nested=nested, names=names
+    )
 
 
-def _serial(problem: Problem, maxlags: int, time: Any = None) -> Dependence:
+def _shocks(problem: Problem, ways: Sequence[Grouping]) -> list[Shocks]:
+    rows, sample = problem.rows(), problem.held_rows("groups")
+    part = rows.once if isinstance(rows, RepeatedSource) else rows.whole
+    absorbed = problem.effects.codes if problem.effects else []
+    effects = [*absorbed, *dummy_cells(problem.design, sample)]
+    assert part is not None
+    return Shocks.of(part, [way.codes for way in ways], effects, sample.total_weights)
+
+
+def _default_lags(dates: Indices) -> int:
+    """Bartlett weights that reach zero after 1.3√T of the T distinct dates, at their usual gap."""
+    gaps = np.diff(np.unique(dates))
+    if not len(gaps):
+        return 0
+    periods = math.ceil(1.3 * math.sqrt(len(gaps) + 1))
+    return min(periods * int(np.sort(gaps)[len(gaps) // 2]) - 1, int(dates.max()))
+
+
+def _serial(problem: Problem, maxlags: int | None = None, time: Any = None) -> Dependence:
     problem.equations.require_columns("cov_type='HAC'")
     dates = problem.sample("cov_type='HAC'").dates(time)
+    maxlags = _default_lags(dates) if maxlags is None else maxlags
     check_count("maxlags", maxlags, 0)
     if max(maxlags, 1) > (span := int(dates.max())):
         raise OptionError(
@@ -100,7 +127,7 @@ class CovarianceType:
 COVARIANCES = {
     "robust": CovarianceType(_independent),
     "cluster": CovarianceType(_clustered, ["groups"]),
-    "HAC": CovarianceType(_serial, ["maxlags"], ["time"]),
+    "HAC": CovarianceType(_serial, optional=["maxlags", "time"]),
     "nonrobust": CovarianceType(_homoskedastic, textbook=True),
     "HC0": CovarianceType(_independent, textbook=True, correction=False),
     "HC1": CovarianceType(_independent, textbook=True, correction=True),

@@ -111,6 +111,11 @@ class Covariance:
         controls, cells = equations.operator.controls, self.dependence.cells
         return Hat(equations.moments, controls.functions, directions, cells, self.rows.columns)
 
+    def shock_inflation(self, duals: Array) -> Array | float:
+        """λ of the manual, for a fixed effect that cuts across the clusters."""
+        shocks = self.dependence.shocks if self.rule.allows_for_leverage else ()
+        return np.max([way.inflation(duals) for way in shocks], axis=0) if shocks else 1.0
+
     def variance(self, score: Score, df_resid: int, shape: Shape = "full") -> Pending[Variance]:
         """The covariance of the mean of `score`, with the rule's small-sample factor."""
         dependence = self.dependence

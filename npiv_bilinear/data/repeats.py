@@ -39,29 +39,29 @@ class RepeatedSource:
         self.sample, self._counts, self.columns = sample, counts, columns
         self.nobs, self.weighted = int(counts.sum()), sample.weights is not None
         mean = 1 if sample.weights is None else np.average(sample.weights, weights=counts)
-        self._once = MemorySource(builder, sample, columns, float(mean), keep=False)
+        self.once = MemorySource(builder, sample, columns, float(mean), keep=False)
 
     def with_copies(self) -> MemorySource | None:
         """The expanded data itself; None if that would be too large."""
         if (sample := self.sample.with_copies()) is self.sample:
             return None
         columns = None if self.columns is None else self.columns.repeat(self._counts, axis=1)
-        return MemorySource(self._once.builder, sample, columns)
+        return MemorySource(self.once.builder, sample, columns)
 
     def clusters(self, groups: Any) -> KnownClusters:
-        return self._once.clusters(groups)
+        return self.once.clusters(groups)
 
     def pilot(self) -> Block | None:
-        return self._once.pilot()
+        return self.once.pilot()
 
     def reduce(
         self, task: Callable[[Part], T], merge: Callable[[T, T], T], columns: Sequence[str] = ()
     ) -> T:
         digits = reversed(range(int(self._counts.max()).bit_length()))
         parts = (np.flatnonzero(self._counts >> digit & 1) for digit in digits)
-        answer = task(_Some(self._once, next(parts)))
+        answer = task(_Some(self.once, next(parts)))
         for rows in parts:
             answer = merge(answer, answer)
             if len(rows):
-                answer = merge(answer, task(_Some(self._once, rows)))
+                answer = merge(answer, task(_Some(self.once, rows)))
         return answer

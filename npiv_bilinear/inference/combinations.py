@@ -51,9 +51,9 @@ def _without_rows(hull: Hull, estimates: Estimates, matrix: Array) -> Hull:
             correlation = np.clip(along / errors, -1, 1)
         return replace(mixed, relevance=least(mixed.relevance), correlation=correlation)
 
-    return Hull(
-        estimates.wald(), [other(interval) for interval in hull.others], least(hull.relevance)
-    )
+    others = [other(interval) for interval in hull.others]
+    relevance, weakest, df = map(least, (hull.relevance, hull.weakest, hull.first_stage_df))
+    return Hull(estimates.wald(), others, relevance, weakest, df)
 
 
 def _combined(estimates: Estimates, matrix: Array) -> Estimates:

@@ -27,11 +27,13 @@ from .allowance import BIAS_MULTIPLES, Allowance, Treatment
 from .estimates import Estimates, estimates
 from .intervals import Hull, Interval, Ratio, uniform_level
 from .jive import LeaveOut, LeaveOutSums, leave_out
+from .pooled import pooled
 
 MANY = "the bias from many instruments"
 ESTIMATED = "the bias from an estimated first stage"
 DISAGREE = "instruments that are many, or that disagree"
 WEAK = "the noise in a weak first stage"
+CLUSTERS = "a few clusters that carry the estimate, or fixed effects that tie clusters together"
 UNSEEN = "the part of the curve that the instruments or the sieve do not reach"
 
 
@@ -135,6 +137,10 @@ class Ingredients(Generic[T]):
         None where the interval is Wald's alone.
     unseen : sequence
         Of the fits of the `Allowance`.
+    shock_inflation : ndarray or float
+        λ of the manual, for a fixed effect that cuts across the clusters.
+    events : float
+        `Problem.event_share`.
     """
 
     functionals: Array
@@ -144,6 +150,8 @@ class Ingredients(Generic[T]):
     debiased: T | None = None
     left_out: LeaveOutSums | None = None
     unseen: Sequence[T] = ()
+    shock_inflation: Array | float = 1.0
+    events: float = 1.0
 
     def mixed(self, combinations: Array) -> Ingredients[T]:
         """For some combinations of the functionals. Each T is left as it is."""
@@ -151,6 +159,7 @@ class Ingredients(Generic[T]):
             self,
             functionals=self.functionals @ combinations.T,
             bias=None if self.bias is None else combinations @ self.bias,
+            shock_inflation=float(np.max(self.shock_inflation)),
         )
 
     def inference(self, estimates_of: Callable[[T], Estimates]) -> Inference:
@@ -176,9 +185,14 @@ class Ingredients(Generic[T]):
         elif rank > line:
             # Weak curvature is no missing first stage, and the leave-out's error grows with it.
             relevance = np.where(relevance > 0, np.inf, 0)
+        others += pooled(own.wald(), equations, left_out.norms, self.events)
+        if np.any((inflation := own.variance.inflation * self.shock_inflation) > 1):
+            others.append(Interval(own.values, own.errors * inflation**0.5, own.df, CLUSTERS))
         return Inference(
             own,
-            Hull(own.wald(), others, relevance),
+            Hull(
+                own.wald(), others, relevance, left_out.weakest, left_out.df, left_out.self_fitted
+            ),
             _corrected(debiased, left_out) if overidentified else None,
             self.treatment.bend_is_assumed,
             self.bias,
@@ -216,7 +230,11 @@ def ingredients(
     functionals = None if for_any else targets.means
     left_out = leave_out(equations, run.tuning.rank, functionals, covariance, run.problem.judges)
     pending = Pending.all([own, debiased, left_out, unseen])
-    return pending.then(lambda parts: Ingredients(targets.means, bias, treatment, *parts))
+    shocks, events = covariance.shock_inflation(request.fit.whole_dual), run.problem.event_share
+    made = partial(
+        Ingredients, targets.means, bias, treatment, shock_inflation=shocks, events=events
+    )
+    return pending.then(lambda parts: made(*parts))
 
 
 def _corrected(fitted: Estimates, left_out: LeaveOut) -> Estimates:
@@ -228,6 +246,5 @@ def _as_ratio(wald: Interval, left_out: LeaveOut) -> Ratio:
     """A control's coefficient feels the first stage's noise only through its share."""
     relevance = left_out.relevance / np.maximum(left_out.share, CANCELLED)
     correlation = left_out.correlation * np.sqrt(left_out.share)
-    return Ratio(
-        wald.centre, wald.errors, wald.df, WEAK, relevance=relevance, correlation=correlation
-    )
+    df = np.maximum(wald.df, left_out.df)
+    return Ratio(wald.centre, wald.errors, df, WEAK, relevance=relevance, correlation=correlation)

@@ -17,6 +17,11 @@ Bounds = tuple[Array, Array]
 # With this many degrees of freedom, Student's t is the normal to working precision.
 _NORMAL = 1e17
 NO_FIRST_STAGE = "a first stage that the data cannot tell from none"
+SELF_FITTED = (
+    "instruments that are nested in the clusters, or that each fit one row, so that no other can "
+    "confirm them (cluster within them, or if they are strong use inference='wald')"
+)
+NO_RANK = "first stages that the data cannot tell apart, so that a mix of the regressors has none"
 
 
 def below(df: Array | float, ratio: Array) -> Array:
@@ -24,10 +29,15 @@ def below(df: Array | float, ratio: Array) -> Array:
     return special.stdtr(np.minimum(df, _NORMAL), ratio)
 
 
+def ratio_with(df: Array | float, pvalue: float) -> Array:
+    """The t-ratio that has this two-sided p-value."""
+    return -special.stdtrit(np.minimum(df, _NORMAL), pvalue / 2)
+
+
 def critical(df: Array | float, alpha: float) -> Array:
     """The two-sided critical value."""
     check_alpha(alpha)
-    return -special.stdtrit(np.minimum(df, _NORMAL), alpha / 2)
+    return ratio_with(df, alpha)
 
 
 @dataclass(frozen=True)
@@ -97,15 +107,28 @@ class Hull:
     """The smallest interval that holds `wald` and the `others`.
 
     It is the whole line for a target whose first stage, with the t-ratio `relevance`, is not
-    significant.
+    significant; or if that of the `weakest` mix of several regressors is not. Those tests have
+    at least `first_stage_df` degrees of freedom. `self_fitted` says why a `relevance` is zero.
     """
 
     wald: Interval
     others: Sequence[Interval] = ()
     relevance: Array | float = np.inf
+    weakest: Array | float = np.inf
+    first_stage_df: Array | float = 0.0
+    self_fitted: Mask | bool = False
+
+    @property
+    def _df(self) -> Array:
+        return np.maximum(self.wald.df, self.first_stage_df)
+
+    @property
+    def first_stage_pvalues(self) -> Array:
+        """The least α at which the first stage is significant."""
+        return 2 * below(self._df, -np.minimum(self.relevance, self.weakest))
 
     def _irrelevant(self, alpha: float) -> Mask:
-        return self.relevance <= critical(self.wald.df, alpha)
+        return np.minimum(self.relevance, self.weakest) <= critical(self._df, alpha)
 
     def bounds(self, alpha: float) -> Bounds:
         lower, upper = _hull([interval.bounds(alpha) for interval in (self.wald, *self.others)])
@@ -117,7 +140,7 @@ class Hull:
         parts = [self.wald, *self.others]
         ratios = np.array([interval.ratios(null) for interval in parts])
         least = np.fmax.reduce([interval.pvalues(null) for interval in parts])
-        least = np.maximum(least, 2 * below(self.wald.df, -np.asarray(self.relevance)))
+        least = np.maximum(least, self.first_stage_pvalues)
         between = (ratios < 0).any(axis=0) & (ratios > 0).any(axis=0)
         return np.where(np.isnan(ratios[0]), np.nan, np.where(between, 1, least))
 
@@ -130,8 +153,11 @@ class Hull:
             with np.errstate(invalid="ignore"):
                 reaches.append(np.fmax(np.fmax(lower - low, high - upper), 0))
             causes.append(interval.cause)
-        pairs = zip(np.argmax(reaches, axis=0), self._irrelevant(alpha), strict=True)
-        return [NO_FIRST_STAGE if irrelevant else causes[i] for i, irrelevant in pairs]
+        found = np.array(causes)[np.argmax(reaches, axis=0)]
+        value = critical(self._df, alpha)
+        found = np.where(self.weakest <= value, NO_RANK, found)
+        unmoved = np.where(self.self_fitted, SELF_FITTED, NO_FIRST_STAGE)
+        return list(map(str, np.where(self.relevance <= value, unmoved, found)))
 
 
 def uniform_level(covariance: Array, alpha: float) -> float:

@@ -47,6 +47,14 @@ class LeaveOut:
         ρ of (L6).
     share : ndarray
         How much of the target's variance comes through the instruments, and not the controls.
+    weakest : ndarray or float
+        τ of the weakest mix of several linear regressors; infinite where there is no such test.
+    df : ndarray or float
+        The degrees of freedom of τ, from the units' shares of f.
+    self_fitted : ndarray or bool
+        Whether each unit predicts only itself, so that no other can show its first stage.
+    norms : ndarray
+        The root mean square of the target's dual.
     """
 
     shift: Array
@@ -54,18 +62,23 @@ class LeaveOut:
     relevance: Array
     correlation: Array
     share: Array
+    norms: Array
+    weakest: Array | float = np.inf
+    df: Array | float = 0.0
+    self_fitted: Mask | bool = False
 
 
 class _LeaveOutTotals(NamedTuple):
     """Totals over the units. n of (L4) is its numerator less δ times its slope, and d is (L3).
 
     `own_xx` and `own_xe` add up (L1). `leverage` is the mean leverage in the first stage, and
-    `var_2sls` is (L5) with no own terms.
+    `var_2sls` is (L5) with no own terms. `concentration` is Σγ² along f.
     """
 
     own_xx: Array
     own_xe: Array
     leverage: Array
+    concentration: Array
     var_2sls: Array
     var_d: Array
     var_numerator: Array
@@ -79,13 +92,15 @@ class _Regressors(NamedTuple):
     """The x of each target that is `moved` by the instruments is its `mix` of the kept directions.
 
     Its fitted value has norm 1, and the target is `scale` times its coefficient. With one
-    direction, all share one x.
+    direction, all share one x. With several linear regressors, a last column of `mix` and `scale`
+    is the weakest direction, which shows whether the first stage has full rank.
     """
 
     moved: Mask
     mix: Array
     scale: Array
     share: Array
+    norms: Array
 
     @classmethod
     def of(cls, equations: Equations, rank: int, functionals: Array) -> _Regressors:
@@ -95,9 +110,13 @@ class _Regressors(NamedTuple):
         controlled = np.linalg.norm(operator.controls.coordinates(side), axis=0)
         controlled = np.hypot(controlled, equations.levels(functionals))
         moved, share = sizes > CANCELLED * controlled, ratio(sizes**2, sizes**2 + controlled**2)
+        norms = np.hypot(sizes, controlled)
         if rank == 1:
-            return cls(moved, np.ones((1, 1)), duals[0, moved], share)
-        return cls(moved, duals[:, moved] / sizes[moved], sizes[moved], share)
+            return cls(moved, np.ones((1, 1)), duals[0, moved], share, norms)
+        mix, scale = duals[:, moved] / sizes[moved], sizes[moved]
+        if equations.linear_regressors:
+            mix, scale = np.hstack([mix, np.eye(rank)[:, -1:]]), np.append(scale, 1)
+        return cls(moved, mix, scale, share, norms)
 
 
 @dataclass(frozen=True)
@@ -110,15 +129,16 @@ class LeaveOutSums:
     by_pairs: bool = False
 
     def of(self, functionals: Array) -> LeaveOut:
-        moved, mix, scale, share = _Regressors.of(self.equations, self.rank, functionals)
-        shift, added, correlation = np.zeros((3, len(moved)))
+        moved, mix, scale, share, norms = _Regressors.of(self.equations, self.rank, functionals)
+        shift, added, correlation, df = np.zeros((4, len(moved)))
         relevance = np.full(len(moved), np.inf)
         if (totals := self.totals) is None or not moved.any():
-            return LeaveOut(shift, added, relevance, correlation, share)
+            return LeaveOut(shift, added, relevance, correlation, share, norms)
         if self.by_pairs:
             totals = totals.map(lambda sums: _for_targets(sums, mix))
         sums, squares = totals.combined(), totals.at_least_one_way()
-        usable = (sums.own_xx < 1) & (totals.largest().leverage < _SELF_FITTED)
+        largest = totals.largest()
+        usable = (sums.own_xx < 1) & (largest.leverage < _SELF_FITTED)
         denominator = np.where(usable, 1 - sums.own_xx, 1)
         delta = np.where(usable, -sums.own_xe / denominator, 0)
         variance = totals.map(
@@ -128,13 +148,24 @@ class LeaveOutSums:
         ).at_least_one_way()
         errors = np.sqrt(np.maximum(variance * squares.var_d, 0))
         rho = ratio(sums.cov_numerator_d - delta * sums.cov_slope_d, errors)
-        # Overidentifying instruments enter D as a square, which doubles its variance.
-        doubling = 2 - 1 / (self.equations.instrument_count - self.rank + 1)
+        # Overidentifying instruments enter D as a square, which up to doubles its variance.
+        doubling: Array | float = 2 - np.minimum(denominator, 1)
+        if not self.equations.linear_regressors:
+            doubling = 2 - 1 / (self.equations.instrument_count - self.rank + 1)
         noise = np.sqrt(doubling * np.maximum(squares.var_d, np.finfo(float).tiny))
-        shift[moved], relevance[moved] = scale * delta, usable * denominator / noise
-        added[moved] = scale**2 * usable * (variance / denominator**2 - squares.var_2sls)
-        correlation[moved] = np.sign(scale) * np.clip(rho, -1, 1)
-        return LeaveOut(shift, added, relevance, correlation, share)
+        tau, own = usable * denominator / noise, slice(moved.sum())
+        shift[moved], relevance[moved] = (scale * delta)[own], tau[own]
+        added[moved] = (scale**2 * usable * (variance / denominator**2 - squares.var_2sls))[own]
+        correlation[moved] = (np.sign(scale) * np.clip(rho, -1, 1))[own]
+        weakest = np.where(moved, tau[-1] if len(scale) > moved.sum() else np.inf, np.inf)
+        if self.equations.linear_regressors:
+            units = 1 / np.clip(largest.concentration, 1 / self.equations.moments.nobs, 1 / 2)
+            df[moved] = np.minimum(units - 1, totals.count.df(self.equations.df_resid))[own]
+        self_fitted = moved.copy()
+        self_fitted[moved] = (largest.leverage >= _SELF_FITTED)[own]
+        return LeaveOut(
+            shift, added, relevance, correlation, share, norms, weakest, df, self_fitted
+        )
 
 
 def leave_out(
@@ -275,7 +306,8 @@ class _OwnTerms(Statistic[_LeaveOutTotals]):
     def _multiplier(self, controls: Leverage) -> Array:
         """That of (L1). The controls have taken their share of each own term already."""
         instruments = self.equations.instrument_count
-        return (instruments - self.rank) / max(instruments - 1, 1) * controls.capped
+        among = instruments if self.equations.linear_regressors else instruments - 1
+        return (instruments - self.rank) / max(among, 1) * controls.capped
 
     def of_rows(self, block: Block) -> _LeaveOutTotals:
         (f, v, e, _), hat = self._variables(block), self.hat
@@ -367,6 +399,7 @@ def _total(
         own_xx=terms.xx.sum(axis=1),
         own_xe=terms.xe.sum(axis=1),
         leverage=dots(largest, terms.ff),
+        concentration=cross(terms.ff, terms.ff),
         var_2sls=cross(kept.hc3_factor * influence, influence),
         var_d=cross(first_stage.capped * d, d),
         var_numerator=cross(scaled_numerator, numerator),

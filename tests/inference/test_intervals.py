@@ -65,7 +65,7 @@ def test_the_leave_out_deletes_each_units_own_terms(data, groups):
     for rows in data.groupby(groups or data.index).indices.values():
         own = np.ix_(rows, rows)
         controlled = fitted[rows] @ narrow[own] @ fitted[rows] / (fitted[rows] @ fitted[rows])
-        kept[own] -= hat[own] / (1 - controlled)
+        kept[own] -= (1 - 1 / np.trace(hat)) * hat[own] / (1 - controlled)
     options = {"cov_type": "cluster", "cov_kwds": {"groups": groups}} if groups else {}
     res = fit(MANY, data, **options)
     found = res.compare().loc[("x", "bias_corrected"), "estimate"]

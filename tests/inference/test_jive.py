@@ -48,7 +48,7 @@ def literal(data, groups):
         return within(f, matrix, f) / summed(f, f)
 
     def own(a, b):
-        return within(a, project, b) / (1 - leverage(controls))
+        return (count - 1) / count * within(a, project, b) / (1 - leverage(controls))
 
     kept, whole = leverage(controls + np.outer(f, f) / (f @ f)), leverage(controls + project)
     denominator = f @ f - own(x, x).sum()
@@ -60,7 +60,7 @@ def literal(data, groups):
     return SimpleNamespace(
         estimate=estimate + shift,
         error=np.sqrt(squares) / denominator,
-        relevance=denominator / np.sqrt((2 - 1 / count) * noise),
+        relevance=denominator / np.sqrt((2 - min(denominator / (f @ f), 1)) * noise),
         undoubled=denominator / np.sqrt(noise),
         correlation=np.sum(n * d / (1 - kept)) / np.sqrt(squares * noise),
     )
@@ -101,7 +101,7 @@ def test_spare_instruments_double_the_variance_of_the_denominator():
     data = sample(0.15)
     res, right = fitted(data, None), literal(data, None)
     level = 2 * stats.t.sf(right.relevance, res.df["x"])
-    assert level < 0.45 and right.undoubled > 1.3 * right.relevance
+    assert level < 0.45 and right.undoubled > 1.15 * right.relevance
     assert np.isinf(res.conf_int(0.99 * level).loc["x"]).all()
     assert np.isfinite(res.conf_int(1.01 * level).loc["x"]).all()
 
