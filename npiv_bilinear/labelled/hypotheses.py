@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from statsmodels.stats.contrast import ContrastResults
 
 from ..blocks import Array
-from ..diagnostics.hypothesis import quadratic_form
+from ..diagnostics.hypothesis import HypothesisTest, quadratic_form
 from ..errors import IdentificationError
 from ..inference.estimates import Estimates
-from ..inference.intervals import Hull
+from ..inference.intervals import Hull, ratio_with
+
+# Student's quantiles are reliable down to this p-value.
+_TINY = 1e-100
 
 
 class CombinationTest(ContrastResults):
@@ -32,13 +36,41 @@ class CombinationTest(ContrastResults):
 
 
 class JointTest(ContrastResults):
-    """A Wald test, which says that it is one."""
+    """A Wald test, which says where its p-value comes from."""
+
+    note = "A Wald test: it does not allow for weak or many instruments, or for partial reach."
 
     def summary(self, *arguments: Any, **options: Any) -> str:
-        return (
-            f"{super().summary(*arguments, **options)}\n"
-            "A Wald test: it does not allow for weak or many instruments, or for partial reach."
+        return f"{super().summary(*arguments, **options)}\n{self.note}"
+
+    def allow_for(self, worst: Hull, constant: Array, count: int, df: float) -> None:
+        """Take the p-value from the default interval of the `worst_combination` of restrictions.
+
+        The t-ratio with that interval's p-value is squared, and referred to Hotelling's T².
+        """
+        pvalue = replace(worst, relevance=np.inf, weakest=np.inf).pvalues(constant).item()
+        ratio = ratio_with(worst.wald.df, max(pvalue, _TINY)).item()
+        test = HypothesisTest.chi2(ratio**2, count)
+        if df < np.inf:
+            test = HypothesisTest.hotelling(ratio**2, count, df)
+        if test.reason:
+            raise IdentificationError(
+                f"Too few rows or clusters carry these {count} restrictions for a joint test that "
+                "keeps its size. Test fewer, or each with t_test()."
+            )
+        self.pvalue = np.maximum(test.pvalue, worst.first_stage_pvalues.item())
+        self.note = (
+            "A Wald statistic. The p-value allows for few degrees of freedom, and for what widens "
+            "the default intervals."
         )
+
+
+def worst_combination(tested: Estimates, constants: Array) -> Array:
+    """The one combination of the restrictions whose squared t-ratio is the Wald statistic."""
+    correlations = tested.variance.matrix / np.outer(tested.errors, tested.errors)
+    ratios = tested.wald().ratios(constants)
+    weights = np.linalg.solve(correlations, ratios if ratios.any() else np.ones(len(ratios)))
+    return (weights / np.abs(weights).max() / tested.errors)[None]
 
 
 def wald_test(tested: Estimates, constants: Array, df: int, use_f: bool, scalar: bool) -> JointTest:

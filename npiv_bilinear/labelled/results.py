@@ -38,7 +38,7 @@ from ..problem import Problem
 from .cache import Cache, Computation
 from .diagnostics import diagnose
 from .functions import NuisanceFunctions, Prediction
-from .hypotheses import CombinationTest, wald_test
+from .hypotheses import CombinationTest, wald_test, worst_combination
 
 
 class Results(ResultsWrapper):
@@ -288,12 +288,18 @@ class Results(ResultsWrapper):
     ) -> ContrastResults:
         """Test linear restrictions jointly, against χ², or against F if `use_f`.
 
-        It is a plain Wald test, and allows for nothing that widens the default intervals.
+        The statistic is Wald's. Under the default inference the p-value also allows for few
+        degrees of freedom, and for what widens the default intervals.
         """
         matrix, constants = restrictions(r_matrix, self._problem.names)
         use_f = self._run.covariance.rule.student if use_f is None else use_f
         tested = combine(self._run.by_wald(), self._inference, matrix, "full").estimates
-        return wald_test(tested, constants, self.df_resid_inference, use_f, scalar)
+        test = wald_test(tested, constants, self.df_resid_inference, use_f, scalar)
+        if self.inference == "default" and self._run.covariance.rule.allows_for_leverage:
+            weights = worst_combination(tested, constants)
+            worst = combine(self._run, self._inference, weights @ matrix).intervals
+            test.allow_for(worst, weights @ constants, len(constants), tested.df.min())
+        return test
 
     def f_test(self, r_matrix: Any) -> ContrastResults:
         """Test linear restrictions jointly against F, as ``wald_test(use_f=True)`` does."""
