@@ -79,6 +79,34 @@ def weak(results: Results) -> str:
     return text
 
 
+def about_zero(results: Results) -> str:
+    """Why the 95% default interval and the Anderson-Rubin set disagree about zero, if they do."""
+    if not (results._run.has_default_interval and results._shows_anderson_rubin):
+        return ""
+    (name,), names = results.diagnostics.endogenous_columns, results._run.problem.names
+    pieces = results._default_anderson_rubin
+    if isinstance(pieces, str) or not pieces or name not in names:
+        return ""
+    rejects = results._inference.intervals.pvalues()[names.index(name)] < _LEVEL
+    if rejects != any(low <= 0 <= high for low, high in pieces):
+        return ""
+    if results._run.equations.instrument_count > 1:
+        return (
+            "The interval and the Anderson-Rubin set disagree about zero. The set also tests that "
+            "the instruments agree, which spends power and rejects where effects differ. Report "
+            "the interval, and the set beside it."
+        )
+    reason = (
+        "The interval needs only the 90% set to leave zero out"
+        if rejects
+        else "The interval also needs Wald's test and the first stage to be significant"
+    )
+    return (
+        f"The interval and the Anderson-Rubin set disagree about zero. {reason}. To test for no "
+        "effect with one instrument, report the set."
+    )
+
+
 def _anderson_rubin(name: str, pieces: Intervals | str) -> str:
     if isinstance(pieces, str):
         return f"The Anderson-Rubin set is undefined: {pieces}."

@@ -14,6 +14,7 @@ import numpy as np
 
 from ..errors import OptionError, check_choice, check_count, suggestion
 from ..formula import spelt_as
+from . import wording
 from .cells import NUMBER, Markup, Numeric, Phrase, Row, Symbols, fixed, interval, joined
 from .columns import Estimate, FitColumn, column_of, is_intercept, listed, named_columns
 from .footer import (
@@ -137,7 +138,12 @@ def summary_table(
     table += _section([*footer.rows, *user_rows, *figures])
 
     has_f = any(row[0] == style.label("first_stage_f", "First-stage F") for row in figures)
-    legend = [*style.legend(), first_stage_note(columns) if has_f else "", _weak(footer, has_f)]
+    inverted = any(c.is_ours and c.results._run.has_default_interval for c in columns)
+    legend = [
+        *style.legend(inverted),
+        first_stage_note(columns) if has_f else "",
+        _weak(footer, has_f),
+    ]
     all_notes = [*map(style.user_text, listed(notes)), *footer.notes, *legend]
     return Summary("", [Table(table, ".")], all_notes, escape)
 
@@ -305,19 +311,17 @@ class _Style:
         if estimate.wide if self.intervals is None else self.intervals:
             bounds = interval(estimate.lower, estimate.upper, lambda end: fixed(end, decimals))
             self._used.add("interval")
-        if estimate.wide:
-            self._used.add("wide")
         value, error = fixed(estimate.value, decimals), fixed(estimate.error, decimals)
         return [Numeric(value + marks), Numeric(f"({error})"), bounds]
 
-    def legend(self) -> Iterator[str]:
+    def legend(self, has_default_interval: bool) -> Iterator[str]:
         if self.intervals:
             yield "Beneath the errors are 95% intervals."
         elif "interval" in self._used:
             yield "The 95% interval is given where it is much wider than the error suggests."
         if self.stars:
             marks = (Phrase(Numeric("*" * i), f" p < {p:g}") for i, p in enumerate(_STARS, 1))
-            source = ", from the interval" if "wide" in self._used else ""
-            yield Phrase(joined(marks), f"{source}.")
+            yield Phrase(joined(marks), ".")
+            yield wording.PVALUES if has_default_interval else ""
         if "partial" in self._used:
             yield Symbols(f"{_PARTIAL} The instruments reach only part of this target.")

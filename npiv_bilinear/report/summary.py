@@ -18,6 +18,8 @@ from .cells import Numeric, Phrase, Row, Symbols, counted, fixed, joined, number
 from .tables import Summary, Table
 from .text import WIDTH
 
+# What a list of terms may take of a line, beside its label.
+_LIST_WIDTH = 80
 _BENEATH = {"linear_completion": "linear completion", "bias_corrected": "bias-corrected"}
 
 
@@ -50,9 +52,12 @@ def summarise(results: Results, alpha: float) -> Summary:
         wording.partial(results),
         wording.BIASED if any("bias_corrected" in b for b in beneath.values()) else "",
         *tests,
+        evidence.about_zero(results),
         wording.shape(results),
         evidence.copied(results),
         *wording.about_the_data(results),
+        wording.few_degrees_of_freedom(results, featured),
+        wording.PVALUES if results._run.has_default_interval else "",
     ]
     tables = [_header(results), _estimates(results, alpha, beneath, shown), *tables]
     return Summary(_title(results), tables, notes)
@@ -70,13 +75,11 @@ def _title(results: Results) -> str:
 
 
 def _terms(terms: Sequence[TermColumns]) -> str:
-    return joined(
-        (
-            t.name if len(t.columns) == 1 else f"{t.name} ({len(t.columns):,} columns)"
-            for t in terms
-        ),
-        most=6,
-    )
+    names = [
+        t.name if len(t.columns) == 1 else f"{t.name} ({len(t.columns):,} columns)" for t in terms
+    ]
+    lists = (joined(names, most) for most in range(6, 1, -1))
+    return next((text for text in lists if len(text) <= _LIST_WIDTH), joined(names, 1))
 
 
 def _header(results: Results) -> Table:
@@ -161,7 +164,8 @@ def _estimates(
     has_reach = results.instrumented and not results._is_classical
     reach = results.diagnostics._reach if has_reach else ()
     letter = "t" if results.use_t else "z"
-    header = ["", "coef", "std err", letter, f"P>|{letter}|"]
+    pvalue = "p-value" if results._run.has_default_interval else f"P>|{letter}|"
+    header = ["", "coef", "std err", letter, pvalue]
     header += [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]", *(["reach"] if has_reach else [])]
     rows = [Row(header, "head")]
     own = _numbers(results._estimates, results._inference.intervals, alpha)
@@ -173,7 +177,8 @@ def _estimates(
         rows.append(Row([label, *_cells(*own[i]), *last], rule=len(rows) == 1))
         for name, other in others.items():
             cells = _cells(*_numbers(other, other.wald(), alpha)[0])
-            rows.append(Row([f"  {_BENEATH[name]}", *cells, *("" for _ in last)]))
+            kind = " (Wald)" if results._run.has_default_interval else ""
+            rows.append(Row([f"  {_BENEATH[name]}{kind}", *cells, *("" for _ in last)]))
     return Table(rows)
 
 

@@ -20,6 +20,9 @@ _MUCH_WIDER = 1.25
 MOST_TARGETS = 3
 # With fewer clusters than this, the summary has a note.
 _FEW_CLUSTERS = 30
+# With fewer degrees of freedom than this, the summary gives them.
+_FEW_DF = 10.5
+PVALUES = "P-values invert the default interval, not t; fit(inference='textbook') gives the usual."
 BIASED = (
     "[biased] With this many instruments, the second-order bias exceeds half a standard error. The "
     "row beneath has it removed."
@@ -49,6 +52,12 @@ def few_clusters(results: Results, least: int) -> str:
         f"With only {count} clusters, these errors and intervals can be far too small. The "
         "default ones allow for leverage and for few degrees of freedom."
     )
+
+
+def few_degrees_of_freedom(results: Results, targets: Sequence[int]) -> str:
+    df, names = results._estimates.df, results._run.problem.names
+    few = [f"{df[i]:.1f} for {names[i]}" for i in targets if df[i] < _FEW_DF]
+    return f"The degrees of freedom are few: {joined(few, last=' and ')}." if few else ""
 
 
 def method(results: Results) -> str:

@@ -80,12 +80,12 @@ def test_the_mean_and_r_squared_count_the_absorbed_effects(data):
 def test_a_partial_row_has_its_default_interval_and_its_completion_beneath():
     res = nb.datasets.simulate("schooling").fit()
     rows, text = printed(res.summary(), 1), words(res.summary())
-    assert list(rows)[1:3] == ["slope(x) [partial]", "linear completion"]
+    assert list(rows)[1:3] == ["slope(x) [partial]", "linear completion (Wald)"]
     assert_allclose(
         rows["slope(x) [partial]"], res.to_frame().iloc[0, :-1].astype(float), atol=5e-3
     )
     assert_allclose(
-        rows["linear completion"][0], res.model.fit(baseline="linear").params, atol=1e-4
+        rows["linear completion (Wald)"][0], res.model.fit(baseline="linear").params, atol=1e-4
     )
     assert f"would be {res.implied_weights('x').attrs['total']:.2f}" in text
     lines = str(res.summary()).splitlines()
@@ -98,7 +98,7 @@ def test_a_wide_interval_has_its_cause_and_walds_beside_it():
     text = words(res.summary(0.1))
     assert f"many instruments; Wald's, which does not, is [{low:.4f}, {high:.4f}]" in text
     corrected = res.compare().loc[("slope(x)", "bias_corrected"), "estimate"]
-    assert "[biased]" in text and f"bias-corrected {corrected:.4f}" in text
+    assert "[biased]" in text and f"bias-corrected (Wald) {corrected:.4f}" in text
 
 
 def test_the_sentences_are_true_of_a_sieve_with_a_binary_instrument(data):
