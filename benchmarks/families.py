@@ -4,7 +4,7 @@ A rule can be fitted to a list of designs, but hardly to a family that it has no
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -109,6 +109,24 @@ class Lines:
             {"weights": "weight", "absorb": "unit" if self.setting == "panel" else None},
             options,
         )
+
+
+class TwoLines(Lines):
+    """The same settings with a second endogenous regressor, whose first stage may be much alike."""
+
+    def __init__(self, seed: int) -> None:
+        super().__init__(seed)
+        rng = np.random.default_rng([3, seed])
+        self.own_f, self.shared = _one_of(rng, [1, 10, 50, 300]), rng.uniform(-1, 1)
+        self.second_endogeneity = rng.uniform(-0.95, 0.95)
+
+    def draw(self, rng: Generator) -> Sample:
+        sample, (q, v) = super().draw(rng), self._shocks(rng, 2)
+        data, rho = sample.data, self.second_endogeneity
+        noise = rho * (data.y - data.x + data.w) + np.sqrt(1 - rho**2) * v
+        second = self.shared * data.x + np.sqrt(self.own_f / len(data)) * q + noise
+        formula = sample.formula.replace("[x ~ ", "[x + second ~ q + ")
+        return replace(sample, data=data.assign(q=q, second=second), formula=formula)
 
 
 class Curves:

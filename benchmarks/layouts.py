@@ -60,7 +60,31 @@ def _movers(rng: Generator) -> Sample:
 
 def _persistent(rng: Generator) -> Sample:
     series = signal.lfilter([0.6], [1, -0.8], rng.normal(size=(3, 150)))[:, 50:]
-    return _sample(3 * series[0], series[1:], {"cov_type": "HAC", "cov_kwds": {"maxlags": 6}})
+    return _sample(3 * series[0], series[1:], {"cov_type": "HAC"})
+
+
+def _borders(rng: Generator) -> Sample:
+    """Pairs of counties face each other across the borders of 24 states in a ring."""
+    pair, side = np.divmod(np.arange(240), 2)
+    state = (pair + side) % 24
+    z, shocks = 3 * rng.normal(size=24)[state], _by_cluster(rng, state)
+    return _sample(z, shocks, clustered("state"), ["pair"], pair=pair, state=state)
+
+
+def _referrals(rng: Generator) -> Sample:
+    """Most of each town's patients go to its own hospital."""
+    town = np.repeat(np.arange(30), 25)
+    hospital = np.where(rng.random(750) < 0.2, rng.integers(30, size=750), town)
+    z, shocks = 3 * rng.normal(size=30)[hospital], _by_cluster(rng, hospital)
+    return _sample(z, shocks, clustered("hospital"), ["town"], town=town, hospital=hospital)
+
+
+def _villages(rng: Generator) -> Sample:
+    """Five of 30 villages of unequal sizes are treated, each with its own effect."""
+    village = np.repeat(np.arange(30), np.ceil(rng.lognormal(2.5, 0.6, 30)).astype(int))
+    treated, shocks = village < 5, _by_cluster(rng, village)
+    shocks[1] += rng.normal(size=30)[village] * treated
+    return _sample(5.0 * treated, shocks, clustered("village"), village=village)
 
 
 LAYOUTS: dict[str, Callable[[Generator], Sample]] = {
@@ -70,5 +94,8 @@ LAYOUTS: dict[str, Callable[[Generator], Sample]] = {
     "a reform in 15 of 45 states": partial(_reform, states=45, spread=0),
     "the same, with an effect that differs": partial(_reform, states=45, spread=1),
     "40 firms as clusters, with workers absorbed": _movers,
-    "100 periods with autocorrelation 0.8, and 6 lags": _persistent,
+    "100 periods with autocorrelation 0.8, and the default lags": _persistent,
+    "pairs of counties across the borders of 24 states": _borders,
+    "30 hospitals as clusters, with towns absorbed": _referrals,
+    "5 treated villages of 30, whose effects differ": _villages,
 }

@@ -9,16 +9,25 @@ import pandas as pd
 
 import npiv_bilinear as nb
 
-from .families import STORIES, Curves, Lines, Sample
+from .families import STORIES, Curves, Lines, Sample, TwoLines
 from .layouts import LAYOUTS
 from .report import in_parallel, markdown, publish
 
 # The rules were chosen on earlier seeds.
 FIRST_SEED = 5000
 POOR = 0.8
+# Power is taken this many standard deviations from the truth, where an exact t test has 80%.
+DISTANCE = 2.8
 
 
-def intervals(sample: Sample, **labels: Any) -> list[dict[str, Any]]:
+def anderson_rubin(res: nb.NPIVResults) -> list[tuple[float, float]] | None:
+    try:
+        return list(map(tuple, res.anderson_rubin().to_numpy()))
+    except nb.NPIVError:
+        return None
+
+
+def intervals(sample: Sample, with_set: bool = False, **labels: Any) -> list[dict[str, Any]]:
     """A record for each target and kind of interval. A refusal is a miss."""
     warnings.simplefilter("ignore", nb.NPIVWarning)
     try:
@@ -31,11 +40,15 @@ def intervals(sample: Sample, **labels: Any) -> list[dict[str, Any]]:
             "Wald": res.conf_int(method="wald"),
             "textbook": textbook.conf_int(),
         }
+        more = {"estimate": res.params.iloc[0], "set": anderson_rubin(res) if with_set else None}
     except nb.NPIVError:
+        more = {}
         refused = pd.DataFrame(np.nan, list(sample.truths), [0, 1])
         found = dict.fromkeys(["default", "Wald", "textbook"], refused)
     return [
         labels
+        | more
+        | {"lower": lower, "upper": upper, "truth": sample.truths[target]}
         | {"target": target, "interval": kind, "covers": lower <= sample.truths[target] <= upper}
         | {
             "width": upper - lower,
@@ -49,7 +62,12 @@ def intervals(sample: Sample, **labels: Any) -> list[dict[str, Any]]:
 def lines(seed: int, samples: int) -> list[dict[str, Any]]:
     design, rng = Lines(seed), np.random.default_rng(seed)
     labels = {"design": seed, "setting": design.setting}
-    return [row for _ in range(samples) for row in intervals(design.draw(rng), **labels)]
+    return [row for _ in range(samples) for row in intervals(design.draw(rng), True, **labels)]
+
+
+def two_lines(seed: int, samples: int) -> list[dict[str, Any]]:
+    design, rng = TwoLines(seed), np.random.default_rng(seed)
+    return [row for _ in range(samples) for row in intervals(design.draw(rng), design=seed)]
 
 
 def curves(seed: int, samples: int, n: int) -> list[dict[str, Any]]:
@@ -71,7 +89,7 @@ def collected(task: Any, jobs: list[tuple[Any, ...]]) -> pd.DataFrame:
     return pd.DataFrame([row for answer in in_parallel(task, jobs) for row in answer])
 
 
-def share(outcomes: pd.Series) -> str:
+def share(outcomes: pd.Series | np.ndarray) -> str:
     return f"{100 * outcomes.mean():.1f}"
 
 
@@ -87,10 +105,42 @@ def performance(runs: pd.DataFrame) -> dict[str, str]:
     }
 
 
-def lines_table(seeds: range, samples: int) -> pd.DataFrame:
+def lines_tables(seeds: range, samples: int) -> str:
     runs = collected(lines, [(seed, samples) for seed in seeds])
-    parts = [("**all**", runs), *runs.groupby("setting")]
-    return pd.DataFrame({"setting": name} | performance(part) for name, part in parts)
+    two = collected(two_lines, [(seed, samples // 4) for seed in seeds])
+    parts = [("**all**", runs), *runs.groupby("setting"), ("two regressors, apart", two)]
+    table = pd.DataFrame({"setting": name} | performance(part) for name, part in parts)
+    return f"{markdown(table)}\n\n{markdown(power_table(runs))}"
+
+
+def power_table(runs: pd.DataFrame) -> pd.DataFrame:
+    """On the samples where the Anderson-Rubin set is defined. An empty set has no width."""
+    estimates = runs.groupby("design").estimate
+    spread = (estimates.quantile(0.75) - estimates.quantile(0.25)) / 1.349
+    default, textbook = (
+        runs[(runs.interval == kind) & runs.set.notna()] for kind in ("default", "textbook")
+    )
+    truths, gaps = default.truth.to_numpy(), DISTANCE * spread[default.design].to_numpy()
+
+    def row(name: str, sets: list[Any]) -> dict[str, str]:
+        def holds(values: np.ndarray) -> np.ndarray:
+            pairs = zip(sets, values, strict=True)
+            return np.array([any(a <= value <= b for a, b in own) for own, value in pairs])
+
+        widths = np.array([sum(b - a for a, b in own) for own in sets])
+        return {
+            f"on {len(sets):,} samples": name,
+            "covers, %": share(holds(truths)),
+            "width": f"{np.median(widths / textbook.width.to_numpy()):.2f}",
+            "unbounded, %": share(np.isinf(widths)),
+            "power, %": share(~np.append(holds(truths - gaps), holds(truths + gaps))),
+        }
+
+    def ends(part: pd.DataFrame) -> list[Any]:
+        return [[pair] for pair in zip(part.lower, part.upper, strict=True)]
+
+    sets = {"default": ends(default), "textbook": ends(textbook), "Anderson-Rubin": [*default.set]}
+    return pd.DataFrame(row(name, own) for name, own in sets.items())
 
 
 def layouts_table(seeds: range, samples: int) -> pd.DataFrame:
@@ -136,13 +186,13 @@ def main() -> None:
     args = parser.parse_args()
     seeds = range(args.first, args.first + args.designs)
     tables = {
-        "lines": lambda: lines_table(seeds, 2 * args.samples),
-        "layouts": lambda: layouts_table(seeds, args.samples // 2),
-        "curves": lambda: curves_table(seeds, args.samples, args.sizes),
-        "stories": lambda: stories_table(seeds, args.sizes),
+        "lines": lambda: lines_tables(seeds, 2 * args.samples),
+        "layouts": lambda: markdown(layouts_table(seeds, args.samples // 2)),
+        "curves": lambda: markdown(curves_table(seeds, args.samples, args.sizes)),
+        "stories": lambda: markdown(stories_table(seeds, args.sizes)),
     }
     for name in args.studies or studies:
-        publish("intervals.md", name, markdown(tables[name]()), args.write)
+        publish("intervals.md", name, tables[name](), args.write)
 
 
 if __name__ == "__main__":
