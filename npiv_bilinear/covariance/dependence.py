@@ -123,6 +123,10 @@ class Dependence(ABC):
 
         return self.meat(score, shape).then(scaled)
 
+    def refined_df(self, df: Array, duals: Array) -> Array:
+        """The degrees of freedom `df` of some `duals`, allowing for any overlap of the units."""
+        return df
+
     def refusal(
         self, purpose: str, need: str, remedy: str = "Use another cov_type."
     ) -> OptionError:

@@ -10,13 +10,17 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from ..blocks import Clusters, Grouping, Indices, Score, Source, Stored, by_rows
+from ..blocks import Array, Clusters, Grouping, Indices, Score, Source, Stored, by_rows, dots, ratio
 from ..data.memory import KnownClusters
 from ..errors import DataError, OptionError
 from .cells import is_nested
 from .dependence import LEAVE_OUT_REMEDY, Dependence, Variance, in_memory
 from .passes import CLUSTER_SIGNS, Statistics, by_cluster, by_row, by_window
 from .statistics import Factored, Pending, Products, Shape, Squares, Totals, UnitCount
+
+# Windows overlap, so counting them as clusters gives too few degrees of freedom. That offsets the
+# downward bias of Bartlett's weights, but below this number it overdoes it.
+_FEW_DF = 3.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,14 +169,27 @@ class Serial(Dependence):
     def totals(self, statistics: Statistics) -> list[Totals[Any]]:
         return by_window(in_memory(self.rows, "HAC"), statistics, self.dates, self.maxlags + 1)
 
-    def neighbours(self, score: Score, purpose: str) -> Score:
+    def _smoothed(self, values: Array, power: int = 1) -> Array:
+        """For each row, the sum of all rows' `values` times a power of their Bartlett weights."""
         distinct, places = np.unique(self.dates, return_inverse=True)
         width = self.maxlags + 1
         steps = np.cumsum(np.minimum(np.diff(distinct, prepend=distinct[0]), width))[places]
-        kernel = 1 - np.abs(np.arange(-self.maxlags, width)) / width
-        values = by_rows(self.rows, Squares(score).values)
+        kernel = (1 - np.abs(np.arange(-self.maxlags, width)) / width) ** power
         sums = [np.convolve(np.bincount(steps, own), kernel) for own in values]
-        return Stored(np.array(sums)[:, steps + self.maxlags])
+        return np.array(sums)[:, steps + self.maxlags]
+
+    def neighbours(self, score: Score, purpose: str) -> Score:
+        return Stored(self._smoothed(by_rows(self.rows, Squares(score).values)))
+
+    def refined_df(self, df: Array, duals: Array) -> Array:
+        """Satterthwaite's count, in which the weights are squared, up to `_FEW_DF`."""
+        if not (few := df < _FEW_DF).any():
+            return df
+        squares = by_rows(self.rows, lambda b: b.weighted(b.values(duals[:, few]) ** 2))
+        units = ratio(squares.sum(axis=1) ** 2, dots(squares, self._smoothed(squares, 2)))
+        refined = df.copy()
+        refined[few] = np.clip(units - 1, df[few], _FEW_DF)
+        return refined
 
     def draw_folds(self, folds: int, rng: np.random.Generator) -> Indices:
         distinct, places = np.unique(self.dates, return_inverse=True)

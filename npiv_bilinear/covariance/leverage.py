@@ -63,13 +63,17 @@ def variance_of(totals: Totals[LeveragedSums], nobs: int) -> Variance:
             _at_least_one_way(squares), np.where(diagonal < np.inf, diagonal, shown)
         )
         np.fill_diagonal(matrix, diagonal)
-    df = 1 / np.clip(concentration, 1 / nobs, 1 / 2) - 1
+    df = degrees_of_freedom(concentration, nobs)
     inflation: Array | float = 1.0
     # Where each cluster or date is one row, the variance stays that of HC2.
     if totals.count.least < nobs:
         jackknifed = totals.map(lambda sums: sums.jackknifed / nobs**2).at_least_one_way()
         inflation = np.maximum(ratio(jackknifed, shown), 1)
     return Variance(matrix, totals.count, effective_df=df, inflation=inflation)
+
+
+def degrees_of_freedom(concentration: Array, nobs: int) -> Array:
+    return 1 / np.clip(concentration, 1 / nobs, 1 / 2) - 1
 
 
 def _at_least_one_way(squares: Totals[Array]) -> Array:

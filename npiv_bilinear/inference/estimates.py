@@ -50,7 +50,14 @@ def estimates(fit: Fit, covariance: Covariance, shape: Shape = "full") -> Pendin
     else:
         each = [covariance.variance(score, equations.df_resid, shape) for score in scores]
     combined = Pending.all(each).then(partial(_median_rule, np.array(values) - fit.estimates))
-    return combined.then(lambda v: Estimates(fit.estimates, v, rule.df(v, equations.df_resid)))
+
+    def finish(variance: Variance) -> Estimates:
+        if (df := variance.effective_df) is not None:
+            df = covariance.dependence.refined_df(df, fit.whole_dual)
+        variance = replace(variance, effective_df=df)
+        return Estimates(fit.estimates, variance, rule.df(variance, equations.df_resid))
+
+    return combined.then(finish)
 
 
 @dataclass(frozen=True)

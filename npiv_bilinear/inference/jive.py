@@ -16,6 +16,7 @@ import numpy as np
 
 from ..blocks import Array, Block, Grouping, Mask, Source, dots, ratio
 from ..covariance.hat import Hat, Leverage, LeverageParts, UnitLeverage
+from ..covariance.leverage import degrees_of_freedom
 from ..covariance.passes import CLUSTER_SIGNS, by_cluster
 from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending, Statistic, Summand, Totals, Units, by_field
@@ -121,12 +122,16 @@ class _Regressors(NamedTuple):
 
 @dataclass(frozen=True)
 class LeaveOutSums:
-    """What the pass gives: `totals` for some targets, or if `by_pairs` for any."""
+    """What the pass gives: `totals` for some targets, or if `by_pairs` for any.
+
+    `refined_df` are degrees of freedom of τ that the dependence allows beyond the units' count.
+    """
 
     equations: Equations
     rank: int
     totals: Totals[_LeaveOutTotals] | None = None
     by_pairs: bool = False
+    refined_df: Array | float = 0.0
 
     def of(self, functionals: Array) -> LeaveOut:
         moved, mix, scale, share, norms = _Regressors.of(self.equations, self.rank, functionals)
@@ -159,8 +164,8 @@ class LeaveOutSums:
         correlation[moved] = (np.sign(scale) * np.clip(rho, -1, 1))[own]
         weakest = np.where(moved, tau[-1] if len(scale) > moved.sum() else np.inf, np.inf)
         if self.equations.linear_regressors:
-            units = 1 / np.clip(largest.concentration, 1 / self.equations.moments.nobs, 1 / 2)
-            df[moved] = np.minimum(units - 1, totals.count.df(self.equations.df_resid))[own]
+            counted = np.maximum(_df(largest, self.equations), self.refined_df)
+            df[moved] = np.minimum(counted, totals.count.df(self.equations.df_resid))[own]
         self_fitted = moved.copy()
         self_fitted[moved] = (largest.leverage >= _SELF_FITTED)[own]
         return LeaveOut(
@@ -193,7 +198,19 @@ def leave_out(
     if judges and (ways := covariance.dependence.groupings("judges")):
         each = [terms.over_clusters(covariance.rows, judges, way) for way in ways]
         pending = Pending.ready(Totals(each, CLUSTER_SIGNS[: len(each)]))
-    return pending.then(lambda totals: LeaveOutSums(equations, rank, totals, mix is None))
+
+    def finish(totals: Totals[_LeaveOutTotals]) -> LeaveOutSums:
+        if mix is None:
+            return LeaveOutSums(equations, rank, totals, by_pairs=True)
+        fitted = operator.z_basis.functions[:, :rank] @ mix
+        df = covariance.dependence.refined_df(_df(totals.largest(), equations), fitted)
+        return LeaveOutSums(equations, rank, totals, refined_df=df)
+
+    return pending.then(finish)
+
+
+def _df(largest: _LeaveOutTotals, equations: Equations) -> Array:
+    return degrees_of_freedom(largest.concentration, equations.moments.nobs)
 
 
 def _pair_products(first: Array, second: Array) -> Array:
