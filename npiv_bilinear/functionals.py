@@ -348,7 +348,7 @@ class NonlinearFunctional(Functional):
     """The mean of a smooth function of h, such as ``np.exp(h(data))``.
 
     Each fit replaces it by its tangent at that fit's estimate of h. The tangent is a target like
-    any other, with the delta method's error and the default interval.
+    any other, with the delta method's error. The default interval also follows the curvature.
 
     Parameters
     ----------

@@ -43,6 +43,8 @@ class FormulaModel(Protocol):
 
     def auxiliary_problem(self, enriched: bool, with_targets: bool) -> Problem: ...
 
+    def along(self, design: Design, target: Target, changes: Array) -> Array: ...
+
 
 @dataclass(frozen=True)
 class Problem:

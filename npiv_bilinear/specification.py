@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from .blocks import Array
 from .data.absorb import absorb
 from .data.memory import BlockBuilder, MemorySource
@@ -13,15 +15,26 @@ from .data.partitions import Partitions, PartitionSource, is_partitioned, unsupp
 from .data.repeats import RepeatedSource
 from .default_targets import default_functionals
 from .errors import FormulaError, OptionError, check_choice
-from .formula import Compiler, Factor, Formula, Terms, build, parse, parse_residuals, regression
+from .formula import (
+    Compiler,
+    Design,
+    Factor,
+    Formula,
+    Terms,
+    build,
+    parse,
+    parse_residuals,
+    places,
+    regression,
+)
 from .functionals import Coefficient, Functional, LinearFunctional, NonlinearFunctional
 from .identification import FixedEffects
 from .inputs import as_table, name_of
 from .judges import judge_terms, project_on_judges, set_judges_apart
-from .operations import Expansion
+from .operations import Expansion, values_along
 from .problem import AnySource, Problem, moments_of, prepare
 from .sample import TOO_MANY_COPIES, Reader, RowChoice, Sample
-from .targets import bind, check_functional, named
+from .targets import Target, bind, check_functional, named
 
 
 @dataclass(frozen=True)
@@ -126,6 +139,18 @@ class Specification:
             for name, t in (self.targets or {}).items()
         }
         return replace(self, targets=targets)
+
+    def along(self, design: Design, target: Target, changes: Array) -> Array:
+        """A nonlinear target's value after each of the `changes` in the estimate of h."""
+        assert self.targets and target.nonlinear
+        (name, subgroup), subterms = target.nonlinear, design.regressor_side
+        functional, sample = self.targets[name], self.sample
+        assert isinstance(functional, NonlinearFunctional) and functional._around
+        inside = slice(None) if (mask := subgroup.mask(sample.data, {})) is None else mask
+        weights = None if sample.weights is None else sample.weights[inside]
+        changes = changes[:, places(subterms)]
+        rows = values_along(functional.m, subterms, sample.rows(), functional._around, changes)
+        return np.array([np.average(values[inside], weights=weights) for values in rows])
 
     def with_layouts(self, *others: Terms) -> Problem:
         """The problem with the columns of other models too, which become its `layouts`."""

@@ -43,6 +43,8 @@ class Target:
         The share of rows that it moves past the range over which a sieve was learnt.
     note : str
         What the summary says that it is, as "treated against untreated" for a default effect.
+    nonlinear : tuple or None
+        If it is a tangent, the name of its functional and the rows that it averages.
     """
 
     name: str
@@ -55,6 +57,7 @@ class Target:
     headline: bool = True
     extrapolated: float = 0.0
     note: str = ""
+    nonlinear: tuple[str, Subgroup] | None = None
 
 
 def named(targets: Any) -> dict[str, Any] | None:
@@ -123,7 +126,11 @@ def bind(
     )
     first = len(builder.functionals)
     builder.functionals += [(operation, subgroup) for subgroup in subgroups.values()]
-    return [replace(target, name=label, place=i) for i, label in enumerate(subgroups, first)]
+    is_tangent = isinstance(functional, NonlinearFunctional)
+    return [
+        replace(target, name=label, place=i, nonlinear=(name, rows) if is_tangent else None)
+        for i, (label, rows) in enumerate(subgroups.items(), first)
+    ]
 
 
 def coefficient(name: str, column: str, design: Design) -> Target:

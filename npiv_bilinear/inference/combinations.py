@@ -9,6 +9,7 @@ import numpy as np
 from ..blocks import Array
 from ..covariance.dependence import Variance
 from ..covariance.statistics import Shape
+from ..errors import UnavailableError
 from ..estimation import Estimation
 from .estimates import Estimates
 from .infer import Inference, Request, infer
@@ -20,6 +21,11 @@ def combine(
 ) -> Inference:
     """The inference for `matrix` times the targets: what each row would get as a target."""
     if run.covariance.dependence.source is None:
+        if any(run.problem.targets[i].nonlinear for i in matrix.nonzero()[1].tolist()):
+            raise UnavailableError(
+                "A test of a nonlinear target needs the rows, which remove_data() has dropped. "
+                "Ask for it before remove_data(), or read conf_int() and pvalues."
+            )
         estimates = _combined(inference.estimates, matrix)
         return Inference(estimates, _without_rows(inference.intervals, estimates, matrix))
     return run.covariance.run(infer(run, Request.of_combinations(run, matrix), shape))

@@ -27,6 +27,7 @@ from .allowance import BIAS_MULTIPLES, Allowance, Treatment
 from .estimates import Estimates, estimates
 from .intervals import Hull, Interval, Ratio, uniform_level
 from .jive import LeaveOut, LeaveOutSums, leave_out
+from .nonlinear import curvature
 from .pooled import pooled
 
 MANY = "the bias from many instruments"
@@ -45,30 +46,32 @@ class Request:
     ----------
     on : callable
         Gives the same functionals for the problem with further columns.
-    needs_targets : bool
-        Whether they are made of that problem's own targets.
+    matrix : ndarray or None
+        Their weights on the problem's own targets, if they are made of those.
     for_band : bool
         Whether `Inference.band` will be asked for.
     """
 
     fit: Fit
     on: Callable[[Problem], Functionals]
-    needs_targets: bool = True
+    matrix: Array | None = None
     for_band: bool = False
 
     @classmethod
     def of_targets(cls, run: Estimation) -> Request:
-        return cls(run.fit, lambda problem: problem.vectors)
+        return cls(run.fit, lambda problem: problem.vectors, np.eye(len(run.problem.targets)))
 
     @classmethod
     def of_combinations(cls, run: Estimation, matrix: Array) -> Request:
-        return cls(run.fit.mixed(matrix), lambda problem: Combinations(matrix, problem.vectors))
+        return cls(
+            run.fit.mixed(matrix), lambda problem: Combinations(matrix, problem.vectors), matrix
+        )
 
     @classmethod
     def of(
         cls, run: Estimation, on: Callable[[Problem], Functionals], for_band: bool = False
     ) -> Request:
-        return cls(run.fit.of(on(run.problem)), on, needs_targets=False, for_band=for_band)
+        return cls(run.fit.of(on(run.problem)), on, for_band=for_band)
 
 
 @dataclass(frozen=True)
@@ -112,13 +115,21 @@ class Inference:
 
 def infer(run: Estimation, request: Request, shape: Shape = "diagonal") -> Pending[Inference]:
     """The inference for what is requested. `shape` is that of the estimates' covariance."""
-    allowance = Allowance.of(run, request.needs_targets, request.for_band)
+    allowance = Allowance.of(run, request.matrix is not None, request.for_band)
     own, measure = (
         estimates(request.fit, run.covariance, shape),
         partial(estimates, shape="diagonal"),
     )
     pending = ingredients(run, request, allowance, own, measure, for_any=False)
-    return pending.then(lambda parts: parts.inference(lambda each: each))
+
+    def finish(parts: Ingredients[Estimates]) -> Inference:
+        found = parts.inference(lambda each: each)
+        if request.matrix is None or not run.has_default_interval:
+            return found
+        curved = curvature(run, request.fit, request.matrix, found.estimates.errors)
+        return replace(found, intervals=replace(found.intervals, curvature=curved))
+
+    return pending.then(finish)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
@@ -16,6 +16,8 @@ from ..tolerances import SAME_VALUE
 Bounds = tuple[Array, Array]
 # With this many degrees of freedom, Student's t is the normal to working precision.
 _NORMAL = 1e17
+_UNDEFINED = 1e200
+CURVED = "the curvature of its functional"
 NO_FIRST_STAGE = "a first stage that the data cannot tell from none"
 SELF_FITTED = (
     "instruments that are nested in the clusters, or that each fit one row, so that no other can "
@@ -95,6 +97,41 @@ class Ratio(Interval):
         return super().pvalues(null) / 2
 
 
+@dataclass(frozen=True)
+class Curvature:
+    """When a tangent moves by `steps`, its nonlinear target has got as far as `reaches`.
+
+    Each has a row for each target, which increases and is zero in the middle.
+    """
+
+    steps: Array
+    reaches: Array
+
+    @classmethod
+    def of(cls, steps: Array, moves: Array) -> Curvature:
+        """From the target's own `moves`. Where it stops being defined, nothing is known of it."""
+        middle, reaches = steps.shape[1] // 2, steps.copy()
+        for sign in (-1, 1):
+            outward = sign * moves[:, middle::sign]
+            outward = np.nan_to_num(outward, nan=_UNDEFINED, posinf=_UNDEFINED)
+            beyond = np.maximum(np.maximum.accumulate(outward, axis=1), abs(steps[:, middle::sign]))
+            reaches[:, middle::sign] = sign * np.maximum.accumulate(beyond, axis=1)
+        return cls(steps, reaches)
+
+    def stretched(self, steps: Array) -> Array:
+        reaches = _interpolated(steps, self.steps, self.reaches)
+        return np.where(abs(reaches) > _UNDEFINED**0.5, np.copysign(np.inf, reaches), reaches)
+
+    def shrunk(self, reaches: Array) -> Array:
+        return _interpolated(reaches, self.reaches, self.steps)
+
+
+def _interpolated(points: Array, known: Array, values: Array) -> Array:
+    """Row by row. Past the last `known` point, the values move as the points do."""
+    inside = np.clip(points, known[:, 0], known[:, -1])
+    return np.array(list(map(np.interp, inside, known, values))) + (points - inside)
+
+
 def _hull(intervals: Sequence[Bounds]) -> Array:
     """The ends of the smallest that contains them all. Where the first is undefined, so is it."""
     lower, upper = zip(*intervals, strict=True)
@@ -109,6 +146,7 @@ class Hull:
     It is the whole line for a target whose first stage, with the t-ratio `relevance`, is not
     significant; or if that of the `weakest` mix of several regressors is not. Those tests have
     at least `first_stage_df` degrees of freedom. `self_fitted` says why a `relevance` is zero.
+    For a nonlinear target these are of its tangent, and the ends then follow its `curvature`.
     """
 
     wald: Interval
@@ -117,6 +155,7 @@ class Hull:
     weakest: Array | float = np.inf
     first_stage_df: Array | float = 0.0
     self_fitted: Mask | bool = False
+    curvature: Curvature | None = None
 
     @property
     def _df(self) -> Array:
@@ -132,12 +171,17 @@ class Hull:
 
     def bounds(self, alpha: float) -> Bounds:
         lower, upper = _hull([interval.bounds(alpha) for interval in (self.wald, *self.others)])
+        if self.curvature:
+            centre = self.wald.centre
+            lower, upper = (centre + self.curvature.stretched(e - centre) for e in (lower, upper))
         irrelevant = self._irrelevant(alpha) & ~np.isnan(lower)
         return np.where(irrelevant, -np.inf, lower), np.where(irrelevant, np.inf, upper)
 
     def pvalues(self, null: Array | float = 0) -> Array:
         """The least α at which the interval leaves out `null`."""
         parts = [self.wald, *self.others]
+        if self.curvature:
+            null = self.wald.centre + self.curvature.shrunk(null - self.wald.centre)
         ratios = np.array([interval.ratios(null) for interval in parts])
         least = np.fmax.reduce([interval.pvalues(null) for interval in parts])
         least = np.maximum(least, self.first_stage_pvalues)
@@ -153,6 +197,11 @@ class Hull:
             with np.errstate(invalid="ignore"):
                 reaches.append(np.fmax(np.fmax(lower - low, high - upper), 0))
             causes.append(interval.cause)
+        if self.curvature:
+            ends = self.bounds(alpha), replace(self, curvature=None).bounds(alpha)
+            with np.errstate(invalid="ignore"):
+                reaches.append(np.fmax(np.fmax(*abs(np.subtract(*ends))), 0))
+            causes.append(CURVED)
         found = np.array(causes)[np.argmax(reaches, axis=0)]
         value = critical(self._df, alpha)
         found = np.where(self.weakest <= value, NO_RANK, found)

@@ -2,7 +2,7 @@
 
 from .custom import functional_rows, responds_to
 from .derivatives import Slopes
-from .linearised import Expansion, tangent_rows
+from .linearised import Expansion, tangent_rows, values_along
 from .new_rows import on_new_rows
 from .scenarios import (
     Derivative,
@@ -33,4 +33,5 @@ __all__ = [
     "on_new_rows",
     "responds_to",
     "tangent_rows",
+    "values_along",
 ]

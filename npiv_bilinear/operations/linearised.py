@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -64,6 +64,23 @@ class _Moved:
     def slope(self, direction: Array, start: Array | float = 0.0) -> Array:
         step = self._step * direction
         return (self(start + step) - self(start - step)) / (2 * self._step)
+
+
+def values_along(
+    m: Callable[..., Any],
+    subterms: Sequence[Subterm],
+    frame: pd.DataFrame,
+    around: Expansion,
+    changes: Array,
+) -> Iterator[Array]:
+    """m on each row, after each of the `changes` in the coefficients of `subterms`."""
+    moved = _Moved(m, subterms, frame, around)
+    for change in changes:
+        try:
+            yield moved(change)
+        except (ValueError, ArithmeticError):
+            # Outside its domain a function of `math` raises, where one of NumPy gives NaN.
+            yield np.full(len(frame), np.nan)
 
 
 def _directions(bases: Sequence[Array]) -> tuple[Array, Array]:

@@ -143,3 +143,35 @@ def test_leaving_out_a_cluster_is_near_a_refit(data):
     firm = data.firm.min()
     moved = fit(LINEAR, data[data.firm != firm], targets=targets).params - res.params
     assert_allclose(res.leave_one_out().iloc[0, 0] - res.params, moved, rtol=0.05)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_the_interval_holds_a_monotone_function_of_a_linear_targets_ends(data, sign):
+    curved = nb.NonlinearFunctional(lambda d, h: sign * np.exp(2 * gap(d, h)))
+    res = fit(LINEAR, data, targets={"gap": nb.Functional(gap), "curved": curved})
+    (_, high), ends = res.conf_int().to_numpy()
+    assert max(sign * ends) == approx(np.exp(2 * high), rel=0.01)
+    assert_allclose(res.t_test("-2 * curved = 0").conf_int()[0], -2 * ends[::-1])
+    assert [res.t_test(f"curved = {end}").pvalue for end in ends] == approx([0.05, 0.05], abs=1e-6)
+    res.remove_data()
+    with pytest.raises(nb.UnavailableError, match="nonlinear target"):
+        res.t_test("curved = 1")
+
+
+def test_a_functional_that_bends_within_its_interval_is_covered():
+    share = nb.NonlinearFunctional(lambda d, h: 1 / (1 + np.exp(-2 * gap(d, h))))
+    truth, covered = 1 / (1 + np.exp(-1.8)), []
+    for seed in range(150):
+        z, v, e = np.random.default_rng(seed).normal(size=(3, 100))
+        data = {"y": 0.6 * (z + v) + 2 * v + 3 * e, "x": z + v, "z": z}
+        res = fit("y ~ [x ~ z]", data, targets=[share])
+        ends = [res.conf_int(method=method).iloc[0] for method in ("default", "wald")]
+        covered.append([low <= truth <= high for low, high in ends])
+    default, tangent = np.mean(covered, axis=0)
+    assert 0.93 < default < 1 and tangent < 0.9
+
+
+def test_the_interval_is_unbounded_where_the_functional_is_undefined(data):
+    low = fit(LINEAR, data, targets=[nb.Functional(gap)]).conf_int(0.5).iloc[0, 0]
+    res = fit(LINEAR, data, targets=[nb.NonlinearFunctional(lambda d, h: np.log(gap(d, h) - low))])
+    assert np.isinf(res.conf_int().iloc[0]).tolist() == [True, False]
