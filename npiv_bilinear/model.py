@@ -203,8 +203,9 @@ class NPIV:
             of 2SLS. Clusters and HAC enter the rank test, so under a sieve they can move the
             estimate. `NPIVResults.get_robustcov_results` changes the error alone.
         cov_kwds : dict, optional
-            ``groups`` (one or two) for clusters. ``maxlags`` for HAC, and ``time`` for the rows'
-            dates, which are by default those of a date index. Errors allow for leverage unless
+            ``groups`` (one or two) for clusters. For HAC, ``time`` gives the rows' dates, which are
+            by default those of a date index, and ``maxlags`` is by default about 1.3 times the root
+            of their number. Errors allow for leverage unless
             ``use_correction`` is given: True is Stata's small-sample factor, and False none.
         use_t : bool, optional
             Use Student's t. By default, where errors allow for leverage, and where textbook errors

@@ -58,10 +58,10 @@ def _weak(results: Results) -> str:
             "The estimate may be biased."
         )
     remedy = (
-        "Report anderson_rubin()." if results._run.equations.has_one_regressor else "See summary()."
+        "conf_int() allows for that." if results._run.has_default_interval else "See summary()."
     )
     if results._run.equations.projected:
-        remedy = "Report conf_int()." if not results._run.is_papers else "Try estimator='ujive'."
+        remedy += " Try estimator='ujive'." * results._run.is_papers
     return (
         f"The first-stage F is {statistic:.2f}, below its critical value of {critical:.1f}, so "
         f"{at_risk(results)} may be biased. {remedy}"

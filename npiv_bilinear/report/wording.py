@@ -10,6 +10,7 @@ from ..covariance.options import COVARIANCES
 from ..curves.weights import total_weight
 from ..estimators.filters import Cutoff, Shrinkage
 from ..formula import places
+from ..inference.intervals import NO_FIRST_STAGE, NO_RANK
 from ..labelled.overview import OverviewResults as Results
 from ..labelled.overview import TermColumns
 from .cells import Phrase, counted, interval, joined, percent
@@ -155,6 +156,16 @@ def widened(results: Results, alpha: float, shown: Sequence[int]) -> Iterator[st
                 f"The interval of {names[first]} allows for {cause}; Wald's, which does not, is ",
                 interval(low[first], high[first]),
                 f". The same widens {others}." if rest else ".",
+            )
+        strength, columns = (
+            results.diagnostics._eager_strength,
+            results.diagnostics.endogenous_columns,
+        )
+        if strength and len(columns) > 1 and {NO_RANK, NO_FIRST_STAGE} & set(causes):
+            least = columns[np.argmin([test.statistic for test in strength.conditional])]
+            yield (
+                f"The least identified regressor is {least}, and it can leave the others' "
+                "intervals unbounded too. It needs an instrument of its own."
             )
     if results._inference.bend_is_assumed:
         yield (

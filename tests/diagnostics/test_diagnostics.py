@@ -173,7 +173,7 @@ def test_warnings_are_named_and_point_at_the_caller(data):
     with pytest.warns(nb.PartialReachWarning) as caught:
         nb.datasets.simulate("no_secondary").fit()
     assert caught[0].filename == __file__
-    with pytest.warns(nb.WeakInstrumentWarning, match="anderson_rubin"):
+    with pytest.warns(nb.WeakInstrumentWarning, match="conf_int"):
         fit("y ~ [x ~ s]", data)
     with warnings.catch_warnings():
         warnings.simplefilter("error")

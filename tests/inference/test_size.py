@@ -134,3 +134,21 @@ def test_long_names_of_instruments_keep_the_summary_narrow(data):
     more = {f"distance_to_the_nearest_college_{i}": data.z ** (i + 1) for i in range(8)}
     res = nb.NPIV.from_formula(f"y ~ [x ~ {' + '.join(more)}]", data.assign(**more)).fit()
     assert max(map(len, str(res.summary()).splitlines())) <= 100
+
+
+@pytest.mark.parametrize("apart", [5, 12, 60])
+def test_few_dates_have_satterthwaites_degrees_of_freedom(apart):
+    z, dates = np.zeros(300), np.arange(300)
+    z[[50, 50 + apart, 150, 150 + apart]] = 3, -2, 2, -3 / 2
+    v, e = np.random.default_rng(0).normal(size=(2, 300))
+    data = {"y": e, "x": 9 * z + v, "z": z}
+    res = fit("y ~ 0 + [x ~ z]", data, cov_type="HAC", cov_kwds={"maxlags": 19})
+    kernel, shares = np.maximum(1 - abs(dates[:, None] - dates) / 20, 0), z**2 / (z @ z)
+    assert res.df["x"] == approx(1 / (shares @ kernel**2 @ shares) - 1)
+
+
+def test_the_summary_names_the_regressor_that_is_not_identified():
+    z, q, v, w, e = np.random.default_rng(0).normal(size=(5, 500))
+    data = {"y": e + v, "strong": z + v, "idle": w, "z": z, "q": q}
+    res = fit("y ~ [strong + idle ~ z + q]", data)
+    assert "least identified regressor is idle" in " ".join(str(res.summary()).split())
