@@ -63,6 +63,15 @@ def _persistent(rng: Generator) -> Sample:
     return _sample(3 * series[0], series[1:], {"cov_type": "HAC"})
 
 
+def _news(rng: Generator) -> Sample:
+    """A local projection over eight quarters, on news that comes in a few wars."""
+    z, wars = np.zeros(500), rng.choice(np.arange(20, 460), 3)
+    for start in wars:
+        z[start + rng.choice(20, 5)] += rng.normal(size=5) * rng.lognormal(3, 0.5, 5)
+    shocks = signal.lfilter(np.ones(8) / 5, [1, -0.5], rng.normal(size=(2, 540)))[:, 40:]
+    return _sample(z + rng.normal(size=500), shocks, {"cov_type": "HAC"})
+
+
 def _borders(rng: Generator) -> Sample:
     """Pairs of counties face each other across the borders of 24 states in a ring."""
     pair, side = np.divmod(np.arange(240), 2)
@@ -95,6 +104,7 @@ LAYOUTS: dict[str, Callable[[Generator], Sample]] = {
     "the same, with an effect that differs": partial(_reform, states=45, spread=1),
     "40 firms as clusters, with workers absorbed": _movers,
     "100 periods with autocorrelation 0.8, and the default lags": _persistent,
+    "500 quarters, of which a few carry the instrument": _news,
     "pairs of counties across the borders of 24 states": _borders,
     "30 hospitals as clusters, with towns absorbed": _referrals,
     "5 treated villages of 30, whose effects differ": _villages,
