@@ -131,7 +131,7 @@ def power_table(runs: pd.DataFrame) -> pd.DataFrame:
         return {
             f"on {len(sets):,} samples": name,
             "covers, %": share(holds(truths)),
-            "width": f"{np.median(widths / textbook.width.to_numpy()):.2f}",
+            "width": f"{np.nanmedian(widths / textbook.width.to_numpy()):.2f}",
             "unbounded, %": share(np.isinf(widths)),
             "power, %": share(~np.append(holds(truths - gaps), holds(truths + gaps))),
         }
