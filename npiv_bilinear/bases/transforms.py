@@ -13,6 +13,7 @@ from .. import tolerances
 from ..blocks import Array
 from ..errors import DataError, FormulaError, check_count
 from .limits import check_columns
+from .smooth import SmoothTerm
 from .splines import Basis, BasisSpline, NaturalSpline, check_size, in_order_with_heaps, vector
 from .stateful import stateful_transform
 
@@ -199,6 +200,7 @@ SIEVES: dict[str, type] = {
     "cr": CubicRegression,
     "cc": CyclicCubic,
     "te": Tensor,
+    "smooth": SmoothTerm,
 }
 SCALINGS: dict[str, type] = {"center": Center, "standardize": Standardize, "scale": Standardize}
 # A caller's own object of one of these names takes precedence.

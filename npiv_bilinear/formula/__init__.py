@@ -18,11 +18,11 @@ knows a term in any spelling.
 from .compiler import Compiler
 from .constraints import check_labels, restrictions
 from .evaluation import evaluating
-from .expressions import Call, Column, Kind, Node, Transform, nodes_in
-from .factors import Factor, in_order, written
+from .expressions import Call, Category, Column, Kind, Node, Transform, nodes_in
+from .factors import Factor, SmoothPart, in_order, written
 from .matrix import ModelMatrix, Subterm, places, stack
 from .names import NamedFactor, factors_of, meaning, spelt_as
-from .parsing import Formula, parse, parse_residuals
+from .parsing import Formula, Term, codes_in, parse, parse_residuals
 from .precision import Precision, rounding_of
 from .resizing import candidate, endogenous_sieves, regression, regression_size
 from .rows import Rows, spread_rows
@@ -31,6 +31,7 @@ from .terms import Design, Terms, build
 
 __all__ = [
     "Call",
+    "Category",
     "Column",
     "Compiler",
     "Design",
@@ -43,12 +44,15 @@ __all__ = [
     "Precision",
     "Reads",
     "Rows",
+    "SmoothPart",
     "Subterm",
+    "Term",
     "Terms",
     "Transform",
     "build",
     "candidate",
     "check_labels",
+    "codes_in",
     "endogenous_sieves",
     "evaluating",
     "factors_of",

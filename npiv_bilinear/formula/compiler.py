@@ -20,7 +20,7 @@ from ..bases.transforms import DEFAULTS, SIEVES, transform_class
 from ..errors import DataError, FormulaError
 from ..inputs.tables import DataTable
 from . import lags, rules
-from .expressions import Call, Column, Constant, Node, Transform, nodes_in
+from .expressions import Call, Category, Column, Constant, Node, Transform, nodes_in
 from .factors import Factor, written
 from .rules import Gaps, Reads, Rule
 
@@ -192,7 +192,13 @@ class Compiler:
 
     def _transform(self, code: str, kind: type, call: ast.Call) -> Transform:
         keywords = {str(keyword.arg): self._node(keyword.value) for keyword in call.keywords}
-        return Transform(code, kind, [self._node(argument) for argument in call.args], keywords)
+        compiled = self._variable_of_smooth if kind is SIEVES["smooth"] else self._node
+        return Transform(code, kind, list(map(compiled, call.args)), keywords)
+
+    def _variable_of_smooth(self, tree: Any) -> Node:
+        if self._builtin(tree) == "C" and len(tree.args) == 1 and not tree.keywords:
+            return Category(ast.unparse(tree), self._node(tree.args[0]))
+        return self._node(tree)
 
     def _periods(self, call: ast.Call) -> Any:
         """The number of periods of a lag, or the list of them."""

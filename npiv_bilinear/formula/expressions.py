@@ -69,6 +69,17 @@ class Column(Node):
 
 
 @dataclass(eq=False)
+class Category(Node):
+    """``C(variable)`` among the arguments of ``smooth``."""
+
+    variable: Node
+
+    @property
+    def children(self) -> list[Node]:
+        return [self.variable]
+
+
+@dataclass(eq=False)
 class Call(Node):
     """An operator, a function or a method."""
 

@@ -161,6 +161,23 @@ class Factor:
         return codes
 
 
+@dataclass(eq=False, kw_only=True)
+class SmoothPart(Factor):
+    """Some columns of one variable of a ``smooth`` term, which is called `origin`.
+
+    Attributes
+    ----------
+    degrees : tuple of int
+        Each column's place in the order of roughness; 1 for a line or a dummy.
+    coding : ndarray or None
+        For a category, a row for each level.
+    """
+
+    origin: str
+    degrees: tuple[int, ...]
+    coding: Array | None = None
+
+
 def in_order(levels: pd.Index) -> pd.Index:
     return pd.Index(sorted(levels.tolist(), key=SortAnythingKey), tupleize_cols=False)
 

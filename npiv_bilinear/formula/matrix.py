@@ -16,7 +16,7 @@ from ..bases.limits import check_columns
 from ..blocks import Array, Indices
 from ..errors import FormulaError
 from .expressions import Node
-from .factors import Factor
+from .factors import Factor, SmoothPart
 from .parsing import Term
 from .rows import Rows, not_finite
 
@@ -47,6 +47,11 @@ class Subterm:
     @property
     def places(self) -> Indices:
         return np.arange(self.start, self.start + len(self.names))
+
+    @property
+    def origin(self) -> str:
+        """The ``smooth`` term that it is part of; empty for any other."""
+        return next((f.origin for f in self.factors if isinstance(f, SmoothPart)), "")
 
     def reads(self, names: Iterable[str]) -> bool:
         return any(name in factor.columns for name in names for factor in self.factors)
@@ -163,6 +168,9 @@ class ModelMatrix:
     def add(self, terms: Sequence[Term], intercept: bool) -> list[Subterm]:
         """Code `terms` as one patsy design. Gives its subterms, in patsy's order."""
         terms = list({frozenset(term): term for term in reversed(terms)}.values())[::-1]
+        if smooth := [term for term in terms if isinstance(self.factors[term[0]], SmoothPart)]:
+            plain = [term for term in terms if term not in smooth]
+            return self.add(plain, intercept) + [self._smooth(term) for term in smooth]
         self._check_size(terms)
         if not any(self.factors[code].is_categorical for term in terms for code in term):
             # With no category there is no coding to choose, and patsy keeps the order.
@@ -209,6 +217,13 @@ class ModelMatrix:
         return self._shared(
             Subterm(term, factors, (None,) * len(term), [name[1:] for name in names])
         )
+
+    def _smooth(self, term: Term) -> Subterm:
+        """Its factors bring their own coding."""
+        parts: list[Any] = [self.factors[code] for code in term]
+        count = math.prod(len(part.degrees) for part in parts)
+        names = [f"{':'.join(term)}[{i}]" for i in range(count)]
+        return self._shared(Subterm(term, tuple(parts), tuple(p.coding for p in parts), names))
 
     def _shared(self, subterm: Subterm) -> Subterm:
         if _identity(subterm) not in self._known:

@@ -14,7 +14,7 @@ from ..blocks import Indices, Roles
 from ..errors import FormulaError, NPIVError
 from .compiler import Compiler
 from .expressions import Constant, Transform
-from .factors import Factor, written
+from .factors import Factor, SmoothPart, written
 from .matrix import ModelMatrix, Subterm, places
 from .parsing import Formula, Term, codes_in
 from .precision import Precision
@@ -27,12 +27,14 @@ class Terms:
     """A formula with its factors, which are learnt in place.
 
     `judges` are the instruments that were taken out of the formula, with each row's category.
+    `masses` are dummies that get a column and no role: those of the mass points in ``smooth``.
     """
 
     formula: Formula
     factors: dict[str, Factor]
     residuals: Formula | None = None
     judges: dict[Term, Indices] = field(default_factory=dict)
+    masses: Sequence[str] = ()
 
     @classmethod
     def compile(cls, formula: Formula, residuals: Formula | None, compiler: Compiler) -> Terms:
@@ -115,9 +117,9 @@ class Terms:
                 raise type(error)(f"{error}{formula.pointer(code)}") from error.__cause__
 
     def linear(self, terms: tuple[Term, ...]) -> tuple[Term, ...]:
-        """`terms` with each sieve replaced by its variables."""
+        """`terms` with each sieve replaced by its variables. Those of ``smooth`` are there."""
         linear_terms = []
-        for term in terms:
+        for term in (term for term in terms if not isinstance(self.factors[term[0]], SmoothPart)):
             choices = [[part.code for part in self.factors[code].linear_parts()] for code in term]
             linear_terms += [tuple(dict.fromkeys(codes)) for codes in itertools.product(*choices)]
         return tuple(linear_terms)
@@ -152,7 +154,8 @@ class Terms:
         return Terms(replace(formula, **sides), factors)  # type: ignore[arg-type]
 
     def has_sieve(self, *sides: tuple[Term, ...]) -> bool:
-        return any(self.factors[code].sieves for code in codes_in(*sides))
+        factors = (self.factors[code] for code in codes_in(*sides))
+        return any(factor.sieves or isinstance(factor, SmoothPart) for factor in factors)
 
 
 def _learn_outcome(factor: Factor, data: Rows, nobs: int) -> None:
@@ -194,6 +197,12 @@ class Design:
     layouts: list[Roles] = field(default_factory=list)
     from_arrays: bool = False
     precision: Precision = field(kw_only=True)
+    masses: Sequence[int] = field(default=(), kw_only=True)
+
+    @property
+    def is_penalised(self) -> bool:
+        """Whether ``smooth`` has put bends among the endogenous terms."""
+        return any(subterm.origin for subterm in self.endogenous)
 
 
 def build(
@@ -232,6 +241,7 @@ def build(
     variables = {
         factor.node.code: matrix.add([(factor.code,)], False)[0] for factor in _plain(terms, data)
     }
+    masses = [matrix.add([(code,)], False)[0] for code in terms.masses]
     matrix.close(sparse=not (absorbed or terms.judges))
 
     layouts = [Roles(places(controls), places(x), places(z)) for x, z in sides]
@@ -249,6 +259,7 @@ def build(
         {name: subterm.start for name, subterm in variables.items()},
         layouts[first_other:],
         precision=Precision.of(matrix, data),
+        masses=[subterm.start for subterm in masses],
     )
 
 

@@ -1,9 +1,9 @@
 """The model's columns on changed rows or new ones, and their derivatives: what targets need."""
 
-from .custom import functional_rows, responds_to
+from .custom import evaluated, functional_rows, responds_to
 from .derivatives import Slopes
 from .linearised import Expansion, tangent_rows, values_along
-from .new_rows import on_new_rows
+from .new_rows import basis_on, on_new_rows
 from .scenarios import (
     Derivative,
     Difference,
@@ -27,7 +27,9 @@ __all__ = [
     "Scenario",
     "Slopes",
     "Weighted",
+    "basis_on",
     "check_continuous",
+    "evaluated",
     "functional_rows",
     "no_derivative",
     "on_new_rows",

@@ -80,8 +80,8 @@ def _matrix_on(names: Sequence[str], rows: Any) -> tuple[Array, pd.Index]:
 
 
 def on_new_rows(
-    design: Design, subterms: Sequence[Subterm], frame: Any, summary: Callable[[Array], Array]
-) -> tuple[Array, pd.Index]:
+    design: Design, subterms: Sequence[Subterm], frame: Any, summary: Callable[[Array], Any]
+) -> tuple[Any, pd.Index]:
     """`summary` of the columns of `subterms` on new rows, and the labels of those rows.
 
     `summary` takes the columns on any batch of rows, one column in each row of its array, and
