@@ -1,0 +1,247 @@
+"""The steps by which the data choose the columns of ``smooth``."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..blocks import Array, Indices
+from ..formula import Term, Terms, build, stack
+from ..sample import Sample
+from .refit import refit
+from .search import (
+    Product,
+    Search,
+    Variable,
+    candidates,
+    degree,
+    net_of,
+    search_rows,
+    singles,
+    span,
+    times,
+)
+from .support import Support
+from .terms import Smoothing, Written
+from .variables import SmoothVariable
+
+_SEARCH_ROWS = 20_000
+
+
+class Finding(NamedTuple):
+    """The `columns` that one step of the search chose, in one set of variables."""
+
+    step: str
+    variables: tuple[str, ...]
+    columns: int
+    highest_degree: int
+
+
+@dataclass(frozen=True)
+class Form:
+    """What the search found. It has `settled` unless a laxer one moves the estimate."""
+
+    findings: Sequence[Finding]
+    support: Support
+    settled: bool
+
+
+def choose(
+    written: Smoothing, sample: Sample, absorb: Sequence[str], groupings: Sequence[Indices]
+) -> tuple[Terms, Form]:
+    """The terms with the chosen columns. The plain ones must have been learnt."""
+    design = build(written.plain, sample.data, True, bool(absorb))
+    y = stack(design.matrix.subterms[1:2], sample.data)
+    effects = {name: sample.labels(name, "absorb")[0] for name in absorb}
+    terms = *written.controls, *written.endogenous, *written.instruments
+    plain = {name: written.plain.factors[name] for term in terms for name in term.variables}
+    key = _standardised(y[0])
+    # Ties in y are broken by the variables, so that the order of the rows is of no account.
+    for factor in plain.values() if sample.nobs > _SEARCH_ROWS else ():
+        values = (
+            factor.codes(sample.data) if factor.is_categorical else factor.numbers(sample.data)[0]
+        )
+        key += 1e-6 * _standardised(values)
+    rows = search_rows(sample.nobs, _SEARCH_ROWS, [*effects.values(), *groupings], key)
+    data, search = sample.data.take(rows), Search.on(sample, rows, effects, groupings)
+    variables = {name: SmoothVariable(factor, data, sample.nobs) for name, factor in plain.items()}
+    controls = [subterm for subterm in design.ordered if subterm not in design.endogenous]
+    sides = controls, design.endogenous, design.instruments
+    choice = _Choice(written, variables, search, *(search.prepared(stack(s, data)) for s in sides))
+    return choice.terms(search.prepared(y[:, rows]))
+
+
+def _standardised(values: Any) -> Array:
+    return (values - values.mean()) / (values.std() or 1)
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """The steps of the search. The arrays are the plain `controls`, `lines` and `instruments`."""
+
+    written: Smoothing
+    variables: dict[str, SmoothVariable]
+    search: Search
+    controls: Array
+    lines: Array
+    instruments: Array
+
+    def _of(self, term: Written, side: Sequence[Term] | None = None) -> list[Variable]:
+        """A term's variables, or those of them that are plain terms of one side."""
+        names = sorted(name for name in term.variables if side is None or (name,) in side)
+        return [self.variables[name] for name in names]
+
+    def _candidates(
+        self, terms: Iterable[tuple[Sequence[Variable], Sequence[Variable]]]
+    ) -> dict[Product, float]:
+        return {p: cost for term, needed in terms for p, cost in candidates(term, needed).items()}
+
+    def _with(self, products: Sequence[Product], *plain: Array) -> Array:
+        return np.vstack([self.controls, *plain, self.search.columns(products)])
+
+    def terms(self, y: Array) -> tuple[Terms, Form]:
+        written, formula, select = self.written, self.written.plain.formula, self.search.select
+        sides = [
+            (self._of(t, formula.endogenous), self._of(t, formula.controls))
+            for t in written.endogenous
+        ]
+        xs = [x for own, _ in sides for x in own]
+        flexible = [self._of(term) for term in written.controls]
+        shared = [
+            self._of(term, formula.controls) for term in (*written.endogenous, *written.instruments)
+        ]
+
+        # Controls that predict x or its first stage matter for the bias, whatever they do to y.
+        basis = span(net_of(self.instruments, span(self.controls)))
+        responses = np.vstack([self.lines, self.lines @ basis.T @ basis])
+        exogenous = self._candidates((term, ()) for term in (*shared, *flexible))
+        strictness = 1 if xs else 1 / 2
+        of_x = select(exogenous, responses, self.controls, strictness=strictness)
+
+        regressors = [*(x + w for x, w in sides), *flexible, *shared[len(sides) :]]
+        of_y = select(
+            self._candidates((t, ()) for t in regressors), y, self._with(of_x, self.lines)
+        )
+        picked = [product for product in of_y if any(variable in xs for variable, _ in product)]
+        # These are in the model whatever was picked, so that the interval can allow for them.
+        pairs = [p for x, w in sides for p in _pairs(x, w, 2)]
+        bends = _distinct([*singles(xs), *picked, *pairs])
+        factors = [tuple(f for f in product if f[0] not in xs) for product in (*of_y, *pairs)]
+        controls = _distinct([*of_x, *factors])
+
+        instruments, of_bends = self._instruments(xs, picked, controls)
+        steps = {"first stage": of_x, "outcome": of_y, "instruments": of_bends}
+        findings = [
+            finding for step, chosen in steps.items() for finding in _findings(step, chosen)
+        ]
+        given = self._with(controls)
+        more = select(exogenous, responses, given, strictness=strictness / 2)
+        more += select(
+            exogenous, y, self._with([*controls, *more, *picked], self.lines), strictness=1 / 2
+        )
+        settled = not more or self._stays(y, given, picked, instruments, more)
+        in_h = {*formula.controls, *formula.endogenous}
+        support = Support.of([v for name, v in self.variables.items() if (name,) in in_h])
+        return self._as_terms(controls, bends, instruments, xs), Form(findings, support, settled)
+
+    def _stays(
+        self,
+        y: Array,
+        controls: Array,
+        bends: Sequence[Product],
+        instruments: Sequence[Product],
+        more: Sequence[Product],
+    ) -> bool:
+        """Whether `more` controls leave linear IV as it is, with the `bends` of least squares."""
+        basis, columns = span(controls), self.search.columns
+        x, curved = net_of(self.lines, basis), net_of(columns(bends), basis)
+        z = span(net_of(np.vstack([self.instruments, columns(instruments)]), basis))
+        y = net_of(y[0], basis)
+        y = y - np.linalg.lstsq(np.vstack([x, curved]).T, y, rcond=None)[0][len(x) :] @ curved
+        further = net_of(columns(more), basis)
+        return not refit(self.search, y, x, x @ z.T @ z, further, np.eye(len(x))).flagged.any()
+
+    def _instruments(
+        self, xs: Sequence[Variable], picked: Sequence[Product], controls: Sequence[Product]
+    ) -> tuple[list[Product], list[Product]]:
+        """All that are added, and those of them that the search chose."""
+        formula = self.written.plain.formula
+        sides = [
+            (self._of(t, formula.instruments), self._of(t, formula.controls))
+            for t in self.written.instruments
+        ]
+        zs, given = [z for own, _ in sides for z in own], list[Product]()
+        if xs and len(zs) <= len(xs) + 1:
+            given += singles(zs, 3)
+        if xs and all(max(x.degrees) == 1 for x in xs):
+            given += [product for z, w in sides for product in _pairs(z, w, 1)]
+        leading = _distinct([*picked, *singles(xs, 4)])
+        sizes = [1] * len(self.lines) + [len(product) * degree(product) for product in leading]
+        chosen = self.search.select(
+            self._candidates((z + w, z) for z, w in sides if z),
+            np.vstack([self.lines, self.search.columns(leading)]),
+            self._with([*controls, *given], self.instruments),
+            extra=2 * np.log(len(self.lines) * np.array(sizes)),
+        )
+        return _distinct([*given, *chosen]), chosen
+
+    def _as_terms(
+        self,
+        controls: Sequence[Product],
+        bends: Sequence[Product],
+        instruments: Sequence[Product],
+        xs: Sequence[Variable],
+    ) -> Terms:
+        written, formula = self.written, self.written.plain.formula
+        factors = dict(written.plain.factors)
+
+        def side(
+            plain: tuple[Term, ...], products: Sequence[Product], origin: str
+        ) -> tuple[Term, ...]:
+            """Products that differ only in the column of their first variable make one term."""
+            firsts: dict[tuple[Variable, Product], list[int]] = {}
+            for product in products:
+                firsts.setdefault((product[0][0], product[1:]), []).append(product[0][1])
+            added = []
+            for (variable, rest), columns in firsts.items():
+                pairs = [(variable, sorted(columns)), *((v, [i]) for v, i in rest)]
+                parts = [self.variables[v.name].part(own, origin) for v, own in pairs]
+                added.append(tuple(factors.setdefault(part.code, part).code for part in parts))
+            return (*plain, *added)
+
+        exogenous = ", ".join(name for name in self.variables if (name,) in formula.controls)
+        formula = replace(
+            formula,
+            controls=side(formula.controls, controls, f"smooth({exogenous})"),
+            endogenous=side(formula.endogenous, bends, _codes(written.endogenous)),
+            instruments=side(formula.instruments, instruments, _codes(written.instruments)),
+        )
+        masses = {mass.code: mass for x in xs for mass in self.variables[x.name].mass_points()}
+        return Terms(formula, factors | masses, masses=list(masses))
+
+
+def _codes(terms: Sequence[Written]) -> str:
+    return " + ".join(term.code for term in terms)
+
+
+def _pairs(first: Sequence[Variable], second: Sequence[Variable], top: int) -> list[Product]:
+    products = (times(a, b) for a in singles(first, top) for b in singles(second, top))
+    return [product for product in products if degree(product) <= top]
+
+
+def _distinct(products: Iterable[Product]) -> list[Product]:
+    """Each once, and none that is the constant or a plain term."""
+    kept = (p for p in dict.fromkeys(products) if len(p) > 1 or degree(p) > 1)
+    return sorted(kept, key=lambda p: (len(p), [(variable.name, column) for variable, column in p]))
+
+
+def _findings(step: str, chosen: Sequence[Product]) -> list[Finding]:
+    degrees: dict[tuple[str, ...], list[int]] = {}
+    for product in _distinct(chosen):
+        degrees.setdefault(tuple(variable.name for variable, _ in product), []).append(
+            degree(product)
+        )
+    return [Finding(step, names, len(own), max(own)) for names, own in degrees.items()]
