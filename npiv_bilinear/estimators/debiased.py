@@ -13,7 +13,7 @@ from ..linalg.equations import Equations
 from ..linalg.spaces import RightHandSide
 from ..linalg.vectors import Functionals
 from .filters import Filter
-from .fit import Fit, Product, ScoreTerm, outcome_terms
+from .fit import Fit, Known, Product, ScoreTerm, outcome_terms
 from .influence import exact_terms
 
 Solvable = Literal["primary", "secondary", "both"] | None
@@ -48,7 +48,7 @@ def solve_primary_riesz(stage: Stage, spectral: Filter, g: Array) -> Array:
 def solve_secondary_riesz(stage: Stage, spectral: Filter, h: Array) -> Array:
     """αᵍ, the same for T* α = h."""
     adjoint = stage.equations.operator.adjoint
-    return adjoint.solve(RightHandSide(function=h), spectral.riesz_shares(adjoint.correlations))
+    return adjoint.solve(adjoint.z_basis.pairing(h), spectral.riesz_shares(adjoint.correlations))
 
 
 def solve_primary_residual(stage: Stage, h: Array) -> Array:
@@ -92,14 +92,18 @@ class Nuisances:
             0 * g if solvable in ("secondary", "both") else solve_secondary_residual(third, g),
         )
 
-    def score(self, outcome: RightHandSide) -> list[ScoreTerm]:
+    def score(self, equations: Equations) -> list[ScoreTerm]:
         """The terms of χ in (11) that follow m(W; h)."""
         h, g = self.primary, self.secondary
+        # In a smoothness norm, the product of a⊥ and h is no mean over the rows.
+        with_h = equations.operator.x_basis.pairing(h)
+        assert with_h.function is not None
+        known = [] if with_h.raw is None else [Known(-with_h.raw @ self.secondary_residual)]
         residual_terms = [
             Product(self.primary_riesz - g, self.primary_residual),
-            Product(self.secondary_residual, self.secondary_riesz - h),
+            Product(self.secondary_residual, self.secondary_riesz - with_h.function),
         ]
-        doubly_robust = outcome_terms(outcome.less(h), g)
+        doubly_robust = [*outcome_terms(equations.outcome.less(h), g), *known]
         return doubly_robust + [
             term for term in residual_terms if term.own.any() and term.shared.any()
         ]
@@ -136,7 +140,7 @@ class Debiased:
         """
         equations, targets = stages[0].equations, stages[0].targets
         nuisances = Nuisances.learn(stages, self.filter, self.solvable)
-        score = nuisances.score(equations.outcome)
+        score = nuisances.score(equations)
         operator = equations.operator
         kept = self.filter.shares(operator.correlations) > 1 / 2
         plug_in = targets.values(nuisances.primary)

@@ -64,6 +64,19 @@ class MixedProducts:
 
 
 @dataclass(frozen=True)
+class Known:
+    """A number for each target, the same on every row."""
+
+    values: Array
+
+    def __call__(self, block: Block) -> Array:
+        return np.repeat(self.values[:, None], block.size, axis=1)
+
+    def mean(self, moments: Moments) -> Array:
+        return self.values
+
+
+@dataclass(frozen=True)
 class OutcomeFunctional:
     """m̃(W; g), where it is not Y·g(Z)."""
 

@@ -68,6 +68,10 @@ class Space:
         """The Riesz representer of `side`, as a function."""
         return self.functions @ self.coordinates(side)
 
+    def pairing(self, function: Array) -> RightHandSide:
+        """The inner product with `function`, in the norm in which this basis is orthonormal."""
+        return RightHandSide(function=function)
+
     def rotated(self, rotation: Array) -> Space:
         functions, images = self.functions @ rotation, self.images @ rotation
         return Space(self.root, functions, images, self.kept, self.dropped, self.null)
