@@ -66,7 +66,7 @@ def default_functionals(
     design: Design, sample: Sample, effects: FixedEffects
 ) -> dict[str, LinearFunctional]:
     """A slope or an effect for each variable of a sieve term, and a coefficient for the rest."""
-    with_sieve = [s for s in design.ordered if any(factor.sieves for factor in s.factors)]
+    with_sieve = [s for s in design.ordered if s.origin or any(f.sieves for f in s.factors)]
     names = dict.fromkeys(n for subterm in with_sieve for f in subterm.factors for n in f.columns)
     summaries = {n: [] if effects.hide(n) else _summaries(n, design, sample) for n in names}
     defaults: dict[str, LinearFunctional] = {}

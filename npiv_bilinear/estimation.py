@@ -15,6 +15,8 @@ from .estimators.filters import Regularization
 from .estimators.fit import Estimator, Fit
 from .estimators.gmm import Gmm
 from .estimators.liml import Liml
+from .estimators.smoothed import Smoothed
+from .estimators.smoothness import tune_smoothness
 from .estimators.splitting import Plan, SplitFit, Splitting
 from .estimators.tuning import Tuning, tune
 from .estimators.ujive import Ujive
@@ -95,6 +97,11 @@ class Estimation:
     @property
     def completed(self) -> bool:
         return self.is_papers and isinstance(self.estimator, Completion)
+
+    @property
+    def smoothed(self) -> Smoothed | None:
+        """The paper's estimator, if it has the penalty of ``smooth``."""
+        return self.debiased if isinstance(self.debiased, Smoothed) else None
 
     @property
     def plan(self) -> Plan | None:
@@ -182,11 +189,12 @@ def estimate_by(
     check_choice("assume_solvable", assume_solvable, [None, "both"])
     method, equations = ESTIMATORS[name], problem.equations
     tuning = tune(equations, "auto", covariance)
-    if not method.suits(equations) or equations.residual_roles is not None:
+    is_special = equations.residual_roles is not None or problem.design.is_penalised
+    if is_special or not method.suits(equations):
         terms = "" if method.takes_sieve else " and endogenous terms that are linear, with no sieve"
         raise OptionError(
-            f"{method.label} is for an outcome y{terms}, and takes no residuals=. Fit without "
-            "estimator=."
+            f"{method.label} is for an outcome y{terms}, and takes no residuals= and no "
+            "endogenous smooth. Fit without estimator=."
         )
     covariance = suited(covariance, assume_solvable, is_papers=False)
     estimator = method.build(problem, covariance)
@@ -213,8 +221,17 @@ def estimate(
             "A richer class for the residuals needs sample splitting, since on the whole "
             "sample it would fit the rows that it scores. Pass crossfit=nb.CrossFit()."
         )
+    penalised = problem.design.is_penalised and equations.instrumented
+    if penalised and (regularization != "auto" or baseline or crossfit):
+        raise OptionError(
+            "smooth has its own penalty and baseline, and chooses its columns on the whole sample. "
+            "Leave out regularization=, baseline= and crossfit=, or use spline."
+        )
     tuning = tune(equations, regularization, covariance)
     debiased = Debiased(tuning.filter, assume_solvable)
+    if penalised:
+        smoothed = tune_smoothness(equations, covariance, problem.design)
+        debiased = replace(smoothed, solvable=assume_solvable)
     estimator = Completion(debiased) if baseline else debiased
     if crossfit is None:
         fit = estimator.fit(equations, problem.vectors)

@@ -232,6 +232,7 @@ class NPIV:
             )
 
         def fitted(built: NPIV) -> NPIVResults:
+            built = built._searched(cov_type, cov_kwds)
             run = run_on(built._problem)
             model = built._linearised(run)
             return NPIVResults(model, run if model is built else run_on(model._problem), inference)
@@ -243,6 +244,14 @@ class NPIV:
             if (problem := self._problem.with_copies()) is self._problem:
                 raise
             return fitted(self._with(problem))
+
+    def _searched(self, cov_type: str, cov_kwds: Mapping[str, Any] | None) -> NPIV:
+        """The model with the columns of ``smooth`` chosen anew, if the rows are dependent."""
+        if (given := self._specification) is None or given.smoothing is None:
+            return self
+        dependence = choose_covariance(self._problem, cov_type, cov_kwds).dependence
+        groupings = dependence.dependent_groups("smooth")
+        return self._of(given.searched(groupings)) if groupings else self
 
     def _linearised(self, run: Estimation) -> NPIV:
         """The model with each nonlinear target's tangent at the estimate of `run`."""
@@ -289,6 +298,8 @@ class NPIV:
         self._problem.sample("select_sieve")
         if self._specification is None:
             raise UnavailableError("select_sieve needs a formula with a sieve. Use from_formula.")
+        if self._specification.smoothing:
+            raise OptionError("smooth chooses its own columns. Call fit(), or write spline(...).")
         chosen, selection = select(self._specification, variable, cov_type, cov_kwds)
         results = self._of(chosen).fit(
             regularization=None, cov_type=cov_type, cov_kwds=cov_kwds, inference=inference

@@ -24,6 +24,7 @@ from .linalg.spaces import RightHandSide, whiten
 from .linalg.vectors import TargetVectors
 from .operations import on_new_rows
 from .sample import Sample
+from .smoothing.choice import Form
 from .targets import Target, same_for_all
 from .tolerances import SAME_VALUE, SINGULAR
 
@@ -64,6 +65,8 @@ class Problem:
         Whether `select_sieve` cut the sieve down to what the instruments show.
     frequencies_name : str or None
         What the user calls the frequency weights, if there are any; empty for an array.
+    form : Form or None
+        What the search of any ``smooth`` terms chose.
     """
 
     design: Design
@@ -82,6 +85,7 @@ class Problem:
     specification: FormulaModel | None = None
     sieve_was_chosen: bool = False
     frequencies_name: str | None = None
+    form: Form | None = None
 
     def without_rows(self) -> Problem:
         return replace(self, source=None, effects=None, judges=None, specification=None)
@@ -285,8 +289,10 @@ def _determined_defaults(
     dropped = set(equations.operator.regressors.dropped)
     is_lost = equations.undetermined(equations.moments.functionals)
     endogenous, kept = set(design.model.endogenous), []
+    # The products in smooth hold exogenous variables too.
+    lines = [subterm for subterm in design.endogenous if not subterm.origin]
     for target in targets:
-        moves = any(subterm.reads(target.variables) for subterm in design.endogenous)
+        moves = any(subterm.reads(target.variables) for subterm in lines)
         if target.place is not None and is_lost[target.place]:
             if moves:
                 message = f"{target.name} is left out. {_undetermined(target, design, equations)}"
@@ -319,7 +325,7 @@ def _check_determined(design: Design, equations: Equations) -> None:
             f"{equations.moments.nobs:,} rows, and needs more rows than columns. Use fewer terms."
         )
     among = "the controls and absorbed effects" if equations.absorbed else "the controls"
-    for term in dict.fromkeys(subterm.term for subterm in design.endogenous):
+    for term in dict.fromkeys(part.term for part in design.endogenous if not part.origin):
         columns = places(subterm for subterm in design.endogenous if subterm.term == term)
         if np.isin(columns, operator.x_basis.kept).any():
             continue

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .blocks import Array
+from .blocks import Array, Indices
 from .data.absorb import absorb
 from .data.memory import BlockBuilder, MemorySource
 from .data.partitions import Partitions, PartitionSource, is_partitioned, unsupported
@@ -34,6 +34,8 @@ from .judges import judge_terms, project_on_judges, set_judges_apart
 from .operations import Expansion, values_along
 from .problem import AnySource, Problem, moments_of, prepare
 from .sample import TOO_MANY_COPIES, Reader, RowChoice, Sample
+from .smoothing.choice import Form, choose
+from .smoothing.terms import Smoothing
 from .targets import Target, bind, check_functional, named
 
 
@@ -54,6 +56,15 @@ class Specification:
     weights_name: str = ""
     frequencies_name: str | None = None
     sieve_was_chosen: bool = False
+    smoothing: Smoothing | None = None
+    form: Form | None = None
+
+    def searched(self, groupings: Sequence[Indices] = ()) -> Specification:
+        """With the columns of ``smooth`` chosen for rows that are dependent in these ways."""
+        if self.smoothing is None:
+            return self
+        terms, form = choose(self.smoothing, self.sample, self.absorb, groupings)
+        return replace(self.with_terms(terms), form=form)
 
     def problem(self, others: Sequence[Formula] = ()) -> Problem:
         """Code the terms, bind the targets and take the moments. `others` share the columns."""
@@ -64,10 +75,10 @@ class Specification:
         functionals = self.targets
         if functionals is None:
             functionals = default_functionals(design, sample, fixed_effects)
-        targets = []
+        targets, support = [], self.form.support if self.form else None
         for name, functional in functionals.items():
             fixed_effects.check(name, functional)
-            targets += bind(name, functional, fixed_effects, builder, self.groups)
+            targets += bind(name, functional, fixed_effects, builder, self.groups, support)
         if self.outcome is not None:
             builder.outcome = self.outcome.operation(design.instrument_side, sample)
 
@@ -100,7 +111,12 @@ class Specification:
             frequencies_name=self.frequencies_name,
         )
         dropped = (self.partitions or sample).dropped
-        facts = {"formula": formula.text, "dropped_rows": dropped, "absorbed": self.absorb}
+        facts = {
+            "form": self.form,
+            "formula": formula.text,
+            "dropped_rows": dropped,
+            "absorbed": self.absorb,
+        }
         return replace(problem, specification=self, **facts)  # type: ignore[arg-type]
 
     def with_outcome(self, code: str) -> Specification:
@@ -195,6 +211,14 @@ def specify(
     terms = Terms.compile(
         parsed, None if residuals is None else parse_residuals(residuals), compiler
     )
+    if smoothing := Smoothing.of(terms):
+        terms = smoothing.plain
+        if partitioned:
+            raise unsupported("smooth")
+        if outcome is not None or other_outcomes:
+            raise OptionError(
+                "smooth chooses its columns for one outcome y, and takes no outcome=."
+            )
 
     by = dict.fromkeys(f.groups for f in everything if f.groups is not None)
     groups = {name: Factor(f"by={name!r}", compiler.column(name), forced=True) for name in by}
@@ -223,12 +247,15 @@ def specify(
             raise unsupported("absorb" if absorbed else "nb.Functional")
         partitions = Partitions(data, reader)
     sample = reader.learn(table) if partitions is None else partitions.pilot
-    if sample.counts is not None and (custom or judge_terms(terms, sample.data)):
+    if sample.counts is not None and (custom or smoothing or judge_terms(terms, sample.data)):
         sample = sample.with_copies()
-    if custom and sample.counts is not None:
-        raise OptionError(f"nb.Functional is not available {TOO_MANY_COPIES}")
+    if (custom or smoothing) and sample.counts is not None:
+        raise OptionError(
+            f"{'smooth' if smoothing else 'nb.Functional'} is not available {TOO_MANY_COPIES}"
+        )
     terms.check_roles(sample.data)
-    if partitions is None and sample.counts is None and outcome is None and not other_outcomes:
+    is_plain = outcome is None and not (other_outcomes or smoothing)
+    if partitions is None and sample.counts is None and is_plain:
         terms = set_judges_apart(terms, sample.data)
     terms.learn(sample.data, (partitions or sample).nobs)
     for factor in groups.values():
@@ -236,7 +263,8 @@ def specify(
     if partitions is not None:
         partitions.complete([*terms.factors.values(), *groups.values()])
     names = name_of(weights), None if freq_weights is None else name_of(freq_weights)
-    return Specification(terms, sample, functionals, outcome, absorbed, groups, partitions, *names)
+    given = Specification(terms, sample, functionals, outcome, absorbed, groups, partitions, *names)
+    return replace(given, smoothing=smoothing).searched()
 
 
 def _absorbed_names(absorb: Any) -> list[str]:

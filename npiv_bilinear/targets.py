@@ -9,14 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from .blocks import Array
+from .blocks import Array, Mask
 from .data.memory import BlockBuilder, Subgroup
 from .errors import IdentificationError, OptionError, suggestion
 from .formula import Column, Design, Factor, spelt_as
-from .functionals import AverageDerivative, Coefficient, LinearFunctional, Mean, NonlinearFunctional
+from .functionals import (
+    AverageDerivative,
+    Coefficient,
+    Functional,
+    LinearFunctional,
+    Mean,
+    NonlinearFunctional,
+)
 from .identification import FixedEffects
 from .inputs import Labels
+from .operations import basis_on, evaluated
 from .sample import Sample
+from .smoothing.support import MOST_OUTSIDE, Support
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,8 @@ class Target:
         The share of rows that it moves past the range over which a sieve was learnt.
     note : str
         What the summary says that it is, as "treated against untreated" for a default effect.
+    off_support : bool
+        Whether it takes h where the sample has no data on the variables of ``smooth``.
     nonlinear : tuple or None
         If it is a tangent, the name of its functional and the rows that it averages.
     """
@@ -57,6 +68,7 @@ class Target:
     headline: bool = True
     extrapolated: float = 0.0
     note: str = ""
+    off_support: bool = False
     nonlinear: tuple[str, Subgroup] | None = None
 
 
@@ -94,6 +106,7 @@ def bind(
     effects: FixedEffects,
     builder: BlockBuilder,
     groups: Mapping[str, Factor],
+    support: Support | None = None,
 ) -> list[Target]:
     """One target, or one for each group. What varies by row is added to `builder`."""
     design, sample = effects.design, effects.sample
@@ -127,10 +140,33 @@ def bind(
     first = len(builder.functionals)
     builder.functionals += [(operation, subgroup) for subgroup in subgroups.values()]
     is_tangent = isinstance(functional, NonlinearFunctional)
-    return [
-        replace(target, name=label, place=i, nonlinear=(name, rows) if is_tangent else None)
-        for i, (label, rows) in enumerate(subgroups.items(), first)
-    ]
+    outside = _outside(functional, sample, support) if support else []
+    targets = []
+    for i, (label, rows) in enumerate(subgroups.items(), first):
+        mask = rows.mask(sample.data, {}) if outside else None
+        shares = [np.average(each, weights=mask) for each in outside if mask is None or mask.any()]
+        is_off = bool(max(shares, default=0) > MOST_OUTSIDE)
+        nonlinear = (name, rows) if is_tangent else None
+        targets.append(
+            replace(target, name=label, place=i, off_support=is_off, nonlinear=nonlinear)
+        )
+    return targets
+
+
+def _outside(functional: LinearFunctional, sample: Sample, support: Support) -> list[Mask]:
+    """For each time that the functional evaluates h, the rows on which that is off the support."""
+    if not isinstance(functional, Functional):
+        return [support.after(sample.data, scenario) for scenario in functional.scenarios]
+    found = []
+
+    def h(rows: Any) -> Array:
+        outside = support.outside(basis_on(support.subterms, rows))
+        found.append(np.resize(outside, sample.nobs))
+        return np.ones(len(outside))
+
+    with np.errstate(all="ignore"):
+        evaluated(functional.m, sample.rows(), h)
+    return found
 
 
 def coefficient(name: str, column: str, design: Design) -> Target:

@@ -140,6 +140,10 @@ class Dependence(ABC):
         """The ways of clustering the rows, as in `Totals`; none if each row is a unit."""
         raise self.refusal(purpose, "independent rows or clusters")
 
+    def dependent_groups(self, purpose: str) -> Sequence[Indices]:
+        """Each way in which rows depend on each other, as a code for each row."""
+        return [way.codes for way in self.groupings(purpose)[:2]]
+
     def partition(self, purpose: str) -> Indices | None:
         """The cluster of each row, for leaving one out at a time; None if each row is its own."""
         raise self.refusal(purpose, "independent units to leave out", LEAVE_OUT_REMEDY)

@@ -181,6 +181,9 @@ class Serial(Dependence):
     def neighbours(self, score: Score, purpose: str) -> Score:
         return Stored(self._smoothed(by_rows(self.rows, Squares(score).values)))
 
+    def dependent_groups(self, purpose: str) -> Sequence[Indices]:
+        return [np.unique(self.dates // (self.maxlags + 1), return_inverse=True)[1]]
+
     def refined_df(self, df: Array, duals: Array) -> Array:
         """Satterthwaite's count, in which the weights are squared, up to `_FEW_DF`."""
         if not (few := df < _FEW_DF).any():

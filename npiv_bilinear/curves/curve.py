@@ -15,14 +15,18 @@ from ..errors import IdentificationError, OptionError, PartialReachWarning, chec
 from ..estimation import Estimation
 from ..estimators.filters import Filter, Truncation
 from ..estimators.tuning import RankTest
+from ..formula import spread_rows
 from ..functionals import Mean, derivative_scale, subterms_reading
 from ..identification import FixedEffects
 from ..inference.allowance import Allowance
 from ..inference.infer import Request, infer
-from ..operations import Slopes
+from ..operations import Scenario, Slopes
 from ..problem import Problem
+from ..smoothing.support import MOST_OUTSIDE
 from .grid import variable_values, whole_values
 from .profile import Axis, Profile
+
+_SUPPORT_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -111,6 +115,20 @@ def _unknown(problem: Problem, question: Question, points: Profile) -> Mask:
     return hidden
 
 
+def _off_support(problem: Problem, question: Question, grid: Array) -> Mask:
+    """Whether each point takes too many rows to where ``smooth`` has no data."""
+    if (form := problem.form) is None:
+        return np.zeros(len(grid), dtype=bool)
+    order = np.argsort(problem.raw_outcome("curve"))
+    rows = np.repeat(order[spread_rows(len(order), _SUPPORT_ROWS)], len(grid))
+    data = problem.sample("curve").data.take(rows)
+    column = data.column(question.name)
+    data = data.changed({column: column.fitted.cast(np.resize(grid, len(rows)), question.name)})
+    sides = [question.at] if question.against is None else [question.at, question.against]
+    outside = np.array([form.support.after(data, Scenario(values)) for values in sides])
+    return outside.reshape(len(sides), -1, len(grid)).mean(axis=1).max(axis=0) > MOST_OUTSIDE
+
+
 def _check_reach(run: Estimation, name: str, partial: Mask, allowed: bool) -> None:
     equations = run.equations
     operator = equations.first_stage if allowed else equations.operator
@@ -136,12 +154,15 @@ def curve(run: Estimation, question: Question, grid: Array, alpha: float) -> pd.
     points = question.profile(run.problem, grid, slopes)
     hidden = _unknown(run.problem, question, points)
     reached = reach(run.equations, _identified(run), points.means).reshape(-1, count).min(axis=0)
-    _check_reach(run, name, reached < LEAST_REACH, Allowance.is_wanted(run))
+    partial = (reached < LEAST_REACH) & (run.smoothed is None)
+    _check_reach(run, name, partial, Allowance.is_wanted(run))
 
     def on(problem: Problem) -> Profile:
         return points if problem is run.problem else question.profile(problem, grid, slopes)
 
-    inference = run.covariance.run(infer(run, Request.of(run, on, for_band=True), "full"))
+    outside = _off_support(run.problem, question, grid)
+    request = Request.of(run, on, for_band=True, off_support=np.resize(outside, points.axis.size))
+    inference = run.covariance.run(infer(run, request, "full"))
     fitted, pointwise = inference.estimates, np.array(inference.intervals.bounds(alpha))
     columns: dict[str, Any] = {}
     for place, (label, prefix) in enumerate([("estimate", ""), ("derivative", "derivative_")]):
@@ -156,7 +177,9 @@ def curve(run: Estimation, question: Question, grid: Array, alpha: float) -> pd.
         values = np.vstack([fitted.values, fitted.errors, pointwise])[:, some]
         values = np.vstack([values, inference.band(some, alpha)])
         columns |= dict(zip(names, np.where(hidden[some], np.nan, values), strict=True))
-    columns |= {"reach": reached, "partial": reached < LEAST_REACH}
+    columns |= {"reach": reached, "partial": partial}
     table = pd.DataFrame(columns, pd.Index(grid, name=name))
+    if run.problem.form:
+        table["off_support"] = outside
     table.attrs["bend_is_assumed"] = inference.bend_is_assumed
     return table

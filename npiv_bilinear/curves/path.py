@@ -6,11 +6,14 @@ import numpy as np
 import pandas as pd
 
 from ..covariance.statistics import Pending
+from ..errors import UnavailableError
 from ..estimation import Estimation
 from ..inference.estimates import estimates
 
 
 def regularization_path(run: Estimation, target: int, alpha: float) -> pd.DataFrame:
+    if run.smoothed:
+        raise UnavailableError("smooth has no regularization_path. Use spline for that.")
     path, targets = run.tuning.filter.path(run.equations.operator), run.problem.vectors
     estimator, _ = run.of_the_paper("regularization_path")
     fits = [

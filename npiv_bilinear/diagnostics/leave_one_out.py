@@ -74,6 +74,8 @@ def _k_class(estimator: Liml, products: _Products) -> Array:
 
 def _solver(run: Estimation) -> Callable[[_Products], Array]:
     estimator = run.estimator
+    if run.smoothed:
+        raise UnavailableError("leave_one_out is not available for smooth. Refit with subset=.")
     if type(estimator) is Liml:
         return partial(_k_class, estimator)
     if run.is_papers and isinstance(estimator, Debiased) and not run.plan and run.equations.has_y:

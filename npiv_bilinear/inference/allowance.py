@@ -96,7 +96,7 @@ class Allowance:
 
         `with_bias` asks for `approximation_bias` even where intervals do not need it.
         """
-        if not cls.is_wanted(run):
+        if run.smoothed or not cls.is_wanted(run):
             return None
         problem, rank, equations = run.problem, run.tuning.rank, run.equations
         sieves = [

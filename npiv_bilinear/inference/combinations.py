@@ -13,7 +13,7 @@ from ..errors import UnavailableError
 from ..estimation import Estimation
 from .estimates import Estimates
 from .infer import Inference, Request, infer
-from .intervals import Hull, Interval, Ratio
+from .intervals import Hull, Interval, Ratio, WithMargin
 
 
 def combine(
@@ -50,6 +50,8 @@ def _without_rows(hull: Hull, estimates: Estimates, matrix: Array) -> Hull:
         mixed = replace(
             interval, centre=matrix @ interval.centre, errors=errors, df=least(interval.df)
         )
+        if isinstance(mixed, WithMargin):
+            return replace(mixed, margin=total(mixed.margin))
         if not isinstance(mixed, Ratio):
             return mixed
         with np.errstate(invalid="ignore"):

@@ -55,7 +55,7 @@ class Rivals:
 
 
 def _rivals(run: Estimation, which: Indices | None) -> Pending[dict[str, Estimates]]:
-    equations, covariance, tuning = run.equations, run.covariance, run.tuning
+    equations, covariance = run.equations, run.covariance
     targets = run.problem.vectors if which is None else run.problem.vectors[which]
     if not equations.instrumented:
         return Pending.ready({})
@@ -75,11 +75,11 @@ def _rivals(run: Estimation, which: Indices | None) -> Pending[dict[str, Estimat
     rows["sieve_2sls"] = estimates(
         known_targets, _sandwich(covariance, equations.has_y), "diagonal"
     )
-    doubly_robust = Debiased(tuning.filter, "both").fit(equations, targets)
+    doubly_robust = replace(run.debiased, solvable="both").fit(equations, targets)
     rows["plugin"] = _plug_in(doubly_robust, targets, conventional)
     rows["doubly_robust"] = estimates(doubly_robust, conventional, "diagonal")
     add(run.debiased)
-    if equations.has_y and equations.has_sieve:
+    if equations.has_y and equations.has_sieve and not run.smoothed:
         add(Completion(run.debiased))
     for name, method in ESTIMATORS.items() if which is None else ():
         if name != run.name and method.suits(equations) and method.is_compared(run):

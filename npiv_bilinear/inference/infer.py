@@ -9,11 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Generic
+from typing import Any, Generic
 
 import numpy as np
 
-from ..blocks import Array, T
+from ..blocks import Array, Mask, T
 from ..covariance.dependence import Variance
 from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending, Shape
@@ -25,17 +25,18 @@ from ..problem import Problem
 from ..tolerances import CANCELLED
 from .allowance import BIAS_MULTIPLES, Allowance, Treatment
 from .estimates import Estimates, estimates
-from .intervals import Hull, Interval, Ratio, uniform_level
+from .intervals import MANY, UNSEEN, Hull, Interval, Ratio, uniform_level
 from .jive import LeaveOut, LeaveOutSums, leave_out
 from .nonlinear import curvature
 from .pooled import pooled
+from .smoothing import SmoothAllowance, smooth_allowance
 
-MANY = "the bias from many instruments"
 ESTIMATED = "the bias from an estimated first stage"
 DISAGREE = "instruments that are many, or that disagree"
 WEAK = "the noise in a weak first stage"
+OFF_SUPPORT = "values that the variables of smooth never take together in the data"
+UNSETTLED = "a search of the controls that has not settled, since a laxer one moves the estimate"
 CLUSTERS = "a few clusters that carry the estimate, or fixed effects that tie clusters together"
-UNSEEN = "the part of the curve that the instruments or the sieve do not reach"
 
 
 @dataclass(frozen=True)
@@ -50,28 +51,36 @@ class Request:
         Their weights on the problem's own targets, if they are made of those.
     for_band : bool
         Whether `Inference.band` will be asked for.
+    off_support : ndarray or bool
+        Whether each takes h where ``smooth`` has no data.
     """
 
     fit: Fit
     on: Callable[[Problem], Functionals]
     matrix: Array | None = None
     for_band: bool = False
+    off_support: Mask | bool = False
 
     @classmethod
     def of_targets(cls, run: Estimation) -> Request:
-        return cls(run.fit, lambda problem: problem.vectors, np.eye(len(run.problem.targets)))
+        matrix = np.eye(len(run.problem.targets))
+        return cls._of_own(run, run.fit, lambda problem: problem.vectors, matrix)
 
     @classmethod
     def of_combinations(cls, run: Estimation, matrix: Array) -> Request:
-        return cls(
-            run.fit.mixed(matrix), lambda problem: Combinations(matrix, problem.vectors), matrix
-        )
+        fit = run.fit.mixed(matrix)
+        return cls._of_own(run, fit, lambda problem: Combinations(matrix, problem.vectors), matrix)
 
     @classmethod
-    def of(
-        cls, run: Estimation, on: Callable[[Problem], Functionals], for_band: bool = False
+    def _of_own(
+        cls, run: Estimation, fit: Fit, on: Callable[[Problem], Functionals], matrix: Array
     ) -> Request:
-        return cls(run.fit.of(on(run.problem)), on, for_band=for_band)
+        outside = [target.off_support for target in run.problem.targets]
+        return cls(fit, on, matrix, off_support=np.any(matrix[:, outside], axis=1))
+
+    @classmethod
+    def of(cls, run: Estimation, on: Callable[[Problem], Functionals], **options: Any) -> Request:
+        return cls(run.fit.of(on(run.problem)), on, **options)
 
 
 @dataclass(frozen=True)
@@ -93,6 +102,17 @@ class Inference:
     bias_corrected: Estimates | None = None
     bend_is_assumed: bool = False
     approximation_bias: Array | None = None
+
+    def within_data(self, run: Estimation, off_support: Mask | bool) -> Inference:
+        """With the whole line wherever ``smooth`` has no grounds for less."""
+        if (form := run.problem.form) is None or not run.has_default_interval:
+            return self
+        hull, lacks = self.intervals, {OFF_SUPPORT: off_support, UNSETTLED: not form.settled}
+        whole = [
+            replace(hull.wald, errors=np.where(lacking, np.inf, hull.wald.errors), cause=cause)
+            for cause, lacking in lacks.items()
+        ]
+        return replace(self, intervals=replace(hull, others=[*hull.others, *whole]))
 
     def band(self, points: slice, alpha: float) -> Array:
         """The ends of intervals that cover at all of some ordered `points` at once.
@@ -123,7 +143,7 @@ def infer(run: Estimation, request: Request, shape: Shape = "diagonal") -> Pendi
     pending = ingredients(run, request, allowance, own, measure, for_any=False)
 
     def finish(parts: Ingredients[Estimates]) -> Inference:
-        found = parts.inference(lambda each: each)
+        found = parts.inference(lambda each: each).within_data(run, request.off_support)
         if request.matrix is None or not run.has_default_interval:
             return found
         curved = curvature(run, request.fit, request.matrix, found.estimates.errors)
@@ -161,6 +181,7 @@ class Ingredients(Generic[T]):
     debiased: T | None = None
     left_out: LeaveOutSums | None = None
     unseen: Sequence[T] = ()
+    smoothing: SmoothAllowance | None = None
     shock_inflation: Array | float = 1.0
     events: float = 1.0
 
@@ -190,21 +211,27 @@ class Ingredients(Generic[T]):
         if self.bias is not None and self.treatment.adds_bias:
             wald = debiased.wald(UNSEEN)
             others += [replace(wald, centre=wald.centre + k * self.bias) for k in BIAS_MULTIPLES]
+        inflation = own.variance.inflation * self.shock_inflation
+        robust = Interval(own.values, own.errors * inflation**0.5, own.df, CLUSTERS)
         line = equations.linear.x_basis.size
-        if equations.operator.x_basis.size <= line:
+        if self.smoothing:
+            others = [
+                *self.smoothing.intervals(robust, self.functionals),
+                _as_ratio(corrected, left_out),
+            ]
+        elif equations.operator.x_basis.size <= line:
             others.append(_as_ratio(corrected, left_out))
         elif rank > line:
             # Weak curvature is no missing first stage, and the leave-out's error grows with it.
             relevance = np.where(relevance > 0, np.inf, 0)
         others += pooled(own.wald(), equations, left_out.norms, self.events)
-        if np.any((inflation := own.variance.inflation * self.shock_inflation) > 1):
-            others.append(Interval(own.values, own.errors * inflation**0.5, own.df, CLUSTERS))
+        others += [robust] if np.any(inflation > 1) else []
         return Inference(
             own,
             Hull(
                 own.wald(), others, relevance, left_out.weakest, left_out.df, left_out.self_fitted
             ),
-            _corrected(debiased, left_out) if overidentified else None,
+            _corrected(debiased, left_out) if overidentified and not self.smoothing else None,
             self.treatment.bend_is_assumed,
             self.bias,
         )
@@ -238,9 +265,14 @@ def ingredients(
             unseen = Pending.ready(wider.run(unseen))
     if treatment.fills_in:
         equations = equations.less(two_stage(equations.first_stage, equations.outcome))
+    rank, smoothing = run.tuning.rank, Pending[SmoothAllowance | None].ready(None)
+    if run.smoothed:
+        # The first stage is judged for the lines, with the fitted bends taken as known.
+        equations = equations.through(equations.first_stage).less(run.fit.function)
+        rank, smoothing = equations.operator.rank, smooth_allowance(run, run.smoothed)
     functionals = None if for_any else targets.means
-    left_out = leave_out(equations, run.tuning.rank, functionals, covariance, run.problem.judges)
-    pending = Pending.all([own, debiased, left_out, unseen])
+    left_out = leave_out(equations, rank, functionals, covariance, run.problem.judges)
+    pending = Pending.all([own, debiased, left_out, unseen, smoothing])
     shocks, events = covariance.shock_inflation(request.fit.whole_dual), run.problem.event_share
     made = partial(
         Ingredients, targets.means, bias, treatment, shock_inflation=shocks, events=events

@@ -17,6 +17,8 @@ Bounds = tuple[Array, Array]
 # With this many degrees of freedom, Student's t is the normal to working precision.
 _NORMAL = 1e17
 _UNDEFINED = 1e200
+MANY = "the bias from many instruments"
+UNSEEN = "the part of the curve that the instruments or the sieve do not reach"
 CURVED = "the curvature of its functional"
 NO_FIRST_STAGE = "a first stage that the data cannot tell from none"
 SELF_FITTED = (
@@ -95,6 +97,22 @@ class Ratio(Interval):
 
     def pvalues(self, null: Array | float = 0) -> Array:
         return super().pvalues(null) / 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class WithMargin(Interval):
+    """An interval whose radius is the root of the sum of the squares of its own and of `margin`."""
+
+    margin: Array
+
+    def bounds(self, alpha: float) -> Bounds:
+        radius = np.hypot(critical(self.df, alpha) * self.errors, self.margin)
+        return self.centre - radius, self.centre + radius
+
+    def ratios(self, null: Array | float = 0) -> Array:
+        gap = self.centre - null
+        beyond = np.sign(gap) * np.sqrt(np.maximum(gap**2 - self.margin**2, 0))
+        return Interval(beyond, self.errors, self.df).ratios()
 
 
 @dataclass(frozen=True)

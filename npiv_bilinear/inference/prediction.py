@@ -16,6 +16,7 @@ from ..estimation import Estimation
 from ..formula import places
 from ..linalg.spaces import whiten
 from ..linalg.vectors import TargetVectors
+from ..operations import on_new_rows
 from ..problem import Problem
 from .allowance import Allowance
 from .estimates import Combinable, combinable
@@ -70,7 +71,7 @@ class SharedPredictions:
 
 def shared_predictions(run: Estimation) -> Pending[SharedPredictions | None]:
     """None where too many directions are kept for that."""
-    if run.has_default_interval and run.tuning.rank > _MOST_DIRECTIONS:
+    if run.has_default_interval and not run.smoothed and run.tuning.rank > _MOST_DIRECTIONS:
         return Pending.ready(None)
     allowance = Allowance.of(run, with_targets=False)
     wider = allowance.problem if allowance else run.problem
@@ -89,23 +90,27 @@ def predictions(
     run: Estimation, frame: Any, count: int, shared: Callable[[], SharedPredictions | None]
 ) -> Iterator[Inference]:
     """The inference for the `count` rows of `frame`, or of the sample, a batch at a time."""
-    has_rows = run.covariance.dependence.source is not None
+    has_rows, outside = run.covariance.dependence.source is not None, np.zeros(count, dtype=bool)
+    if (form := run.problem.form) and frame is not None:
+        support = form.support
+        outside = on_new_rows(run.problem.design, support.subterms, frame, support.outside)[0]
     if (count > MOST_EXACT or not has_rows) and (bound := shared()):
         problem = bound.problem if frame is not None else _with_rows(run, bound.problem)
         rows = _values(problem, bound.functions, frame)
-        yield from (bound.of(rows[start : start + _BATCH]) for start in range(0, count, _BATCH))
+        for some in (slice(start, start + _BATCH) for start in range(0, count, _BATCH)):
+            yield bound.of(rows[some]).within_data(run, outside[some])
         return
     if not has_rows:
         raise UnavailableError(
             f"With over {_MOST_DIRECTIONS} endogenous directions, get_prediction needs the rows, "
             "which remove_data() has dropped. Ask for it before remove_data(), or fit again."
         )
-    for start in range(0, count, MOST_EXACT):
+    for some in (slice(start, start + MOST_EXACT) for start in range(0, count, MOST_EXACT)):
 
-        def on(problem: Problem, some: slice = slice(start, start + MOST_EXACT)) -> TargetVectors:
+        def on(problem: Problem, some: slice = some) -> TargetVectors:
             return TargetVectors(_values(problem, np.eye(problem.width), frame)[some].T)
 
-        yield run.covariance.run(infer(run, Request.of(run, on)))
+        yield run.covariance.run(infer(run, Request.of(run, on, off_support=outside[some])))
 
 
 def _with_rows(run: Estimation, problem: Problem) -> Problem:

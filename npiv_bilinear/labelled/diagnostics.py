@@ -77,6 +77,8 @@ class Diagnostics:
     @cached_property
     def _partial(self) -> np.ndarray:
         run, means = self._run, self._run.problem.vectors.means
+        if run.smoothed:
+            return np.zeros(means.shape[1], dtype=bool)
         return reach.is_partial(run.equations, run.tuning, means, self._secondary_tests)
 
     def _release(self, run: Estimation) -> None:
