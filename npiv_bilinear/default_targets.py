@@ -89,7 +89,7 @@ def _speaks_for(functional: LinearFunctional, subterm: Subterm) -> bool:
 
 def _summaries(name: str, design: Design, sample: Sample) -> list[LinearFunctional]:
     """The column's effect or slope; or, where it has neither, those in its sieves' arguments."""
-    levels = _few_levels(sample.data[name])
+    levels = few_levels(sample.data[name])
     if len(levels) == 1:
         return []
     own = _Effect({name: levels[1]}, {name: levels[0]}) if levels else AverageDerivative(name)
@@ -101,7 +101,7 @@ def _summaries(name: str, design: Design, sample: Sample) -> list[LinearFunction
     return [slope for slope in slopes if _exists(slope, design, sample)]
 
 
-def _few_levels(values: Any) -> list[Any]:
+def few_levels(values: Any) -> list[Any]:
     """The values in their order, if there are at most two."""
     if isinstance(values, Labels):
         levels = (values.present() if values.declared else in_order(values.present())).tolist()

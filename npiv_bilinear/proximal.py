@@ -63,11 +63,12 @@ def proximal(
         w, which neither the treatment nor z affects. They are the endogenous regressors.
     covariates : str or list of str, optional
         The confounders that are seen.
-    form : {"linear", "sieve", "constant"}
+    form : {"linear", "sieve", "smooth", "constant"}
         ``"linear"`` fits one linear bridge for the treated and one for the untreated, so the
         effect may vary with the covariates and the confounder. ``"sieve"`` also gives each numeric
-        proxy and covariate a spline. ``"constant"`` is proximal two-stage least squares, which
-        gives the average effect only if the effect is the same for everyone.
+        proxy and covariate a spline, and ``"smooth"`` lets the data choose the bridge's bends and
+        interactions. ``"constant"`` is proximal two-stage least squares, which gives the average
+        effect only if the effect is the same for everyone.
     df : int, optional
         The size of the outcome proxies' splines; the treatment proxies' get half as many again.
     weights, subset
@@ -80,7 +81,9 @@ def proximal(
     NPIVResults
         With one target, ``effect(<treatment>)``. ``model.formula`` shows what was fitted.
     """
-    check_choice("form", form, ["linear", "sieve", "constant"])
+    check_choice("form", form, ["linear", "sieve", "smooth", "constant"])
+    if form == "smooth" and df is not None:
+        raise OptionError("form='smooth' has nothing to tune. Leave out df=.")
     if is_partitioned(data):
         raise unsupported("nb.proximal", "Write its formula for NPIV.from_formula.")
     frame, z, w = as_table(data), _names(treatment_proxies), _names(outcome_proxies)
@@ -98,7 +101,15 @@ def proximal(
     if form == "sieve":
         sizes = (x, None), (w, df), (z, df and -(-3 * df // 2))
         sides = [_sieves(frame, names, size) for names, size in sizes]
-    if form != "constant":
+    if form == "smooth":
+        # Every line has a slope for each arm, unpenalised, as the linear form has.
+        bridges = (f"smooth({', '.join([*proxies, a, *sides[0]])})" for proxies in sides[1:])
+        terms = [[*own, *(f"{a}:{term}" for term in own)] for own in sides]
+        sides = [
+            terms[0],
+            *([bridge, *own] for bridge, own in zip(bridges, terms[1:], strict=True)),
+        ]
+    elif form != "constant":
         sides = [[*terms, *(f"{a}:{term}" for term in terms)] for terms in sides]
     controls, regressors, instruments = map(" + ".join, ([a, *sides[0]], *sides[1:]))
     formula = f"{_quoted(outcome)} ~ {controls} + [{regressors} ~ {instruments}]"

@@ -53,6 +53,8 @@ class NPIVResults(CheckResults, CurveResults, WeakInstrumentResults, OverviewRes
     plot_reduced_form = paper_plots.plot_reduced_form
     plot_leave_one_out = paper_plots.plot_leave_one_out
     plot_curve = curve_plots.plot_curve
+    plot_effect = curve_plots.plot_effect
+    plot_surface = curve_plots.plot_surface
     plot_compare = plots.plot_compare
     plot_singular_values = plots.plot_singular_values
     plot_path = plots.plot_path

@@ -38,11 +38,11 @@ def _even(x: Array, points: int, tail: float) -> Array:
     return np.linspace(low, high, points)
 
 
-def central_grid(x: Array, points: int) -> Array:
-    """Points over the central 90% of x: the values that occur there, if they are whole numbers."""
+def central_grid(x: Array, points: int, tail: float = _TAIL) -> Array:
+    """Points over the centre of x: the values that occur there, if they are whole numbers."""
     if (values := whole_values(x)) is None:
-        return _even(x, points, _TAIL)
-    low, high = np.quantile(x, [_TAIL, 1 - _TAIL], method="nearest")
+        return _even(x, points, tail)
+    low, high = np.quantile(x, [tail, 1 - tail], method="nearest")
     return values[(low <= values) & (values <= high)] if low < high else values
 
 

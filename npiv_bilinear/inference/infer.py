@@ -25,17 +25,25 @@ from ..problem import Problem
 from ..tolerances import CANCELLED
 from .allowance import BIAS_MULTIPLES, Allowance, Treatment
 from .estimates import Estimates, estimates
-from .intervals import MANY, UNSEEN, Hull, Interval, Ratio, uniform_level
+from .intervals import Hull, Interval, Ratio, uniform_level
 from .jive import LeaveOut, LeaveOutSums, leave_out
 from .nonlinear import curvature
 from .pooled import pooled
 from .smoothing import SmoothAllowance, smooth_allowance
 
+MANY = "the bias from many instruments"
+UNSEEN = "the part of the curve that the instruments or the sieve do not reach"
 ESTIMATED = "the bias from an estimated first stage"
 DISAGREE = "instruments that are many, or that disagree"
 WEAK = "the noise in a weak first stage"
-OFF_SUPPORT = "values that the variables of smooth never take together in the data"
-UNSETTLED = "a search of the controls that has not settled, since a laxer one moves the estimate"
+OFF_SUPPORT = (
+    "it needs values that the variables of smooth never take together in the data. Restrict the "
+    "target with where=, or choose other values"
+)
+UNSETTLED = (
+    "the search of the controls has not settled, since a laxer one moves the estimate. They may "
+    "act through more than three variables at once, so add any index that you suspect"
+)
 CLUSTERS = "a few clusters that carry the estimate, or fixed effects that tie clusters together"
 
 

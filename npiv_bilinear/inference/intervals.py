@@ -17,8 +17,6 @@ Bounds = tuple[Array, Array]
 # With this many degrees of freedom, Student's t is the normal to working precision.
 _NORMAL = 1e17
 _UNDEFINED = 1e200
-MANY = "the bias from many instruments"
-UNSEEN = "the part of the curve that the instruments or the sieve do not reach"
 CURVED = "the curvature of its functional"
 NO_FIRST_STAGE = "a first stage that the data cannot tell from none"
 SELF_FITTED = (

@@ -15,10 +15,11 @@ from ..covariance.statistics import Pending, Statistic, Totals, Units
 from ..estimation import Estimation
 from ..estimators.smoothed import Smoothed
 from ..smoothing.search import MOST_FACTORS
-from .intervals import MANY, UNSEEN, Interval, WithMargin, critical
+from .intervals import Interval, WithMargin, critical
 
 # The allowance is this many times the prior's variance, for each variable that a product may hold.
 _MULTIPLE = 3
+_PRIOR = "what the instruments leave to the prior, and for their number"
 
 
 @dataclass(frozen=True)
@@ -41,8 +42,7 @@ class SmoothAllowance:
         margin = np.linalg.norm(self.unresolved.T @ functionals, axis=0)
         centres = wald.centre, wald.centre - self.bias @ functionals
         return [
-            WithMargin(centre, wald.errors, wald.df, cause, margin=margin)
-            for centre, cause in zip(centres, (UNSEEN, MANY), strict=True)
+            WithMargin(centre, wald.errors, wald.df, _PRIOR, margin=margin) for centre in centres
         ]
 
 

@@ -12,6 +12,7 @@ from ..covariance.statistics import Pending
 from ..diagnostics import classical, first_stage, rank, reach, solvability, strength
 from ..diagnostics.endogeneity import endogeneity
 from ..diagnostics.first_stage_of_judges import JudgeStages
+from ..diagnostics.functional_form import FunctionalForm, functional_form
 from ..diagnostics.hypothesis import HypothesisTest
 from ..diagnostics.linearity import linearity_test
 from ..errors import OptionError, UnavailableError, suggestion
@@ -20,6 +21,7 @@ from ..estimators.tuning import noise_level
 from ..formula import spelt_as
 from ..inference.intervals import Interval
 from ..linalg.equations import Equations
+from ..smoothing.choice import Finding
 
 # Past this many endogenous columns, robust first stages wait until they are asked for.
 _EAGER_FIRST_STAGES = 12
@@ -260,6 +262,46 @@ class Diagnostics:
         """The test that h is linear, so that the sieve says no more than linear IV."""
         equations, covariance = self._with_outcome("linearity"), self._run.covariance
         return covariance.run(linearity_test(equations, self.rank, covariance))
+
+    @cached_property
+    def _functional_form(self) -> FunctionalForm:
+        return functional_form(self._run.with_copies())
+
+    @property
+    def functional_form(self) -> pd.DataFrame:
+        """How far powers and products of the controls move each endogenous coefficient.
+
+        ``refit`` is the estimate with the ``columns`` that a search adds, and ``t`` is that of the
+        ``shift``. ``instrument_left`` is the share of the fitted instrument that they leave. A row
+        that is not ``flagged`` is no evidence that the form is right. A sieve has a row for each
+        headline target.
+        """
+        found = self._functional_form
+        table = pd.DataFrame({"estimate": found.estimates}, found.names)
+        if (refit := found.refit) is None:
+            same = {"refit_se": np.nan, "shift": 0.0, "t": np.nan, "instrument_left": 1.0}
+            return table.assign(refit=found.estimates, **same, flagged=False, columns="")
+        return table.assign(
+            refit=found.estimates + refit.shifts,
+            refit_se=refit.after,
+            shift=refit.shifts,
+            t=Interval(refit.shifts, refit.shift_errors, np.inf).ratios(),
+            instrument_left=refit.left,
+            flagged=refit.flagged,
+            columns=", ".join(found.columns),
+        )
+
+    @property
+    def smooth_terms(self) -> pd.DataFrame:
+        """What the search of ``smooth`` chose beyond each variable's line.
+
+        There is a row for each ``step`` and each set of ``variables`` that has some ``columns``.
+        The steps search for what predicts the ``"outcome"``, for ``"controls"`` that predict the
+        endogenous variables or their first stage, and for ``"instruments"``.
+        """
+        if (form := self._run.problem.form) is None:
+            raise UnavailableError("smooth_terms needs a formula with smooth(...).")
+        return pd.DataFrame(form.findings, columns=Finding._fields)
 
     def __repr__(self) -> str:
         """The statistics that bear on this fit. It takes no pass over the rows."""

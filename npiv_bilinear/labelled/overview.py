@@ -59,15 +59,18 @@ class Description:
 
 def _terms(problem: Problem, subterms: Sequence[Subterm], kept: np.ndarray) -> list[TermColumns]:
     inside, terms = set(kept.tolist()), dict[str, TermColumns]()
+    origins = {subterm.term: subterm.origin for subterm in subterms}
     for subterm in subterms:
-        name = ":".join(subterm.term) or subterm.names[0]
+        name = origins.get(subterm.term) or ":".join(subterm.term) or subterm.names[0]
         columns = [n for place, n in enumerate(subterm.names, subterm.start) if place in inside]
         if problem.design.from_arrays:
             terms |= {column: TermColumns(column, [column]) for column in columns}
         elif columns:
             earlier = terms[name].columns if name in terms else ()
-            kinds = tuple(factor.is_categorical for factor in subterm.factors)
-            has_sieve = any(factor.sieves for factor in subterm.factors)
+            kinds = tuple(
+                factor.is_categorical and not subterm.origin for factor in subterm.factors
+            )
+            has_sieve = bool(subterm.origin) or any(factor.sieves for factor in subterm.factors)
             terms[name] = TermColumns(name, [*earlier, *columns], kinds, has_sieve)
     return list(terms.values())
 

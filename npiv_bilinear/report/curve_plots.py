@@ -93,6 +93,8 @@ def _draw(
 def _caveat(tables: list[pd.DataFrame], derivative: bool) -> str:
     if any(table.attrs.get("shape_rejected") for table in tables):
         return "The data reject this shape"
+    if any(table["off_support"].any() for table in tables if "off_support" in table):
+        return "The band is unbounded where the data are too thin"
     if any(
         np.isinf(t["derivative_band_upper" if derivative else "band_upper"]).any() for t in tables
     ):
@@ -182,6 +184,51 @@ def _scatter(ax: Axes, x: Array, y: Array, colour: Any) -> None:
     ax.dataLim.set(limits)
     if len(x):
         ax.update_datalim(np.column_stack([[x.min(), x.max()], np.quantile(y, [0.01, 0.99])]))
+
+
+def plot_effect(
+    results: CurveResults,
+    over: str,
+    variable: str | None = None,
+    *,
+    between: tuple[Any, Any] | None = None,
+    alpha: float = 0.05,
+    grid: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """How the effect of a variable varies with the control `over`, with its uniform band.
+
+    Parameters
+    ----------
+    variable : str, optional
+        By default the first endogenous one.
+    between : pair, optional
+        The effect is that of going from the first value to the second. By default they are the
+        variable's two values, or its quartiles.
+    alpha, grid
+        As for `curve`.
+    """
+    results._need_rows()
+    name = default_variable(results, variable)
+    low, high = between or display.usual_change(results._run.problem, name)
+    options = {"at": {name: high}, "against": {name: low}, "alpha": alpha, "grid": grid}
+    ax = plot_curve(results, over, **options, rivals=False, ax=ax)
+    ax.set_ylabel(f"effect of {name} on {results._run.problem.outcome_name}", parse_math=False)
+    return ax
+
+
+def plot_surface(results: CurveResults, first: str, second: str, *, ax: Axes | None = None) -> Axes:
+    """h over two variables, with the others averaged. It is blank where there are no data.
+
+    It shows the estimate alone; `curve` with ``at=`` gives a slice of it with its band.
+    """
+    results._need_rows()
+    x, y, values = display.surface(results._run, first, second)
+    ax = axes_or_new(ax)
+    mesh = ax.pcolormesh(x, y, values, shading="nearest", cmap="viridis")
+    bar = ax.figure.colorbar(mesh, ax=ax)
+    bar.set_label(results._run.problem.outcome_name, parse_math=False)
+    return label_axes(ax, first, second)
 
 
 def plot_implied_weights(

@@ -163,4 +163,6 @@ def secondary(results: Results) -> str:
         verdicts.append(f"{results._run.problem.names[i]}: {outcome}.")
     if len(shown) > MOST_TARGETS:
         verdicts.append("More in diagnostics.secondary.")
+    if results._run.smoothed and results._run.has_default_interval:
+        verdicts.append("The intervals allow for what they do not.")
     return " ".join([start, *verdicts])

@@ -13,7 +13,7 @@ from ..inference.estimates import Estimates
 from ..inference.intervals import Hull, Interval
 from ..labelled.overview import OverviewResults as Results
 from ..labelled.overview import TermColumns
-from . import beside, evidence, wording
+from . import beside, evidence, form, wording
 from .cells import Numeric, Phrase, Row, Symbols, counted, fixed, joined, number
 from .tables import Summary, Table
 from .text import WIDTH
@@ -48,6 +48,8 @@ def summarise(results: Results, alpha: float) -> Summary:
     notes = [
         *(f"{name} is {levels}." for name, levels in wording.levels(results).items()),
         wording.not_shown(hidden),
+        form.found_by_smooth(results),
+        form.of_the_controls(results),
         *wording.widened(results, alpha, shown),
         wording.partial(results),
         wording.BIASED if any("bias_corrected" in b for b in beneath.values()) else "",
@@ -109,6 +111,8 @@ def _method(results: Results) -> Iterator[tuple[str, str]]:
     if results._is_classical or not (results.instrumented and results._run.is_papers):
         return
     yield "Method:", wording.method(results)
+    if results._run.smoothed:
+        yield "Baseline:", "a penalised regression fills in what is out of reach"
     if results._run.completed:
         yield "Baseline:", "linear IV fills in what is out of reach"
     if (plan := results.crossfit) is not None:

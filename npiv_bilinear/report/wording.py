@@ -10,6 +10,7 @@ from ..covariance.options import COVARIANCES
 from ..curves.weights import total_weight
 from ..estimators.filters import Cutoff, Shrinkage
 from ..formula import places
+from ..inference.infer import OFF_SUPPORT, UNSETTLED
 from ..inference.intervals import NO_FIRST_STAGE, NO_RANK
 from ..labelled.overview import OverviewResults as Results
 from ..labelled.overview import TermColumns
@@ -65,6 +66,8 @@ def method(results: Results) -> str:
     """How the directions were weighed, and the rank kept."""
     tuning, equations = results._run.tuning, results._run.equations
     spectral, choice, size = tuning.filter, tuning.choice, equations.operator.x_basis.size
+    if results._run.smoothed:
+        return f"Tikhonov in a smoothness norm; tests at rank {tuning.rank} of {size}"
     if isinstance(spectral, Shrinkage):
         iterated = f", iterated {spectral.iterations} times" if spectral.iterations > 1 else ""
         how = f"Tikhonov, penalty {spectral.penalty:.3g}{iterated}"
@@ -152,6 +155,10 @@ def widened(results: Results, alpha: float, shown: Sequence[int]) -> Iterator[st
         for cause in dict.fromkeys(causes[i] for i in wide):
             first, *rest = (i for i in wide if causes[i] == cause)
             others = joined((names[i] for i in rest), last=" and ")
+            if cause in (OFF_SUPPORT, UNSETTLED):
+                whole = joined((names[i] for i in (first, *rest)), last=" and ")
+                yield f"There is no bounded interval for {whole}: {cause}."
+                continue
             yield Phrase(
                 f"The interval of {names[first]} allows for {cause}; Wald's, which does not, is ",
                 interval(low[first], high[first]),
@@ -211,7 +218,7 @@ def coincidences(results: Results) -> str:
         return ""
     if results._run.plan:
         return "In the comparison, only this fit's own row uses sample splitting."
-    if isinstance(tuning.filter, Shrinkage):
+    if results._run.smoothed or isinstance(tuning.filter, Shrinkage):
         return ""
     if tuning.rank < operator.rank:
         return f"Under a cutoff {three}."
@@ -239,9 +246,7 @@ def about_the_data(results: Results) -> Iterator[str]:
     yield _dropped_rows(results)
     equations, design = results._run.equations, results._run.problem.design
     subterms = design.ordered + design.instruments
-    plain = places(
-        subterm for subterm in subterms if not any(factor.sieves for factor in subterm.factors)
-    )
+    plain = places(s for s in subterms if not (s.origin or any(f.sieves for f in s.factors)))
     spaces = {"columns": equations.operator.regressors}
     if results.instrumented and not equations.projected:
         spaces["instruments"] = equations.operator.z_basis

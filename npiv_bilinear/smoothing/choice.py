@@ -133,7 +133,7 @@ class _Choice:
         controls = _distinct([*of_x, *factors])
 
         instruments, of_bends = self._instruments(xs, picked, controls)
-        steps = {"first stage": of_x, "outcome": of_y, "instruments": of_bends}
+        steps = {"outcome": of_y, "controls": of_x, "instruments": of_bends}
         findings = [
             finding for step, chosen in steps.items() for finding in _findings(step, chosen)
         ]
