@@ -68,15 +68,22 @@ def default_functionals(
     """A slope or an effect for each variable of a sieve term, and a coefficient for the rest."""
     with_sieve = [s for s in design.ordered if s.origin or any(f.sieves for f in s.factors)]
     names = dict.fromkeys(n for subterm in with_sieve for f in subterm.factors for n in f.columns)
-    summaries = {n: [] if effects.hide(n) else _summaries(n, design, sample) for n in names}
+    # The exogenous variables of smooth are there for the sake of the others.
+    own_terms = [
+        s for s in design.ordered if not s.origin and (s in with_sieve or s in design.endogenous)
+    ]
+    hidden = {n for n in names if effects.hide(n) or not any(s.reads([n]) for s in own_terms)}
+    summaries = {n: [] if n in hidden else _summaries(n, design, sample) for n in names}
     defaults: dict[str, LinearFunctional] = {}
     for subterm in design.ordered:
         own = [name for name in names if subterm.reads([name])]
         functionals = [f for name in own for f in summaries[name] if _speaks_for(f, subterm)]
         defaults |= {functional.label: functional for functional in functionals}
         # These coefficients would depend on how a sieve is centred.
-        is_tied = subterm in with_sieve or any(
-            set(subterm.factors) < set(other.factors) for other in with_sieve
+        is_tied = (
+            subterm in with_sieve
+            or any(set(subterm.factors) < set(other.factors) for other in with_sieve)
+            or (subterm.term and set(subterm.term) <= design.smoothed)
         )
         if not functionals and not is_tied:
             defaults |= {name: Coefficient(name) for name in subterm.names}

@@ -252,7 +252,9 @@ def prepare(
         equations = replace(
             equations, projected=ProjectedInstruments(design.instruments[-1].term[0], judges.count)
         )
-    equations = replace(equations, dummies=_dummies(design, equations))
+    equations = replace(
+        equations, dummies=_dummies(design, equations), penalised=design.is_penalised
+    )
     _check_determined(design, equations)
     if by_default:
         targets = _determined_defaults(targets, design, equations)

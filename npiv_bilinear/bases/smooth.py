@@ -59,6 +59,10 @@ class RoughnessBasis(Piecewise):
     def width(self) -> int:
         return self._table.shape[2]
 
+    def _evaluate(self, x: Any, table: Array) -> Array:
+        """Each column is in many products, which are quickest if it is contiguous."""
+        return np.asfortranarray(super()._evaluate(x, table))
+
     def only(self, columns: Sequence[int]) -> Self:
         some = copy.copy(self)
         some._table = self._table[:, :, list(columns)]

@@ -15,6 +15,8 @@ from ..sample import Sample
 
 # Blocks are kept between passes if they are this small in all; if costly to make, up to this size.
 _CHEAP_BYTES, _COSTLY_BYTES = 2**24, 2**31
+# Those of smooth are so wide that they would take many times the memory of the data.
+_SMOOTH_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class BlockBuilder:
     ) -> Block:
         """`columns` are the model's, if they are at hand: from arrays, or net of fixed effects."""
         data = data.take(rows)
+        data.bases = {}
         if columns is None:
             dense, sparse = self.matrix.evaluate(data, checked, room)
         else:
@@ -77,7 +80,7 @@ class BlockBuilder:
             values, mask = seen[id(operation)], subgroup.mask(data, seen)
             functionals.append(FunctionalRows(operation.columns, values, mask))
         outcome = self.outcome and FunctionalRows(self.outcome.columns, self.outcome(data))
-        weights = None if weights is None else weights[rows]
+        weights, data.bases = None if weights is None else weights[rows], None
         return Block(dense, sparse, weights, functionals, outcome or None, rows, data)
 
 
@@ -151,7 +154,9 @@ class MemorySource:
         costly = (
             any(factor.sieves for factor in builder.matrix.factors.values()) and columns is None
         )
-        room = (_COSTLY_BYTES if costly else _CHEAP_BYTES) // (8 * builder.dense_width)
+        is_smooth = any(subterm.origin for subterm in builder.matrix.subterms)
+        most = _SMOOTH_BYTES if is_smooth else _COSTLY_BYTES
+        room = (most if costly else _CHEAP_BYTES) // (8 * builder.dense_width)
         keep = keep and (costly or self.nobs <= room)
         self._kept = _Store(builder.dense_width, min(self.nobs, room) if keep else 0)
 

@@ -15,8 +15,8 @@ from ..errors import UnavailableError
 from ..estimation import Estimation
 from ..formula import Column, Factor, Rows
 from ..problem import Problem
-from ..smoothing.refit import Refit, refit
 from ..smoothing.search import Product, Search, degree, search_rows, singles, times
+from .refit import Refit, refit
 
 _TOP_DEGREE, _MOST_CHOSEN, _TAIL = 6, 20, 0.01
 # The most controls that are multiplied in twos, and in threes.

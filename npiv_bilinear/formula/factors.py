@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,11 @@ class Factor:
         nodes = (node for sieve in self.sieves for node in sieve.variables)
         parts = [Factor(written(node), node, numeric=True) for node in nodes]
         return [part for part in parts if not part.sieves]
+
+    @property
+    def source(self) -> tuple[Factor, slice | Indices]:
+        """The factor that is evaluated in its place, and which of that one's columns it has."""
+        return self, slice(None)
 
     def learn(self, data: Rows, default_size: int) -> None:
         """Learn knots and the like, and then the levels or the width."""
@@ -171,11 +177,22 @@ class SmoothPart(Factor):
         Each column's place in the order of roughness; 1 for a line or a dummy.
     coding : ndarray or None
         For a category, a row for each level.
+    whole : SmoothPart or None
+        For a number, all the columns of it that the model uses, which are evaluated once.
     """
 
     origin: str
     degrees: tuple[int, ...]
     coding: Array | None = None
+    whole: SmoothPart | None = None
+
+    @cached_property
+    def source(self) -> tuple[Factor, slice | Indices]:
+        if self.whole is None:
+            return self, slice(None)
+        places = np.searchsorted(self.whole.degrees, self.degrees)
+        is_run = places[-1] - places[0] < len(places)
+        return self.whole, slice(places[0], places[-1] + 1) if is_run else places
 
 
 def in_order(levels: pd.Index) -> pd.Index:

@@ -81,9 +81,10 @@ class Subterm:
 
 
 def _values(factor: Factor, data: Rows, seen: dict[Factor, Any]) -> Any:
-    if factor not in seen:
-        seen[factor] = factor.codes(data) if factor.is_categorical else factor.numbers(data)
-    return seen[factor]
+    source, columns = factor.source
+    if source not in seen:
+        seen[source] = source.codes(data) if source.is_categorical else source.numbers(data)
+    return seen[source][columns]
 
 
 def product(parts: Sequence[Array], count: int) -> Array:

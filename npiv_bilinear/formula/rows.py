@@ -67,6 +67,8 @@ class Rows:
         Where these rows stand among those that they were taken from.
     floats : Floats or None
         The array that some of the inputs are part of. A pickle leaves it out.
+    bases : dict or None
+        The bases that have been evaluated, while a block is built from these rows.
     """
 
     index: pd.Index
@@ -76,6 +78,7 @@ class Rows:
     masks: dict[str, Mask] = field(default_factory=dict)
     positions: slice | Indices = field(default_factory=lambda: slice(None))
     floats: Floats | None = None
+    bases: dict[Node, Array] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"floats": None}
@@ -116,7 +119,10 @@ class Rows:
         if node in self.variables:
             return self.variables[node]
         if isinstance(node, Transform) and node not in self.inputs:
-            return np.asarray(node.call(node.state.transform, self.operands(node)))
+            bases = {} if self.bases is None else self.bases
+            if node not in bases:
+                bases[node] = np.asarray(node.call(node.state.transform, self.operands(node)))
+            return bases[node]
         value = self.evaluator().value(node)
         if node not in self.inputs and value.missing.any():
             raise DataError(f"{node.code} is missing on some rows once a target changes them.")
@@ -160,7 +166,10 @@ class Rows:
         codes = {
             key: levels for key, levels in self.codes.items() if not key[0].depends_on(changes)
         }
-        return replace(self, inputs=inputs, variables=variables, codes=codes, floats=None)
+        bases = self.bases and {n: v for n, v in self.bases.items() if not n.depends_on(changes)}
+        return Rows(
+            self.index, inputs, variables, codes, self.masks, self.positions, None, bases or None
+        )
 
 
 def fitted_value(column: Column, values: Any) -> Value:

@@ -28,6 +28,7 @@ class Terms:
 
     `judges` are the instruments that were taken out of the formula, with each row's category.
     `masses` are dummies that get a column and no role: those of the mass points in ``smooth``.
+    `smoothed` are the variables of such terms.
     """
 
     formula: Formula
@@ -35,6 +36,7 @@ class Terms:
     residuals: Formula | None = None
     judges: dict[Term, Indices] = field(default_factory=dict)
     masses: Sequence[str] = ()
+    smoothed: frozenset[str] = frozenset()
 
     @classmethod
     def compile(cls, formula: Formula, residuals: Formula | None, compiler: Compiler) -> Terms:
@@ -198,6 +200,7 @@ class Design:
     from_arrays: bool = False
     precision: Precision = field(kw_only=True)
     masses: Sequence[int] = field(default=(), kw_only=True)
+    smoothed: frozenset[str] = field(default=frozenset(), kw_only=True)
 
     @property
     def is_penalised(self) -> bool:
@@ -260,6 +263,7 @@ def build(
         layouts[first_other:],
         precision=Precision.of(matrix, data),
         masses=[subterm.start for subterm in masses],
+        smoothed=terms.smoothed,
     )
 
 

@@ -17,8 +17,6 @@ from ..estimators.smoothed import Smoothed
 from ..smoothing.search import MOST_FACTORS
 from .intervals import Interval, WithMargin, critical
 
-# The allowance is this many times the prior's variance, for each variable that a product may hold.
-_MULTIPLE = 3
 _PRIOR = "what the instruments leave to the prior, and for their number"
 
 
@@ -51,7 +49,8 @@ def smooth_allowance(run: Estimation, smoothed: Smoothed) -> Pending[SmoothAllow
     variables = {
         n for part in design.endogenous for f in part.factors for n in f.columns if part.origin
     }
-    multiple = _MULTIPLE * min(len(variables), MOST_FACTORS) * (smoothed.solvable != "secondary")
+    multiple = np.log(equations.moments.nobs) * min(len(variables) / MOST_FACTORS, 1)
+    multiple *= smoothed.solvable != "secondary"
     unresolved = smoothed.unresolved() * np.sqrt(multiple) * critical(np.inf, 0.05)
     sigma = operator.correlations
     directions = operator.x_basis.functions[:, : len(sigma)]

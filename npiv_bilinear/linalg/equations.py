@@ -44,6 +44,8 @@ class Equations:
         For judges, where Z holds only the projections of x and y on the instruments.
     dummies : ndarray or None
         The controls that are fixed effects, with the intercept; None if there are none.
+    penalised : bool
+        Whether a penalty determines all of X but the linear model's columns, as in ``smooth``.
     """
 
     moments: Moments
@@ -56,6 +58,7 @@ class Equations:
     absorbed: int = 0
     projected: ProjectedInstruments | None = None
     dummies: Indices | None = None
+    penalised: bool = False
 
     @classmethod
     def of(
@@ -185,7 +188,7 @@ class Equations:
 
     def undetermined(self, functionals: Array, null: Array | None = None) -> Mask:
         """Whether each functional tells apart two fits that agree on every row."""
-        regressors = self.operator.regressors
+        regressors = (self.linear if self.penalised else self.operator).regressors
         null = regressors.null if null is None else null
         if not null.size:
             return np.zeros(functionals.shape[1], dtype=bool)

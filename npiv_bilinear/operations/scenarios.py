@@ -129,9 +129,10 @@ class Derivative:
             summands = []
             for i, factor in enumerate(subterm.factors):
                 if self.slopes.moves(factor.node):
-                    if factor not in derivatives:
-                        derivatives[factor] = self.slopes.of(factor, data)
-                    factors = [*parts[:i], derivatives[factor], *parts[i + 1 :]]
+                    source, columns = factor.source
+                    if source not in derivatives:
+                        derivatives[source] = self.slopes.of(source, data)
+                    factors = [*parts[:i], derivatives[source][columns], *parts[i + 1 :]]
                     summands.append(product(factors, data.count))
             by_subterm.append(sum(summands[1:], summands[0]))
         values = by_subterm[0] if len(by_subterm) == 1 else np.vstack(by_subterm)

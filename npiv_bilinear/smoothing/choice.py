@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 from ..blocks import Array, Indices
 from ..formula import Term, Terms, build, stack
 from ..sample import Sample
-from .refit import refit
+from .neighbours import is_settled
 from .search import (
     Product,
     Search,
@@ -29,6 +30,8 @@ from .terms import Smoothing, Written
 from .variables import SmoothVariable
 
 _SEARCH_ROWS = 20_000
+# Products of an endogenous and an exogenous variable are in the model up to this degree.
+_PAIRED_DEGREE = 4
 
 
 class Finding(NamedTuple):
@@ -42,7 +45,7 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True)
 class Form:
-    """What the search found. It has `settled` unless a laxer one moves the estimate."""
+    """What the search found. It has `settled` unless what it missed seems to bias the estimate."""
 
     findings: Sequence[Finding]
     support: Support
@@ -127,7 +130,7 @@ class _Choice:
         )
         picked = [product for product in of_y if any(variable in xs for variable, _ in product)]
         # These are in the model whatever was picked, so that the interval can allow for them.
-        pairs = [p for x, w in sides for p in _pairs(x, w, 2)]
+        pairs = [p for x, w in sides for p in _pairs(x, w, _PAIRED_DEGREE)]
         bends = _distinct([*singles(xs), *picked, *pairs])
         factors = [tuple(f for f in product if f[0] not in xs) for product in (*of_y, *pairs)]
         controls = _distinct([*of_x, *factors])
@@ -137,32 +140,32 @@ class _Choice:
         findings = [
             finding for step, chosen in steps.items() for finding in _findings(step, chosen)
         ]
-        given = self._with(controls)
-        more = select(exogenous, responses, given, strictness=strictness / 2)
-        more += select(
-            exogenous, y, self._with([*controls, *more, *picked], self.lines), strictness=1 / 2
-        )
-        settled = not more or self._stays(y, given, picked, instruments, more)
+        settled = self._is_settled(y[0], controls, picked, instruments)
         in_h = {*formula.controls, *formula.endogenous}
         support = Support.of([v for name, v in self.variables.items() if (name,) in in_h])
         return self._as_terms(controls, bends, instruments, xs), Form(findings, support, settled)
 
-    def _stays(
+    def _is_settled(
         self,
         y: Array,
-        controls: Array,
+        controls: Sequence[Product],
         bends: Sequence[Product],
         instruments: Sequence[Product],
-        more: Sequence[Product],
     ) -> bool:
-        """Whether `more` controls leave linear IV as it is, with the `bends` of least squares."""
-        basis, columns = span(controls), self.search.columns
-        x, curved = net_of(self.lines, basis), net_of(columns(bends), basis)
+        """It is judged on linear IV, with the `bends` of least squares taken out of y."""
+        exogenous = self.written.plain.formula.controls
+        lines = singles(
+            [v for name, v in sorted(self.variables.items()) if (name,) in exogenous], 1
+        )
+        if not lines:
+            return True
+        basis, columns = span(self._with(controls)), self.search.columns
+        x, curved, y = net_of(self.lines, basis), net_of(columns(bends), basis), net_of(y, basis)
         z = span(net_of(np.vstack([self.instruments, columns(instruments)]), basis))
-        y = net_of(y[0], basis)
         y = y - np.linalg.lstsq(np.vstack([x, curved]).T, y, rcond=None)[0][len(x) :] @ curved
-        further = net_of(columns(more), basis)
-        return not refit(self.search, y, x, x @ z.T @ z, further, np.eye(len(x))).flagged.any()
+        duals = np.linalg.pinv((fitted := x @ z.T @ z) @ x.T) @ fitted
+        points = np.array([variable.values[column] for ((variable, column),) in lines])
+        return is_settled(self.search, points, duals, y - duals @ y @ x)
 
     def _instruments(
         self, xs: Sequence[Variable], picked: Sequence[Product], controls: Sequence[Product]
@@ -198,6 +201,11 @@ class _Choice:
         written, formula = self.written, self.written.plain.formula
         factors = dict(written.plain.factors)
 
+        used: dict[Variable, set[int]] = {}
+        for variable, column in itertools.chain(*controls, *bends, *instruments):
+            used.setdefault(variable, set()).add(column)
+        wholes = {v: self.variables[v.name].part(sorted(own), "smooth") for v, own in used.items()}
+
         def side(
             plain: tuple[Term, ...], products: Sequence[Product], origin: str
         ) -> tuple[Term, ...]:
@@ -208,7 +216,7 @@ class _Choice:
             added = []
             for (variable, rest), columns in firsts.items():
                 pairs = [(variable, sorted(columns)), *((v, [i]) for v, i in rest)]
-                parts = [self.variables[v.name].part(own, origin) for v, own in pairs]
+                parts = [self.variables[v.name].part(own, origin, wholes[v]) for v, own in pairs]
                 added.append(tuple(factors.setdefault(part.code, part).code for part in parts))
             return (*plain, *added)
 
@@ -220,7 +228,9 @@ class _Choice:
             instruments=side(formula.instruments, instruments, _codes(written.instruments)),
         )
         masses = {mass.code: mass for x in xs for mass in self.variables[x.name].mass_points()}
-        return Terms(formula, factors | masses, masses=list(masses))
+        return Terms(
+            formula, factors | masses, masses=list(masses), smoothed=frozenset(self.variables)
+        )
 
 
 def _codes(terms: Sequence[Written]) -> str:

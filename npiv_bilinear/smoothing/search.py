@@ -6,12 +6,13 @@ import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
-from ..blocks import Array, Indices, ratio
+from ..blocks import Array, Indices, dots, ratio
 from ..data.absorb import net_of_effects
 from ..data.effects import rank_of
 from ..sample import Sample
@@ -141,10 +142,10 @@ class Search:
         return self.weighted(columns)
 
     def columns(self, products: Sequence[Product]) -> Array:
-        values = np.ones((len(products), self.count))
+        values = np.empty((len(products), self.count))
         for row, product in zip(values, products, strict=True):
-            for variable, column in product:
-                row *= variable.values[column]
+            first, *others = (variable.values[column] for variable, column in product)
+            np.multiply(first, reduce(np.multiply, others) if others else 1, out=row)
         return self.prepared(values)
 
     def error(self, score: Array) -> float:
@@ -166,15 +167,16 @@ class Search:
         residuals = net_of(responses, basis)
         floors = SINGULAR * np.sum(responses**2, axis=1) / self.count + np.finfo(float).tiny
         chosen: list[Product] = []
-        values, free = given[:0], self.count - rank_of(self.cells)
-        while len(costs) > len(values):
+        free, batches, left = self.count - rank_of(self.cells), list[Array](), np.zeros(0)
+        crosses = np.zeros((0, len(residuals)))
+        while len(costs) > len(left):
             products = list(costs)
-            more = self.columns(products[len(values) :])
-            values = np.vstack([values, more]) if len(values) else more
+            batches.append(more := self.columns(products[len(left) :]))
+            on_basis, on_residuals = np.hsplit(more @ np.vstack([basis, residuals]).T, [len(basis)])
+            left = np.append(left, dots(more, more) - dots(on_basis, on_basis))
+            crosses = np.vstack([crosses, on_residuals])
             charges = 2 + 2 * np.log(list(costs.values()))[:, None] + extra
             thresholds = strictness * charges * np.ones(len(residuals))
-            left = np.einsum("ij,ij->i", values, values) - np.sum((values @ basis.T) ** 2, axis=1)
-            crosses = values @ residuals.T
             while len(chosen) < min(most, free // 8) and len(basis) < free:
                 variances = np.sum(residuals**2, axis=1) / (free - len(basis)) + floors
                 usable = np.where(left > _LEAST_LEFT * self.count, left, np.inf)[:, None]
@@ -182,13 +184,16 @@ class Search:
                 best, response = np.unravel_index(gains.argmax(), gains.shape)
                 if gains[best, response] <= 1:
                     break
-                new = net_of(values[best], basis)
+                new = net_of(next(itertools.islice(itertools.chain(*batches), best, None)), basis)
                 score = new * residuals[response]
                 if score.sum() ** 2 <= thresholds[best, response] * self.error(score) ** 2:
                     thresholds[best, response] = np.inf
                     continue
                 new /= np.linalg.norm(new)
-                overlaps, explained = values @ new, residuals @ new
+                overlaps, explained = (
+                    np.concatenate([own @ new for own in batches]),
+                    residuals @ new,
+                )
                 left, crosses = left - overlaps**2, crosses - np.outer(overlaps, explained)
                 residuals, basis = residuals - np.outer(explained, new), np.vstack([basis, new])
                 chosen.append(products[best])

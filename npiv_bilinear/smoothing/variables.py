@@ -67,12 +67,17 @@ class SmoothVariable:
             return np.ascontiguousarray(self._basis.transform(self.plain.numbers(self.rows)[0]).T)
         return self._coding.T[:, self.plain.codes(self.rows)]
 
-    def part(self, columns: Sequence[int], origin: str) -> SmoothPart:
+    def part(
+        self, columns: Sequence[int], origin: str, whole: SmoothPart | None = None
+    ) -> SmoothPart:
+        """Some `columns`, which may be among those of `whole`."""
         code = f"{origin}[{self.name}: {' '.join(str(column + 1) for column in columns)}]"
         degrees, node = tuple(self.degrees[column] for column in columns), self.plain.node
         if self._coding is None:
             node = Transform(code, SmoothTerm, [node], state=self._basis.only(columns))
-            return SmoothPart(code, node, width=len(columns), origin=origin, degrees=degrees)
+            return SmoothPart(
+                code, node, width=len(columns), origin=origin, degrees=degrees, whole=whole
+            )
         levels, coding = self.plain.categories, self._coding[:, list(columns)]
         return SmoothPart(
             code, node, categories=levels, origin=origin, degrees=degrees, coding=coding

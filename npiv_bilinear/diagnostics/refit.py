@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..blocks import Array, Mask
-from .search import Search, net_of, span
+from ..smoothing.search import Search, net_of, span
 
 # A shift matters if it exceeds this many of its own errors, and this share of the estimate's.
 _SIGNIFICANT, _MATERIAL = 3, 1 / 2
