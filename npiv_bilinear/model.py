@@ -246,12 +246,11 @@ class NPIV:
             return fitted(self._with(problem))
 
     def _searched(self, cov_type: str, cov_kwds: Mapping[str, Any] | None) -> NPIV:
-        """The model with the columns of ``smooth`` chosen anew, if the rows are dependent."""
+        """The model with the columns of ``smooth`` chosen, for rows with this covariance."""
         if (given := self._specification) is None or given.smoothing is None:
             return self
         dependence = choose_covariance(self._problem, cov_type, cov_kwds).dependence
-        groupings = dependence.dependent_groups("smooth")
-        return self._of(given.searched(groupings)) if groupings else self
+        return self._of(given.searched(dependence.dependent_groups("smooth")))
 
     def _linearised(self, run: Estimation) -> NPIV:
         """The model with each nonlinear target's tangent at the estimate of `run`."""
@@ -261,6 +260,10 @@ class NPIV:
 
     def matrices(self) -> Matrices:
         """y, X, Z and each target's vector, labelled, from which a fit can be redone by hand."""
+        if self._specification is not None and self._specification.awaits_search:
+            raise UnavailableError(
+                "A fit chooses the columns of smooth. Use fit().model.matrices()."
+            )
         if self._specification is not None and not self._specification.all_linear:
             raise UnavailableError(
                 "A nonlinear target has a vector only at an estimate. Use fit().model.matrices()."

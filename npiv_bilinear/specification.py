@@ -59,10 +59,14 @@ class Specification:
     smoothing: Smoothing | None = None
     form: Form | None = None
 
-    def searched(self, groupings: Sequence[Indices] = ()) -> Specification:
+    @property
+    def awaits_search(self) -> bool:
+        """The search of ``smooth`` needs the covariance. Until then, each variable is a line."""
+        return self.smoothing is not None and self.form is None
+
+    def searched(self, groupings: Sequence[Indices]) -> Specification:
         """With the columns of ``smooth`` chosen for rows that are dependent in these ways."""
-        if self.smoothing is None:
-            return self
+        assert self.smoothing is not None
         terms, form = choose(self.smoothing, self.sample, self.absorb, groupings)
         return replace(self.with_terms(terms), form=form)
 
@@ -72,7 +76,7 @@ class Specification:
         design = build(self.terms, sample.data, self.outcome is None, bool(self.absorb), others)
         fixed_effects = FixedEffects(design, sample, self.absorb)
         builder = BlockBuilder(design.matrix)
-        functionals = self.targets
+        functionals = {} if self.awaits_search else self.targets
         if functionals is None:
             functionals = default_functionals(design, sample, fixed_effects)
         targets, support = [], self.form.support if self.form else None
@@ -102,7 +106,7 @@ class Specification:
             design,
             source,
             targets,
-            self.targets is None,
+            self.targets is None and not self.awaits_search,
             effects,
             self.sieve_was_chosen,
             judges,
@@ -264,7 +268,7 @@ def specify(
         partitions.complete([*terms.factors.values(), *groups.values()])
     names = name_of(weights), None if freq_weights is None else name_of(freq_weights)
     given = Specification(terms, sample, functionals, outcome, absorbed, groups, partitions, *names)
-    return replace(given, smoothing=smoothing).searched()
+    return replace(given, smoothing=smoothing)
 
 
 def _absorbed_names(absorb: Any) -> list[str]:

@@ -39,6 +39,7 @@ _MOST_CANDIDATES, MOST_FACTORS, _MOST_CHOSEN = 500, 3, 150
 _LEAST_UNITS = 50
 # A candidate with less than this share of its squares left is nearly in the model already.
 _LEAST_LEFT = 1e-3
+_AT_ONCE = 32
 
 
 def degree(product: Product) -> int:
@@ -168,7 +169,7 @@ class Search:
         floors = SINGULAR * np.sum(responses**2, axis=1) / self.count + np.finfo(float).tiny
         chosen: list[Product] = []
         free, batches, left = self.count - rank_of(self.cells), list[Array](), np.zeros(0)
-        crosses = np.zeros((0, len(residuals)))
+        crosses, nets = np.zeros((0, len(residuals))), dict[Any, tuple[Array, int]]()
         while len(costs) > len(left):
             products = list(costs)
             batches.append(more := self.columns(products[len(left) :]))
@@ -184,10 +185,20 @@ class Search:
                 best, response = np.unravel_index(gains.argmax(), gains.shape)
                 if gains[best, response] <= 1:
                     break
-                new = net_of(next(itertools.islice(itertools.chain(*batches), best, None)), basis)
-                score = new * residuals[response]
-                if score.sum() ** 2 <= thresholds[best, response] * self.error(score) ** 2:
-                    thresholds[best, response] = np.inf
+                if best not in nets:
+                    # Most that lead are struck, and one product serves many as fast as a few.
+                    rows, leading = [*itertools.chain(*batches)], gains.max(axis=1)
+                    order = np.argsort(-leading, kind="stable")[
+                        : min(_AT_ONCE, np.sum(leading > 1))
+                    ]
+                    block = net_of(np.array([rows[i] for i in order]), basis)
+                    nets = {i: (row, len(basis)) for i, row in zip(order, block, strict=True)}
+                new = net_of(nets[best][0], basis[nets[best][1] :])
+                for each in np.flatnonzero(gains[best] > 1):
+                    score = new * residuals[each]
+                    if score.sum() ** 2 <= thresholds[best, each] * self.error(score) ** 2:
+                        thresholds[best, each] = np.inf
+                if thresholds[best, response] == np.inf:
                     continue
                 new /= np.linalg.norm(new)
                 overlaps, explained = (
