@@ -175,7 +175,7 @@ def curve(run: Estimation, question: Question, grid: Array, alpha: float) -> pd.
             columns |= dict.fromkeys(names, np.nan)
             continue
         values = np.vstack([fitted.values, fitted.errors, pointwise])[:, some]
-        values = np.vstack([values, inference.band(some, alpha)])
+        values = np.vstack([values, inference.band(some, alpha, rough=place > 0)])
         columns |= dict(zip(names, np.where(hidden[some], np.nan, values), strict=True))
     columns |= {"reach": reached, "partial": partial}
     table = pd.DataFrame(columns, pd.Index(grid, name=name))

@@ -58,11 +58,13 @@ def smooth_operator(lines: Operator, bends: Array, covariance: Array, precision:
 class Smoothed(Debiased):
     """`Debiased` on the outcome y − `baseline`, through an `operator` in the smoothness norm.
 
-    Its filter spares the lines. The norm and the baseline are taken as given in its errors.
+    Its filter spares the lines. The norm and the baseline are taken as given in its errors. h may
+    differ from the baseline by about each of the functions `deviations`.
     """
 
     operator: Operator
     baseline: Array
+    deviations: Array
 
     def fit(self, equations: Equations, targets: Functionals) -> DebiasedFit:
         operator, rest = self.operator, equations.through(self.operator).less(self.baseline)
@@ -90,6 +92,9 @@ class Smoothed(Debiased):
         )
 
     def unresolved(self) -> Array:
-        """Functions whose values under a target are the coordinates of its a⊥."""
-        functions, shares = self.operator.x_basis.functions, self.shares(self.operator.correlations)
-        return functions * (1 - np.pad(shares, (0, functions.shape[1] - len(shares))))
+        """The part of each of the `deviations` that the estimator would miss."""
+        side, shares = (
+            RightHandSide(function=self.deviations),
+            self.shares(self.operator.correlations),
+        )
+        return self.deviations - self.operator.solve(side, shares)

@@ -25,8 +25,10 @@ from .smoothed import Smoothed, smooth_operator
 # The variance of a column falls with this power of its degree, as under the cubic smoothing spline.
 _DECAY = 4
 # Bends that the regression hides may have this share of the residual's variance, in each block.
-_FLOOR = 0.05
+FLOOR = 0.05
 _ITERATIONS = 25
+# The typical relative error of a block of the baseline, and of one of its coefficients.
+_BLOCK_ERROR, _COLUMN_ERROR = 0.4, 0.25
 # The grids of ω, which scales the prior, and of ρ, by which the instruments disagree.
 _SCALES, _DISAGREEMENTS = 4.0 ** np.arange(-4, 4), 4.0 ** np.arange(7)
 
@@ -122,6 +124,18 @@ def _scale_and_disagreement(
     return np.exp(np.average(np.log(_SCALES), weights=posterior[:, best])), _DISAGREEMENTS[best]
 
 
+def _deviations(bends: _Bends, coefficients: Array, variances: Array) -> Array:
+    """The ways in which h may differ from the baseline, whose squares add up in (S9).
+
+    Confounding is smooth, so the blocks' `variances` lie on smoother columns than in the norm. And
+    the baseline's errors in different blocks and columns need not cancel, as they do in the norm.
+    """
+    shares = bends.shares**2 / np.bincount(bends.blocks, bends.shares**2)[bends.blocks]
+    by_block = coefficients[:, None] * (bends.blocks[:, None] == np.unique(bends.blocks))
+    by_column = np.sqrt(variances * shares + (_COLUMN_ERROR * coefficients) ** 2)
+    return np.hstack([_BLOCK_ERROR * by_block, np.diag(by_column)])
+
+
 def tune_smoothness(equations: Equations, covariance: Covariance, design: Design) -> Smoothed:
     moments, lines, bends = equations.moments, equations.first_stage, _Bends.of(design)
     if not lines.identified:
@@ -143,7 +157,7 @@ def tune_smoothness(equations: Equations, covariance: Covariance, design: Design
         / moments.nobs
         * _design_effect(equations, covariance, lines.z_basis.functions, residual)
     )
-    spread = (variances + _FLOOR * variance) * bends.shares
+    spread = (variances + FLOOR * variance) * bends.shares
     # The moments that the lines do not use up show how far h is from the baseline.
     seen = lines.z_basis.coordinates(RightHandSide(function=functions))[count:]
     half, misfit = seen @ coefficients / 2, lines.z_basis.coordinates(rest.outcome)[count:]
@@ -155,4 +169,7 @@ def tune_smoothness(equations: Equations, covariance: Covariance, design: Design
     operator = smooth_operator(lines, functions, prior, columns @ np.linalg.inv(prior) @ columns.T)
     penalty = disagreement * noise
     spectral = Shrinkage(count, penalty, penalty, 1)
-    return Smoothed(spectral, operator=operator, baseline=functions @ coefficients)
+    deviations = functions @ _deviations(bends, coefficients, scale * spread / bends.shares)
+    return Smoothed(
+        spectral, operator=operator, baseline=functions @ coefficients, deviations=deviations
+    )

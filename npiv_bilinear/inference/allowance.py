@@ -23,12 +23,14 @@ from ..estimators.completion import Completion, RegressionBaseline
 from ..estimators.debiased import Debiased
 from ..estimators.filters import Truncation
 from ..estimators.fit import Estimator, Fit
+from ..estimators.smoothness import FLOOR
 from ..formula import places
 from ..linalg.equations import Equations
 from ..linalg.operator import Operator
 from ..linalg.spaces import RightHandSide, Space, whiten
 from ..linalg.vectors import Functionals, TargetVectors
 from ..problem import Problem
+from .smoothing import multiple
 
 # The multiple of b's bend: half as much again, and at most what a reliability of 1/3 would hide.
 _LEAST_MULTIPLE, _MOST_MULTIPLE = 1.5, 9.0
@@ -38,6 +40,8 @@ BIAS_MULTIPLES = (-0.5, 1.5)
 _FEW_DIRECTIONS = 2.5
 # A spline with fewer columns than this is too stiff to show how b bends.
 _LEAST_COLUMNS = 4
+# The share of the smoothest bend in the margin of smooth, where variances fall as degree⁻⁸.
+_FIRST_BEND = 0.96
 # The coarse model's strength. It does not follow the interval's level, or intervals would not nest.
 _SIGNIFICANT = float(special.chdtri(1, 0.05))
 
@@ -159,15 +163,44 @@ class Allowance:
             fits.append(Debiased(Truncation(self.coarse.operator.rank)).fit(self.coarse, targets))
         return fits
 
+    def hidden_bends(self, targets: Functionals) -> Array | None:
+        """What the line would miss of bends that b hides, if nothing can check that it hides none.
+
+        The norm over the first axis is the margin that ``smooth`` has for such bends.
+        """
+        if self.regression is None or not self.treatment.bend_is_assumed:
+            return None
+        equations, layouts = self._equations, self.problem.design.layouts
+        moments, stage = equations.moments, equations.first_stage
+        first = whiten(moments, (layouts or [equations.roles])[0].endogenous, stage.regressors)
+        columns = np.concatenate([own.endogenous for own in (equations.roles, *layouts)])
+        further = whiten(moments, np.unique(columns), stage.regressors.plus(first))
+        shares = _FIRST_BEND, (1 - _FIRST_BEND) / max(further.size, 1)
+        bends = np.hstack(
+            [first.functions * shares[0] ** 0.5, further.functions * shares[1] ** 0.5]
+        )
+        bends = bends - two_stage(stage, RightHandSide(function=bends))
+        spread = np.sqrt(FLOOR) * moments.norm(equations.y - two_stage(stage, equations.outcome))
+        return multiple(equations) * spread * bends.T @ targets.means
+
     def approximation_bias(self, targets: Functionals) -> Array | None:
         if self.richer is None:
             return None
-        return targets.means.T @ missed_by(self._straight, self._equations, self.richer)
+        regression = _denoised(self._equations, self.richer)
+        return targets.means.T @ missed_by(self._straight, self._equations, regression)
 
 
-def missed_by(estimator: Estimator, equations: Equations, space: Space) -> Array:
-    """The regression b on `space`, less the estimator's fit to the outcome b(X)."""
-    regression = space.project(equations.outcome)
+def _denoised(equations: Equations, space: Space) -> Array:
+    """The regression on `space`. What it adds to the model's sieve is shrunk by what noise adds."""
+    regression, own = space.project(equations.outcome), equations.operator.regressors
+    beyond = regression - own.project(RightHandSide(function=regression))
+    signal, noise = equations.moments.norm(np.column_stack([beyond, equations.y - regression])) ** 2
+    noise *= special.chdtri(max(space.size - own.size, 1), 0.05) / equations.free_rows
+    return regression - beyond * (noise / signal if noise < signal else 1)
+
+
+def missed_by(estimator: Estimator, equations: Equations, regression: Array) -> Array:
+    """The `regression` b, less the estimator's fit to the outcome b(X)."""
     imagined = replace(equations, outcome=RightHandSide(function=regression))
     return regression - estimator.fit(imagined, TargetVectors(regression[:, None])).function
 

@@ -25,7 +25,7 @@ from ..problem import Problem
 from ..tolerances import CANCELLED
 from .allowance import BIAS_MULTIPLES, Allowance, Treatment
 from .estimates import Estimates, estimates
-from .intervals import Hull, Interval, Ratio, uniform_level
+from .intervals import Hull, Interval, Ratio, WithMargin, critical, uniform_level
 from .jive import LeaveOut, LeaveOutSums, leave_out
 from .nonlinear import curvature
 from .pooled import pooled
@@ -122,14 +122,20 @@ class Inference:
         ]
         return replace(self, intervals=replace(hull, others=[*hull.others, *whole]))
 
-    def band(self, points: slice, alpha: float) -> Array:
+    def band(self, points: slice, alpha: float, rough: bool) -> Array:
         """The ends of intervals that cover at all of some ordered `points` at once.
 
         They are the pointwise intervals at a stricter level. The bends of h need not lie where
         those of the regression do, so any point may also miss by the spread of the bias over all.
+        If the points are `rough`, as derivatives are, any margin grows as the critical value does.
         """
         level = uniform_level(self.estimates.variance.matrix[points, points], alpha)
-        lower, upper = np.array(self.intervals.bounds(level))[:, points]
+        growth = critical(np.inf, level) / critical(np.inf, alpha) if rough else 1
+        others = [
+            replace(each, margin=growth * each.margin) if isinstance(each, WithMargin) else each
+            for each in self.intervals.others
+        ]
+        lower, upper = np.array(replace(self.intervals, others=others).bounds(level))[:, points]
         if self.approximation_bias is None:
             return np.array([lower, upper])
         bias, errors = self.approximation_bias[points], self.estimates.errors[points]
@@ -180,6 +186,8 @@ class Ingredients(Generic[T]):
         λ of the manual, for a fixed effect that cuts across the clusters.
     events : float
         `Problem.event_share`.
+    hidden : ndarray or None
+        As `Allowance.hidden_bends` gives it.
     """
 
     functionals: Array
@@ -192,6 +200,7 @@ class Ingredients(Generic[T]):
     smoothing: SmoothAllowance | None = None
     shock_inflation: Array | float = 1.0
     events: float = 1.0
+    hidden: Array | None = None
 
     def mixed(self, combinations: Array) -> Ingredients[T]:
         """For some combinations of the functionals. Each T is left as it is."""
@@ -199,6 +208,7 @@ class Ingredients(Generic[T]):
             self,
             functionals=self.functionals @ combinations.T,
             bias=None if self.bias is None else combinations @ self.bias,
+            hidden=None if self.hidden is None else self.hidden @ combinations.T,
             shock_inflation=float(np.max(self.shock_inflation)),
         )
 
@@ -216,6 +226,9 @@ class Ingredients(Generic[T]):
             cause
         )
         others, relevance = [corrected, *(each.wald(UNSEEN) for each in unseen)], left_out.relevance
+        if self.hidden is not None:
+            margin = np.linalg.norm(self.hidden, axis=0)
+            others += [WithMargin(e.values, e.errors, e.df, UNSEEN, margin=margin) for e in unseen]
         if self.bias is not None and self.treatment.adds_bias:
             wald = debiased.wald(UNSEEN)
             others += [replace(wald, centre=wald.centre + k * self.bias) for k in BIAS_MULTIPLES]
@@ -261,13 +274,14 @@ def ingredients(
     if not run.is_papers:
         debiased = measure(run.debiased.fit(equations, targets), covariance)  # type: ignore[assignment]
     unseen: Pending[list[T]] = Pending.ready([])
-    bias, treatment = None, Treatment()
+    bias, treatment, hidden = None, Treatment(), None
     if allowance:
         problem = allowance.problem
         wider = covariance.on(problem.rows())
         same = targets if problem is run.problem else request.on(problem)
         unseen = Pending.all([measure(fit, wider) for fit in allowance.fits(same)])
         bias, treatment = allowance.approximation_bias(same), allowance.treatment
+        hidden = allowance.hidden_bends(same)
         if problem is not run.problem:
             # With further columns the rows are another source, which takes a pass of its own.
             unseen = Pending.ready(wider.run(unseen))
@@ -283,7 +297,13 @@ def ingredients(
     pending = Pending.all([own, debiased, left_out, unseen, smoothing])
     shocks, events = covariance.shock_inflation(request.fit.whole_dual), run.problem.event_share
     made = partial(
-        Ingredients, targets.means, bias, treatment, shock_inflation=shocks, events=events
+        Ingredients,
+        targets.means,
+        bias,
+        treatment,
+        shock_inflation=shocks,
+        events=events,
+        hidden=hidden,
     )
     return pending.then(lambda parts: made(*parts))
 

@@ -99,17 +99,17 @@ class Ratio(Interval):
 
 @dataclass(frozen=True, kw_only=True)
 class WithMargin(Interval):
-    """An interval whose radius is the root of the sum of the squares of its own and of `margin`."""
+    """An interval that also allows for a bias of up to `margin`."""
 
     margin: Array
 
     def bounds(self, alpha: float) -> Bounds:
-        radius = np.hypot(critical(self.df, alpha) * self.errors, self.margin)
+        radius = critical(self.df, alpha) * self.errors + self.margin
         return self.centre - radius, self.centre + radius
 
     def ratios(self, null: Array | float = 0) -> Array:
         gap = self.centre - null
-        beyond = np.sign(gap) * np.sqrt(np.maximum(gap**2 - self.margin**2, 0))
+        beyond = np.sign(gap) * np.maximum(np.abs(gap) - self.margin, 0)
         return Interval(beyond, self.errors, self.df).ratios()
 
 

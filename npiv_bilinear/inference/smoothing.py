@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,8 +15,8 @@ from ..covariance.projected import Projected
 from ..covariance.statistics import Pending, Statistic, Totals, Units
 from ..estimation import Estimation
 from ..estimators.smoothed import Smoothed
-from ..smoothing.search import MOST_FACTORS
-from .intervals import Interval, WithMargin, critical
+from ..linalg.equations import Equations
+from .intervals import Interval, WithMargin
 
 _PRIOR = "what the instruments leave to the prior, and for their number"
 
@@ -44,14 +45,14 @@ class SmoothAllowance:
         ]
 
 
+def multiple(equations: Equations) -> float:
+    """Of the prior's spread, which falls a little faster with n than the bias of a chosen form."""
+    return math.sqrt(math.log(equations.moments.nobs))
+
+
 def smooth_allowance(run: Estimation, smoothed: Smoothed) -> Pending[SmoothAllowance | None]:
-    equations, operator, design = run.equations, smoothed.operator, run.problem.design
-    variables = {
-        n for part in design.endogenous for f in part.factors for n in f.columns if part.origin
-    }
-    multiple = np.log(equations.moments.nobs) * min(len(variables) / MOST_FACTORS, 1)
-    multiple *= smoothed.solvable != "secondary"
-    unresolved = smoothed.unresolved() * np.sqrt(multiple) * critical(np.inf, 0.05)
+    equations, operator = run.equations, smoothed.operator
+    unresolved = smoothed.unresolved() * multiple(equations) * (smoothed.solvable != "secondary")
     sigma = operator.correlations
     directions = operator.x_basis.functions[:, : len(sigma)]
     gains = operator.gains(smoothed.shares(sigma)) * operator.gains(smoothed.filter.shares(sigma))
