@@ -215,6 +215,7 @@ def specify(
     terms = Terms.compile(
         parsed, None if residuals is None else parse_residuals(residuals), compiler
     )
+    terms = terms.with_shared_as_controls()
     if smoothing := Smoothing.of(terms):
         terms = smoothing.plain
         if partitioned:

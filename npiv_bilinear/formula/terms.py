@@ -10,6 +10,7 @@ import numpy as np
 
 from ..bases.limits import check_columns
 from ..bases.splines import NaturalSpline, automatic_size
+from ..bases.transforms import SIEVES
 from ..blocks import Indices, Roles
 from ..errors import FormulaError, NPIVError
 from .compiler import Compiler
@@ -117,6 +118,26 @@ class Terms:
                     factor.learn(data, automatic_size(nobs, code not in regressors))
             except NPIVError as error:
                 raise type(error)(f"{error}{formula.pointer(code)}") from error.__cause__
+
+    def with_shared_as_controls(self) -> Terms:
+        """A variable that is in an ``rbf`` on both sides of the brackets is exogenous."""
+        formula, factors = self.formula, dict(self.factors)
+        first, second = (
+            {
+                part.code: part
+                for factor in map(factors.__getitem__, codes_in(side))
+                for part in factor.linear_parts()
+                if any(sieve.function is SIEVES["rbf"] for sieve in factor.sieves)
+            }
+            for side in (formula.endogenous, formula.instruments)
+        )
+        shared = [
+            factors.setdefault(code, part).code for code, part in first.items() if code in second
+        ]
+        if not 0 < len(shared) < len(first):
+            return self
+        controls = tuple(dict.fromkeys([*formula.controls, *((code,) for code in shared)]))
+        return replace(self, formula=replace(formula, controls=controls), factors=factors)
 
     def linear(self, terms: tuple[Term, ...]) -> tuple[Term, ...]:
         """`terms` with each sieve replaced by its variables. Those of ``smooth`` are there."""
