@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .errors import NPIVError
-from .formula import Call, Design, Node, Subterm, in_order
+from .formula import Call, Column, Design, Node, Subterm, in_order
 from .functionals import AverageDerivative, Coefficient, Contrast, LinearFunctional, derivative_of
 from .identification import FixedEffects
 from .inputs import Labels, text_of
@@ -66,12 +66,11 @@ def default_functionals(
     design: Design, sample: Sample, effects: FixedEffects
 ) -> dict[str, LinearFunctional]:
     """A slope or an effect for each variable of a sieve term, and a coefficient for the rest."""
-    with_sieve = [s for s in design.ordered if s.origin or any(f.sieves for f in s.factors)]
+    sieves = [s for s in design.ordered if any(f.sieves for f in s.factors) and not s.origin]
+    with_sieve = [s for s in design.ordered if s in sieves or design.is_smooth(s)]
     names = dict.fromkeys(n for subterm in with_sieve for f in subterm.factors for n in f.columns)
     # The exogenous variables of smooth are there for the sake of the others.
-    own_terms = [
-        s for s in design.ordered if not s.origin and (s in with_sieve or s in design.endogenous)
-    ]
+    own_terms = [*sieves, *(s for s in design.endogenous if not s.origin)]
     hidden = {n for n in names if effects.hide(n) or not any(s.reads([n]) for s in own_terms)}
     summaries = {n: [] if n in hidden else _summaries(n, design, sample) for n in names}
     defaults: dict[str, LinearFunctional] = {}
@@ -80,10 +79,8 @@ def default_functionals(
         functionals = [f for name in own for f in summaries[name] if _speaks_for(f, subterm)]
         defaults |= {functional.label: functional for functional in functionals}
         # These coefficients would depend on how a sieve is centred.
-        is_tied = (
-            subterm in with_sieve
-            or any(set(subterm.factors) < set(other.factors) for other in with_sieve)
-            or (subterm.term and set(subterm.term) <= design.smoothed)
+        is_tied = subterm in with_sieve or any(
+            set(subterm.factors) < set(other.factors) for other in with_sieve
         )
         if not functionals and not is_tied:
             defaults |= {name: Coefficient(name) for name in subterm.names}
@@ -99,6 +96,14 @@ def _summaries(name: str, design: Design, sample: Sample) -> list[LinearFunction
     levels = few_levels(sample.data[name])
     if len(levels) == 1:
         return []
+    for factor in (f for s in design.endogenous if design.is_smooth(s) for f in s.factors):
+        if (
+            isinstance(factor.node, Column)
+            and factor.columns == [name]
+            and len(factor.categories) > 2
+        ):
+            first, *others = factor.categories.tolist()
+            return [Contrast({name: level}, {name: first}) for level in others]
     own = _Effect({name: levels[1]}, {name: levels[0]}) if levels else AverageDerivative(name)
     if _exists(own, design, sample):
         return [own]

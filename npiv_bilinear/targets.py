@@ -113,7 +113,13 @@ def bind(
     if isinstance(functional, Coefficient):
         if functional.where is not None or functional.by is not None:
             raise same_for_all(name, functional.by, [functional.name], design)
-        return [coefficient(name, functional.name, design)]
+        target = coefficient(name, functional.name, design)
+        if any(target.column in part.places for part in design.ordered if design.is_smooth(part)):
+            raise IdentificationError(
+                f"{functional.name} is in smooth(...), and so has no coefficient. Use "
+                "nb.AverageDerivative or nb.Contrast."
+            )
+        return [target]
     if isinstance(functional, NonlinearFunctional):
         operation = functional.tangent(design, sample)
     elif isinstance(functional, Mean) and effects.absorb:

@@ -223,6 +223,10 @@ class Design:
     masses: Sequence[int] = field(default=(), kw_only=True)
     smoothed: frozenset[str] = field(default=frozenset(), kw_only=True)
 
+    def is_smooth(self, subterm: Subterm) -> bool:
+        """Whether it is part of a ``smooth`` term, or the line of one of its variables."""
+        return bool(subterm.origin) or (len(subterm.term) == 1 and subterm.term[0] in self.smoothed)
+
     @property
     def is_penalised(self) -> bool:
         """Whether ``smooth`` has put bends among the endogenous terms."""

@@ -184,19 +184,22 @@ class Allowance:
         return multiple(equations) * spread * bends.T @ targets.means
 
     def approximation_bias(self, targets: Functionals) -> Array | None:
+        """Two rows: the bias from what is significant in b, and from what exceeds mean noise."""
         if self.richer is None:
             return None
-        regression = _denoised(self._equations, self.richer)
-        return targets.means.T @ missed_by(self._straight, self._equations, regression)
+        regressions = _denoised(self._equations, self.richer)
+        missed = [missed_by(self._straight, self._equations, b) for b in regressions]
+        return np.array(missed) @ targets.means
 
 
-def _denoised(equations: Equations, space: Space) -> Array:
-    """The regression on `space`. What it adds to the model's sieve is shrunk by what noise adds."""
+def _denoised(equations: Equations, space: Space) -> list[Array]:
+    """The regression on `space`, with what it adds to the model's sieve shrunk toward zero."""
     regression, own = space.project(equations.outcome), equations.operator.regressors
     beyond = regression - own.project(RightHandSide(function=regression))
     signal, noise = equations.moments.norm(np.column_stack([beyond, equations.y - regression])) ** 2
-    noise *= special.chdtri(max(space.size - own.size, 1), 0.05) / equations.free_rows
-    return regression - beyond * (noise / signal if noise < signal else 1)
+    count = max(space.size - own.size, 1)
+    noises = noise / equations.free_rows * np.array([special.chdtri(count, 0.05), count])
+    return [regression - beyond * (each / signal if each < signal else 1) for each in noises]
 
 
 def missed_by(estimator: Estimator, equations: Equations, regression: Array) -> Array:

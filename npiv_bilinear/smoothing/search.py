@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, Protocol
 
 import numpy as np
@@ -154,6 +154,12 @@ class Search:
         sums: list[Any] = [np.bincount(codes, score) for codes in self.groupings] or [score]
         return float(max(map(np.linalg.norm, sums)))
 
+    @cached_property
+    def _cap(self) -> float:
+        """A squared t-ratio is at most about the number of clusters, so with few it needs less."""
+        counts = (self.count**2 / np.sum(np.bincount(codes) ** 2.0) for codes in self.groupings)
+        return 2 / 3 * min(counts, default=np.inf)
+
     def select(
         self,
         costs: dict[Product, float],
@@ -196,7 +202,10 @@ class Search:
                 new = net_of(nets[best][0], basis[nets[best][1] :])
                 for each in np.flatnonzero(gains[best] > 1):
                     score = new * residuals[each]
-                    if score.sum() ** 2 <= thresholds[best, each] * self.error(score) ** 2:
+                    if (
+                        score.sum() ** 2
+                        <= min(thresholds[best, each], self._cap) * self.error(score) ** 2
+                    ):
                         thresholds[best, each] = np.inf
                 if thresholds[best, response] == np.inf:
                     continue
