@@ -56,8 +56,11 @@ def random_design(seed: int, samples: int, n: int, method: str) -> list[dict[str
     labels = {"design": seed, "n": n, "method": method}
     for _ in range(samples):
         sample = design.draw(rng, n)
-        model = nb.NPIV.from_formula(sample.formula, sample.data)
-        table = band(model, design.grid, method, **sample.fit_options)
+        formula = (
+            sample.formula.replace("spline", "smooth") if method == "smooth" else sample.formula
+        )
+        model = nb.NPIV.from_formula(formula, sample.data)
+        table = band(model, design.grid, method.replace("smooth", "fit"), **sample.fit_options)
         rows.append(labels | {"part": "curve"} | judged(table, design.h))
         rows.append(labels | {"part": "slope"} | judged(table, design.derivative, "derivative_"))
     return rows
@@ -105,7 +108,7 @@ def story(name: str, n: int, repeat: int) -> list[dict[str, Any]]:
 
 
 def random_table(designs: int, samples: int, sizes: list[int]) -> pd.DataFrame:
-    seeds, methods = range(FIRST_SEED, FIRST_SEED + designs), ["select_sieve", "fit"]
+    seeds, methods = range(FIRST_SEED, FIRST_SEED + designs), ["select_sieve", "fit", "smooth"]
     jobs = [(seed, samples, n, method) for method in methods for n in sizes for seed in seeds]
 
     def cells(runs: pd.DataFrame, part: str) -> dict[str, str]:

@@ -187,7 +187,7 @@ def main() -> None:
     seeds = range(args.first, args.first + args.designs)
     tables = {
         "lines": lambda: lines_tables(seeds, 2 * args.samples),
-        "layouts": lambda: markdown(layouts_table(seeds, args.samples // 2)),
+        "layouts": lambda: markdown(layouts_table(seeds, args.samples)),
         "curves": lambda: markdown(curves_table(seeds, args.samples, args.sizes)),
         "stories": lambda: markdown(stories_table(seeds, args.sizes)),
     }

@@ -130,6 +130,11 @@ class Block:
     def weighted(self, values: Array) -> Array:
         return values if self.weights is None else values * self.weights
 
+    def sums(self, values: Array) -> Array:
+        """The sums of each of the model's columns times each row of `values`."""
+        sums = self.dense @ values.T
+        return sums if self.sparse is None else np.vstack([sums, self.sparse.T @ values.T])
+
     def gram(self, extra: Array | None = None) -> Array:
         """Weighted sums of products of the model's columns, then of the functions `extra`."""
         split, dense = len(self.dense), self.weighted(self.dense)

@@ -47,7 +47,7 @@ def random_model(*key, sieve=False):
     return data, brackets
 
 
-def targets_for(data, effects):
+def targets_for(data, effects, with_q):
     def slope(rows, h):
         return (h(rows.assign(x=POINT + 1e-5)) - h(rows.assign(x=POINT - 1e-5))) / 2e-5
 
@@ -63,12 +63,13 @@ def targets_for(data, effects):
         "reversed": nb.Contrast({"x": -1.0}, {"x": POINT}),
         "slope": nb.Functional(slope),
     }
-    row = {"x": POINT, "w": 0.5} | ({"region": data.region[0]} if effects == "dummies" else {})
+    row = {"x": POINT, "w": 0.5} | ({"q": 0.2} if with_q else {})
+    row |= {"region": data.region[0]} if effects == "dummies" else {}
     return targets | ({} if effects == "absorb" else {"row": nb.Mean(at=row)}), row
 
 
 def built(data, brackets, effects):
-    targets, row = targets_for(data, effects)
+    targets, row = targets_for(data, effects, "smooth" in brackets)
     formula = f"y ~ w + {'C(region) + ' * (effects == 'dummies')}{brackets}"
     absorb = "region" if effects == "absorb" else None
     return nb.NPIV.from_formula(
@@ -138,6 +139,14 @@ def test_a_sieve(case, options, effects):
     model, row = built(*random_model(case, str(options), effects, sieve=True), effects)
     method = model.select_sieve if options is None else model.fit
     assert_the_ways_agree(method(cov_type=case[0], cov_kwds=case[1], **options or {}), row)
+
+
+@pytest.mark.parametrize("effects", [None, "dummies", "absorb"])
+@pytest.mark.parametrize("terms", ["[smooth(x, q) ~ smooth(z, q)]", "smooth(q) + [x ~ z]"])
+@pytest.mark.parametrize("case", COVARIANCE_CASES, ids=label)
+def test_smooth(case, terms, effects):
+    model, row = built(random_model(case, terms, effects, sieve=True)[0], terms, effects)
+    assert_the_ways_agree(model.fit(cov_type=case[0], cov_kwds=case[1]), row)
 
 
 @pytest.mark.parametrize("sieve", [False, True])

@@ -15,7 +15,7 @@ from ..errors import UnavailableError
 from ..estimation import Estimation
 from ..formula import Column, Factor, Rows
 from ..problem import Problem
-from ..smoothing.search import Product, Search, degree, search_rows, singles, times
+from ..smoothing.search import Product, Search, degree, net_of, search_rows, singles, span, times
 from .refit import Refit, refit
 
 _TOP_DEGREE, _MOST_CHOSEN, _TAIL = 6, 20, 0.01
@@ -23,6 +23,8 @@ _TOP_DEGREE, _MOST_CHOSEN, _TAIL = 6, 20, 0.01
 _MOST_FOR_PAIRS, _MOST_FOR_TRIPLES = 20, 6
 # A bias of half an error shows on a few times √n rows, so the search takes 40√n, within limits.
 _LEAST_ROWS, _MOST_ROWS = 5_000, 20_000
+# A shift on those rows below this share of the whole sample's error is not worth a refit on all.
+_SLIGHT = 1 / 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +74,7 @@ class FunctionalForm:
     Attributes
     ----------
     columns : sequence of str
-        Those that the refit adds. Without any there is no refit.
+        Those that the refit adds. There is none if the search finds nothing that matters.
     formula : str
         The model's, with ``smooth`` for its controls.
     """
@@ -143,22 +145,23 @@ def functional_form(run: Estimation) -> FunctionalForm:
 
     x, fitted = operator.x_basis.functions[:, :rank], operator.z_basis.functions[:, :rank]
     targets = vectors.T @ x
-    duals = fitted / operator.correlations[:rank] @ targets.T
-    values = _on_rows(
-        problem, np.column_stack([duals, residual, operator.controls.functions]), rows
-    )
-    responses, given = np.split(search.weighted(values), [len(names) + 1])
-    most = min(_MOST_CHOSEN, len(rows) // _MOST_CHOSEN)
-    if not (chosen := search.select(_candidates(variables), responses, given, most=most)):
-        return unmoved
-
-    search = Search.on(sample, np.arange(sample.nobs), effects, groupings)
-    whole = {own.name: replace(own, rows=sample.data) for own in variables}
-    more = search.columns([tuple((whole[v.name], i) for v, i in product) for product in chosen])
     functions = np.column_stack([residual, x, fitted])
-    values = search.weighted(by_rows(problem.rows(), lambda block: block.values(functions)))
-    more = _net_of_controls(run, search, more)
-    moved = refit(search, values[0], values[1 : rank + 1], values[rank + 1 :], more, targets)
+    values = _on_rows(problem, np.hstack([functions, operator.controls.functions]), rows)
+    (u,), xs, fs, given = np.split(search.weighted(values), [1, 1 + rank, 1 + 2 * rank])
+    responses = np.vstack([targets / operator.correlations[:rank] @ fs, u])
+    most = min(_MOST_CHOSEN, len(rows) // _MOST_CHOSEN)
+    if not (chosen := [*search.select(_candidates(variables), responses, given, most=most)]):
+        return unmoved
+    moved = refit(search, u, xs, fs, net_of(search.columns(chosen), span(given)), targets)
+    if len(rows) < sample.nobs:
+        if np.all(np.abs(moved.shifts) < _SLIGHT * moved.before * (len(rows) / sample.nobs) ** 0.5):
+            return unmoved
+        search = Search.on(sample, slice(None), effects, groupings)
+        whole = {own.name: replace(own, rows=sample.data) for own in variables}
+        more = search.columns([tuple((whole[v.name], i) for v, i in own) for own in chosen])
+        values = search.weighted(by_rows(problem.rows(), lambda block: block.values(functions)))
+        (u,), xs, fs = np.split(values, [1, 1 + rank])
+        moved = refit(search, u, xs, fs, _net_of_controls(run, search, more), targets)
     formula = _with_smooth(problem, variables, chosen)
     return replace(unmoved, columns=list(map(_name, chosen)), refit=moved, formula=formula)
 
@@ -175,8 +178,8 @@ def _net_of_controls(run: Estimation, search: Search, columns: Array) -> Array:
     part, controls = run.problem.rows().whole, run.equations.operator.controls.functions
     assert part is not None
     roots = search.weighted(np.ones(search.count))
-    sums = sum(b.values(controls) @ (columns[:, b.rows] * roots[b.rows]).T for b in part.blocks())
-    fitted = controls @ sums / search.count
+    sums = sum(block.sums(columns[:, block.rows] * roots[block.rows]) for block in part.blocks())
+    fitted = controls @ (controls.T @ sums) / search.count
     for block in part.blocks():
         columns[:, block.rows] -= block.values(fitted) * roots[block.rows]
     return columns

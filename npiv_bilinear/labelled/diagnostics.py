@@ -297,7 +297,8 @@ class Diagnostics:
 
         There is a row for each ``step`` and each set of ``variables`` that has some ``columns``.
         The steps search for what predicts the ``"outcome"``, for ``"controls"`` that predict the
-        endogenous variables or their first stage, and for ``"instruments"``.
+        endogenous variables or their first stage, and for ``"instruments"``. ``evidence`` is the
+        largest squared t-ratio over its threshold. Chance often gives 1 to 2.
         """
         if (form := self._run.problem.form) is None:
             raise UnavailableError("smooth_terms needs a formula with smooth(...).")

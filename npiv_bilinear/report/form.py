@@ -10,18 +10,21 @@ from .cells import Phrase, joined, number
 
 # With less of the instrument left than this, a refit says little.
 _MOSTLY_CONTROLS = 1 / 2
+# The search lets in a few columns by chance, but hardly with this many times the evidence it needs.
+_CLEAR = 2
 
 
 def found_by_smooth(results: Results) -> str:
     if (form := results._run.problem.form) is None:
         return ""
-    sets = sorted({found.variables for found in form.findings if found.step != "instruments"})
+    clear = (found for found in form.findings if found.evidence > _CLEAR)
+    sets = sorted({found.variables for found in clear if found.step != "instruments"})
     bends = joined((names[0] for names in sets if len(names) == 1), 8, last=" and ")
     products = joined((":".join(names) for names in sets if len(names) > 1), 8, last=" and ")
     return (
         f"In the outcome and the first stage, smooth found "
-        f"{f'bends in {bends}' if bends else 'no bend'}, and "
-        f"{f'the interactions {products}' if products else 'no interaction'}. "
+        f"{f'bends in {bends}' if bends else 'no clear bend'}, and "
+        f"{f'the interactions {products}' if products else 'no clear interaction'}. "
         "See diagnostics.smooth_terms."
     )
 

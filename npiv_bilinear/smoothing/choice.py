@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -35,12 +35,16 @@ _PAIRED_DEGREE = 4
 
 
 class Finding(NamedTuple):
-    """The `columns` that one step of the search chose, in one set of variables."""
+    """The `columns` that one step of the search chose, in one set of variables.
+
+    `evidence` is the largest of their squared t-ratios, in multiples of what it took to enter.
+    """
 
     step: str
     variables: tuple[str, ...]
     columns: int
     highest_degree: int
+    evidence: float
 
 
 @dataclass(frozen=True)
@@ -126,7 +130,7 @@ class _Choice:
 
         regressors = [*(x + w for x, w in sides), *flexible, *shared[len(sides) :]]
         of_y = select(
-            self._candidates((t, ()) for t in regressors), y, self._with(of_x, self.lines)
+            self._candidates((t, ()) for t in regressors), y, self._with([*of_x], self.lines)
         )
         picked = [product for product in of_y if any(variable in xs for variable, _ in product)]
         # These are in the model whatever was picked, so that the interval can allow for them.
@@ -169,7 +173,7 @@ class _Choice:
 
     def _instruments(
         self, xs: Sequence[Variable], picked: Sequence[Product], controls: Sequence[Product]
-    ) -> tuple[list[Product], list[Product]]:
+    ) -> tuple[list[Product], dict[Product, float]]:
         """All that are added, and those of them that the search chose."""
         formula = self.written.plain.formula
         sides = [
@@ -248,10 +252,11 @@ def _distinct(products: Iterable[Product]) -> list[Product]:
     return sorted(kept, key=lambda p: (len(p), [(variable.name, column) for variable, column in p]))
 
 
-def _findings(step: str, chosen: Sequence[Product]) -> list[Finding]:
-    degrees: dict[tuple[str, ...], list[int]] = {}
+def _findings(step: str, chosen: Mapping[Product, float]) -> list[Finding]:
+    sets: dict[tuple[str, ...], list[Product]] = {}
     for product in _distinct(chosen):
-        degrees.setdefault(tuple(variable.name for variable, _ in product), []).append(
-            degree(product)
-        )
-    return [Finding(step, names, len(own), max(own)) for names, own in degrees.items()]
+        sets.setdefault(tuple(variable.name for variable, _ in product), []).append(product)
+    return [
+        Finding(step, names, len(own), max(map(degree, own)), max(chosen[p] for p in own))
+        for names, own in sets.items()
+    ]

@@ -124,14 +124,16 @@ class Search:
     def on(
         cls,
         sample: Sample,
-        rows: Indices,
+        rows: slice | Indices,
         effects: Mapping[str, Indices],
         groupings: Sequence[Indices],
     ) -> Search:
         weights = None if sample.weights is None else sample.weights[rows]
         weights = None if weights is None else weights / weights.mean()
         cells = [pd.factorize(codes[rows])[0] for codes in effects.values()]
-        return cls(len(rows), weights, list(effects), cells, [way[rows] for way in groupings])
+        return cls(
+            len(sample.index[rows]), weights, list(effects), cells, [way[rows] for way in groupings]
+        )
 
     def weighted(self, columns: Array) -> Array:
         return columns if self.weights is None else columns * np.sqrt(self.weights)
@@ -168,12 +170,15 @@ class Search:
         extra: Array | float = 0.0,
         strictness: float = 1.0,
         most: int = _MOST_CHOSEN,
-    ) -> list[Product]:
-        """The candidates that explain some of the `responses`, beyond the columns `given`."""
+    ) -> dict[Product, float]:
+        """The candidates that explain some of the `responses`, beyond the columns `given`.
+
+        Each has its squared t-ratio when it entered, in multiples of its threshold.
+        """
         basis, costs = span(given), dict(costs)
         residuals = net_of(responses, basis)
         floors = SINGULAR * np.sum(responses**2, axis=1) / self.count + np.finfo(float).tiny
-        chosen: list[Product] = []
+        chosen: dict[Product, float] = {}
         free, batches, left = self.count - rank_of(self.cells), list[Array](), np.zeros(0)
         crosses, nets = np.zeros((0, len(residuals))), dict[Any, tuple[Array, int]]()
         while len(costs) > len(left):
@@ -209,14 +214,14 @@ class Search:
                         thresholds[best, each] = np.inf
                 if thresholds[best, response] == np.inf:
                     continue
-                new /= np.linalg.norm(new)
+                new = new / np.linalg.norm(new)
                 overlaps, explained = (
                     np.concatenate([own @ new for own in batches]),
                     residuals @ new,
                 )
                 left, crosses = left - overlaps**2, crosses - np.outer(overlaps, explained)
                 residuals, basis = residuals - np.outer(explained, new), np.vstack([basis, new])
-                chosen.append(products[best])
+                chosen[products[best]] = float(gains[best, response])
             for product in chosen:
                 for other in _neighbours(product):
                     costs.setdefault(other, costs[product] * degree(other) / degree(product))
@@ -244,4 +249,4 @@ def span(columns: Array) -> Array:
 
 
 def net_of(columns: Array, basis: Array) -> Array:
-    return columns - columns @ basis.T @ basis
+    return columns - columns @ basis.T @ basis if len(basis) else columns

@@ -156,3 +156,25 @@ def test_selection_needs_one_sieve(data):
     with pytest.raises(nb.OptionError, match="Name the variable"):
         model.select_sieve()
     assert model.select_sieve("x2").selection.variable == "x2"
+
+
+def test_noise_in_the_regression_is_no_bend():
+    def ratio(seed):
+        z, v, e = np.random.default_rng(seed).normal(size=(3, 20_000))
+        data = {"y": z + v + e, "x": z + v / 20, "z": z}
+        res = nb.NPIV.from_formula("y ~ [spline(x) ~ spline(z)]", data).select_sieve()
+        curves = (res.curve("x", 20, method=method) for method in ("default", "wald"))
+        default, wald = (own.derivative_upper - own.derivative_lower for own in curves)
+        return np.median(default / wald)
+
+    assert 1 <= np.median([ratio(seed) for seed in range(5)]) < 1.1
+
+
+def test_a_binary_instrument_allows_for_a_bend_that_the_regression_hides():
+    """Those who gain more take more, which straightens the regression."""
+    z, gain, v, e = np.random.default_rng(0).normal(size=(4, 20_000))
+    x = 0.3 * np.sign(z) + 0.675 * (gain + v)
+    data = {"y": x - x**2 / 4 + 0.3 * gain * (x + 1) + 0.7 * e, "x": x, "z": z > 0}
+    curve = nb.NPIV.from_formula("y ~ [spline(x) ~ z]", data).fit().curve("x", [-1.0, 1.0])
+    assert ((curve.derivative_lower < [1.5, 0.5]) & (curve.derivative_upper > [1.5, 0.5])).all()
+    assert np.isfinite(curve.derivative_band_upper).all()
