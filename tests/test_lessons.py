@@ -349,15 +349,16 @@ class TestOutOfReach:
         assert s.coverage.loc["Wald", "estimand"] == approx(0.95, abs=0.045)
         assert s.coverage.loc["Wald", "truth"] < 0.03
         assert s.coverage.loc["default", "truth"] > 0.95
-        assert s.coverage.loc["default", "rival"] < 0.03
+        assert s.coverage.loc["default", "rival"] > 0.95
         assert (s.coverage.loc["sensitivity"] > 0.95).all()
-        widths = (s.ends["upper"] - s.ends["lower"]).groupby("interval").mean()
-        assert 1.5 < widths["sensitivity"] / widths["default"] < 3
+        s.says("Its slope is {:.2f}", far := 1 + 3 * (s.values["rival"] - 1))
+        assert (s.ends["upper"] > far).mean() < 0.03
 
-    def test_the_default_interval_spans_no_bend_to_half_as_much_again(self):
+    def test_the_default_interval_is_centred_between_no_bend_and_half_as_much_again(self):
         s = lesson(7)
         bend = s.values["truth"] - 1
-        assert s.fit(s.large).conf_int().iloc[0].tolist() == approx([1 + 1.5 * bend, 1], abs=0.04)
+        ends = s.fit(s.large).conf_int().iloc[0]
+        assert ends.mean() == approx(1 + 0.75 * bend, abs=0.04) and np.ptp(ends) > -1.5 * bend
 
     def test_solutions(self):
         s = lesson(7)

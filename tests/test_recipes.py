@@ -30,7 +30,9 @@ ARGUMENTS = {
     "get_robustcov_results": ["HC1"],
     "implied_weights": ["x", None, 5],
     "leave_one_out": ["year"],
+    "plot_effect": ["w"],
     "plot_leave_one_out": None,
+    "plot_surface": ["x", "w"],
     "predict": [ROWS],
     "sensitivity": [1.0],
     "t_test": ["w = 1"],
@@ -128,7 +130,7 @@ def test_a_toy_covariance(data, toy_covariance, formula, estimator, inference, a
     by_f |= {"df_resid_inference", "anderson_rubin", "anderson_rubin_test", "critical_f"}
     unlike = by_f | {"plot_leave_one_out"}
     refused = assert_right_or_refused(res, right, "independent", unlike)
-    assert refused <= {"anderson_rubin", "leave_one_out", "plot_leave_one_out"}
+    assert refused <= {"anderson_rubin", "functional_form", "leave_one_out", "plot_leave_one_out"}
     rows, factor = len(data), right._run.covariance.dependence.small_sample_factor
     free = rows - right._run.equations.operator.instruments.size - right._run.equations.absorbed
     ours, theirs = (r.diagnostics.first_stage["f"] for r in (res, right))

@@ -122,7 +122,8 @@ print(res.summary())
 # - The **default interval**, `conf_int()`, aims at the structural value, so it needs an assumption.
 #   It assumes that where the instrument cannot see, the curve bends in the same direction as the
 #   regression of $y$ on $x$, and by between 0 and 1.5 times as much. (It allows more when
-#   IV exceeds OLS, as it does when $x$ is measured with error.)
+#   IV exceeds OLS, as it does when $x$ is measured with error.) Where the instrument can show no
+#   bend at all, as here, it adds a margin for a moderate bend that the regression hides.
 # - The **sensitivity interval**, `sensitivity(bound)`, takes your assumption instead. You give a
 #   bound on the root mean square of the unseen part of the curve, and it allows for the worst case.
 #   That case is sought among the curves that the spline can draw. For both of our curves, the root
@@ -158,13 +159,12 @@ plt.show()
 
 # %% [markdown]
 # The Wald interval holds the estimand about 95% of the time, and it almost never holds the
-# structural value. The default interval nearly always holds the structural value, because in this
-# design the bend of the regression does come from the curve.
+# structural value. The default interval nearly always holds the structural value, and the rival's
+# too. So does the sensitivity interval, and both pay for that in width.
 #
-# But remember that the rival produces the same data. If the rival were true, the default interval
-# would be just the same, and it would almost always miss. Its assumption is doing the work, and
-# with a binary instrument nothing can check that assumption. The sensitivity interval holds both
-# answers, and it pays for that in width.
+# But a rival with three times the bend also produces the same data. Its slope is 2.34, and both
+# intervals would almost always miss it. Their assumptions are doing the work, and with a binary
+# instrument nothing can check those assumptions.
 #
 # So when a target is partial, say which assumption your interval rests on. Better still, find an
 # instrument that takes more values, or ask a question that your instrument can answer.

@@ -12,6 +12,8 @@ from .cells import Phrase, joined, number
 _MOSTLY_CONTROLS = 1 / 2
 # The search lets in a few columns by chance, but hardly with this many times the evidence it needs.
 _CLEAR = 2
+# The check needs the rows that frequency weights stand for. A summary makes no more than this.
+_MOST_COPIES = 250_000
 
 
 def found_by_smooth(results: Results) -> str:
@@ -31,9 +33,8 @@ def found_by_smooth(results: Results) -> str:
 
 def of_the_controls(results: Results) -> str:
     """Nothing is said unless the check fires, since it has little power with few clusters."""
-    problem = results._run.problem
-    if problem.frequencies_name is not None and problem.source and not problem.source.whole:
-        return ""  # The check would need the copies of the rows, which a summary does without.
+    if results._run.problem.frequencies_name is not None and results.nobs > _MOST_COPIES:
+        return ""
     try:
         found = results.diagnostics._functional_form
     except NPIVError:

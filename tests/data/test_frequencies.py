@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import npiv_bilinear as nb
+from npiv_bilinear.report import form
 from npiv_bilinear.sample import frequencies
 
 pytestmark = pytest.mark.filterwarnings("ignore::npiv_bilinear.NPIVWarning")
@@ -33,6 +34,8 @@ def rows():
 def counted(monkeypatch):
     monkeypatch.setattr(frequencies, "FEW_COPIES", 0)
     monkeypatch.setattr(frequencies, "MOST_COPIES", 0)
+    # The check of the controls needs the copies, so only the expanded rows would get it.
+    monkeypatch.setattr(form, "of_the_controls", lambda results: "")
 
 
 def assert_as_expanded(rows, formula, built, fitted):

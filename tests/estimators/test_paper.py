@@ -1,6 +1,7 @@
 """The package against the paper's displayed equations, solved literally."""
 
 import dataclasses
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -100,9 +101,8 @@ def test_theorem_1_on_a_finite_population():
         (on_x @ a_perp)[:, None],
     )
     block = Block(np.column_stack([phi, psi, y]).T)
-    chi = m @ h + sum(
-        term(block)[0] for term in nuisances.score(RightHandSide(function=outcome[:, 0]))
-    )
+    equations = replace(res._run.equations, outcome=RightHandSide(function=outcome[:, 0]))
+    chi = m @ h + sum(term(block)[0] for term in nuisances.score(equations))
     assert p @ chi - truth == approx(bias, rel=1e-10)
 
 

@@ -149,6 +149,7 @@ def test_few_dates_have_satterthwaites_degrees_of_freedom(apart):
 
 def test_the_summary_names_the_regressor_that_is_not_identified():
     z, q, v, w, e = np.random.default_rng(0).normal(size=(5, 500))
-    data = {"y": e + v, "strong": z + v, "idle": w, "z": z, "q": q}
+    idle = w - np.linalg.lstsq(np.transpose([z, q]), w)[0] @ [z, q] + q / 50
+    data = {"y": e + v, "strong": z + v, "idle": idle, "z": z, "q": q}
     res = fit("y ~ [strong + idle ~ z + q]", data)
     assert "least identified regressor is idle" in " ".join(str(res.summary()).split())

@@ -162,7 +162,9 @@ def test_what_has_no_bound_prints_as_such(data):
 
 @pytest.mark.parametrize("formula", [LINEAR, "y ~ [x ~ s]", SIEVE])
 def test_a_summary_reads_the_rows_once(data, formula, monkeypatch):
+    """Apart from the check of the controls, which is kept once it is made."""
     res, passes, blocks = fit(formula, data), [], MemorySource.blocks
+    assert not res.diagnostics.functional_form.flagged.any()
     monkeypatch.setattr(MemorySource, "blocks", lambda *given: passes.append(1) or blocks(*given))
     res.summary(), res.summary(0.1)
     assert len(passes) == 1
@@ -188,5 +190,6 @@ def test_a_large_fit_has_its_summary_from_one_pass(data, formula, options, monke
     expected = str(fit(formula, data, **options).summary())
     monkeypatch.setattr(overview, "_MANY_ROWS", len(data))
     res = fit(formula, data, **options)
+    assert not res.diagnostics.functional_form.flagged.any()
     monkeypatch.setattr(MemorySource, "blocks", None)
     assert str(res.summary()) == expected
