@@ -32,6 +32,9 @@ from .variables import SmoothVariable
 _SEARCH_ROWS = 20_000
 # Products of an endogenous and an exogenous variable are in the model up to this degree.
 _PAIRED_DEGREE = 4
+# An instrument that predicts x by chance draws the estimate toward OLS, and passes for a first
+# stage. This factor on its cost makes that happen in about one sample in a hundred.
+_LINE_COST = 20
 
 
 class Finding(NamedTuple):
@@ -186,7 +189,9 @@ class _Choice:
         if xs and all(max(x.degrees) == 1 for x in xs):
             given += [product for z, w in sides for product in _pairs(z, w, 1)]
         leading = _distinct([*picked, *singles(xs, 4)])
-        sizes = [1] * len(self.lines) + [len(product) * degree(product) for product in leading]
+        sizes = [_LINE_COST] * len(self.lines) + [
+            len(product) * degree(product) for product in leading
+        ]
         chosen = self.search.select(
             self._candidates((z + w, z) for z, w in sides if z),
             np.vstack([self.lines, self.search.columns(leading)]),

@@ -180,6 +180,15 @@ def test_flexible_controls_remove_the_bias_of_linear_ones(clusters):
     )
 
 
+def test_the_search_makes_no_first_stage_out_of_noise():
+    def covers(seed):
+        z, w, q, v, e = np.random.default_rng(seed).normal(size=(5, 400))
+        data = {"y": v + e / 2, "x": v, "z": z, "w": w, "q": q}
+        return fit("y ~ w + q + [x ~ smooth(z, w, q)]", data).pvalues["x"] > 0.05
+
+    assert np.mean([covers(seed) for seed in range(100)]) > 0.88
+
+
 def test_a_variable_in_rbf_on_both_sides_is_a_control():
     res = fit("y ~ [rbf(x, w) ~ rbf(z, w)]", draw())
     assert res.diagnostics.endogenous_columns == ["x"]
