@@ -69,6 +69,7 @@ def by_smooth(named: Named) -> dict[str, Any]:
 
 def by_sieve(named: Named, degree: int) -> dict[str, Any]:
     from econml.iv.sieve import DPolynomialFeatures, SieveTSLS
+    from econml.utilities import cross_product
     from sklearn.preprocessing import PolynomialFeatures
 
     data, w = named.data, named.columns("w")
@@ -81,7 +82,11 @@ def by_sieve(named: Named, degree: int) -> dict[str, Any]:
     )
     x, z = scaled[["x"]].to_numpy(), scaled[named.columns("z")].to_numpy()
     model.fit(data.y.to_numpy(), x, Z=z, X=scaled[w].to_numpy() if w else None)
-    return {"h": model.predict(new[["x"]].to_numpy(), new[w].to_numpy() if w else None)}
+    # It gives effects alone, so h comes from its second stage.
+    powers = model._t_featurizer.transform(new[["x"]].to_numpy())
+    controls = model._x_featurizer.transform(new[w].to_numpy()) if w else np.ones((len(new), 1))
+    columns = np.column_stack([np.ones(len(new)), cross_product(powers, controls)])
+    return {"h": model._model_Y.predict(columns)}
 
 
 def boosting() -> Any:

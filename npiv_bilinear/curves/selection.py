@@ -125,8 +125,7 @@ def _wald_band(curve: Estimates) -> Array:
 
 def _bias_margin(fit: Fit, space: Space) -> Array:
     """From none to all of the fit's approximation bias, and its typical size on either side."""
-    regression = space.project(fit.equations.outcome)
-    bias = fit.targets.means.T @ missed_by(fit.estimator, fit.equations, regression)
+    bias = fit.targets.means.T @ missed_by(fit.estimator, fit.equations, space)
     typical = np.sqrt(np.mean(bias**2))
     return np.array([np.minimum(bias, 0) - typical, np.maximum(bias, 0) + typical])
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from ..blocks import Array
+from ..blocks import Array, ratio
 from ..errors import LimitError
 from ..estimation import Estimation
 from ..estimators.classical import two_stage
@@ -184,26 +184,35 @@ class Allowance:
         return multiple(equations) * spread * bends.T @ targets.means
 
     def approximation_bias(self, targets: Functionals) -> Array | None:
-        """Two rows: the bias from what is significant in b, and from what exceeds mean noise."""
         if self.richer is None:
             return None
-        regressions = _denoised(self._equations, self.richer)
-        missed = [missed_by(self._straight, self._equations, b) for b in regressions]
-        return np.array(missed) @ targets.means
+        missed = missed_by(self._straight, self._equations, self.richer)
+        return _evidence_of_bend(self._equations, self.richer) * targets.means.T @ missed
 
 
-def _denoised(equations: Equations, space: Space) -> list[Array]:
-    """The regression on `space`, with what it adds to the model's sieve shrunk toward zero."""
-    regression, own = space.project(equations.outcome), equations.operator.regressors
-    beyond = regression - own.project(RightHandSide(function=regression))
-    signal, noise = equations.moments.norm(np.column_stack([beyond, equations.y - regression])) ** 2
-    count = max(space.size - own.size, 1)
-    noises = noise / equations.free_rows * np.array([special.chdtri(count, 0.05), count])
-    return [regression - beyond * (each / signal if each < signal else 1) for each in noises]
+def _evidence_of_bend(equations: Equations, space: Space) -> float:
+    """From 0, where neither b nor the instruments reject a line, to 1 at twice the critical value.
+
+    Without it, the noise in b would count as the approximation bias of a straight h.
+    """
+    stage, moments, outcome = equations.first_stage, equations.moments, equations.outcome
+    regression, residual = space.project(outcome), outcome.less(two_stage(stage, outcome))
+    tests = [
+        (regression - stage.regressors.project(outcome), space.size - stage.regressors.size),
+        (stage.z_basis.project(residual), stage.z_basis.size - stage.x_basis.size),
+    ]
+    noise = moments.norm(equations.y - regression) ** 2 / equations.free_rows
+    ratios = [
+        ratio(moments.norm(bend) ** 2, noise * special.chdtri(df, 0.05))
+        for bend, df in tests
+        if df > 0
+    ]
+    return float(np.clip(np.max(ratios, initial=0) - 1, 0, 1)) if noise else 1.0
 
 
-def missed_by(estimator: Estimator, equations: Equations, regression: Array) -> Array:
-    """The `regression` b, less the estimator's fit to the outcome b(X)."""
+def missed_by(estimator: Estimator, equations: Equations, space: Space) -> Array:
+    """The regression b on `space`, less the estimator's fit to the outcome b(X)."""
+    regression = space.project(equations.outcome)
     imagined = replace(equations, outcome=RightHandSide(function=regression))
     return regression - estimator.fit(imagined, TargetVectors(regression[:, None])).function
 

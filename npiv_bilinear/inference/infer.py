@@ -102,7 +102,7 @@ class Inference:
     bend_is_assumed : bool
         Whether the allowance for curvature has no evidence from the instruments behind it.
     approximation_bias : ndarray or None
-        What the fit would miss if h were the regression, as `Allowance` gives it.
+        What the fit would miss if h were the regression.
     """
 
     estimates: Estimates
@@ -138,9 +138,9 @@ class Inference:
         lower, upper = np.array(replace(self.intervals, others=others).bounds(level))[:, points]
         if self.approximation_bias is None:
             return np.array([lower, upper])
-        (bias, typical), errors = self.approximation_bias[:, points], self.estimates.errors[points]
+        bias, errors = self.approximation_bias[points], self.estimates.errors[points]
         # The change from a point to itself is zero whatever h is.
-        margin = typical.std() * (errors > CANCELLED * errors[errors < np.inf].max(initial=0))
+        margin = bias.std() * (errors > CANCELLED * errors[errors < np.inf].max(initial=0))
         low, high = np.array(self.intervals.wald.bounds(level))[:, points]
         if len(bias) > 1:
             low, high = low + np.minimum(bias, 0) - margin, high + np.maximum(bias, 0) + margin
@@ -207,7 +207,7 @@ class Ingredients(Generic[T]):
         return replace(
             self,
             functionals=self.functionals @ combinations.T,
-            bias=None if self.bias is None else self.bias @ combinations.T,
+            bias=None if self.bias is None else combinations @ self.bias,
             hidden=None if self.hidden is None else self.hidden @ combinations.T,
             shock_inflation=float(np.max(self.shock_inflation)),
         )
@@ -231,7 +231,7 @@ class Ingredients(Generic[T]):
             others += [WithMargin(e.values, e.errors, e.df, UNSEEN, margin=margin) for e in unseen]
         if self.bias is not None and self.treatment.adds_bias:
             wald = debiased.wald(UNSEEN)
-            others += [replace(wald, centre=wald.centre + k * self.bias[0]) for k in BIAS_MULTIPLES]
+            others += [replace(wald, centre=wald.centre + k * self.bias) for k in BIAS_MULTIPLES]
         inflation = own.variance.inflation * self.shock_inflation
         robust = Interval(own.values, own.errors * inflation**0.5, own.df, CLUSTERS)
         line = equations.linear.x_basis.size

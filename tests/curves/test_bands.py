@@ -50,17 +50,13 @@ def test_the_allowance_is_what_the_sieve_misses_of_the_regression():
     x, z, rich = basis(data.x, 3, data.x), basis(data.z, 5, data.z), basis(data.x, 8, data.x)
     b = np.linalg.lstsq(rich, data.y)[0]
     of_b = np.linalg.lstsq(z @ np.linalg.lstsq(z, x)[0], rich @ b)[0]
-    missed = basis(data.x, 8, grid) @ b - basis(data.x, 3, grid) @ of_b
-    # What the richer spline adds is shrunk by the part of it that noise would give.
-    beyond = rich @ b - x @ np.linalg.lstsq(x, rich @ b)[0]
-    noise = np.sum((data.y - rich @ b) ** 2) / (len(data) - 1) / (beyond @ beyond)
-    bias, typical = (missed * max(1 - noise * k, 0) for k in (stats.chi2.ppf(0.95, 5), 5))
+    bias = basis(data.x, 8, grid) @ b - basis(data.x, 3, grid) @ of_b
     default, wald = (res.curve("x", grid, method=m).astype(float) for m in ("default", "wald"))
     added, further = default - wald, np.maximum(1.5 * bias, -0.5 * bias)
     # Where the bias is near zero, the leave-out estimate's interval is the widest.
     assert (added["upper"] > further - 1e-9).all()
     assert np.isclose(added["upper"], further, rtol=1e-6, atol=0).sum() > 20
-    band = np.maximum(np.maximum(bias, 0) + typical.std(), further)
+    band = np.maximum(np.maximum(bias, 0) + bias.std(), further)
     assert_allclose(added["band_upper"], band, rtol=1e-6)
 
 
