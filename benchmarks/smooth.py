@@ -72,8 +72,10 @@ def by_sieve(named: Named, degree: int) -> dict[str, Any]:
     from econml.utilities import cross_product
     from sklearn.preprocessing import PolynomialFeatures
 
-    data, w = named.data, named.columns("w")
-    scaled, new = ((rows - data.mean()) / data.std() for rows in (data, named.new))
+    data, w = named.data, named.columns("w") or ["none"]
+    scaled, new = (
+        (rows - data.mean()).div(data.std()).assign(none=0.0) for rows in (data, named.new)
+    )
     model = SieveTSLS(
         t_featurizer=PolynomialFeatures(degree),
         x_featurizer=PolynomialFeatures(degree),
@@ -81,10 +83,10 @@ def by_sieve(named: Named, degree: int) -> dict[str, Any]:
         dt_featurizer=DPolynomialFeatures(degree),
     )
     x, z = scaled[["x"]].to_numpy(), scaled[named.columns("z")].to_numpy()
-    model.fit(data.y.to_numpy(), x, Z=z, X=scaled[w].to_numpy() if w else None)
+    model.fit(data.y.to_numpy(), x, Z=z, X=scaled[w].to_numpy())
     # It gives effects alone, so h comes from its second stage.
     powers = model._t_featurizer.transform(new[["x"]].to_numpy())
-    controls = model._x_featurizer.transform(new[w].to_numpy()) if w else np.ones((len(new), 1))
+    controls = model._x_featurizer.transform(new[w].to_numpy())
     columns = np.column_stack([np.ones(len(new)), cross_product(powers, controls)])
     return {"h": model._model_Y.predict(columns)}
 

@@ -96,15 +96,20 @@ class _Bounded(Statistic[LeveragedSums]):
             np.zeros_like(squares),
             inner(weighted * largest, values),
             inner(weighted[:, saturated], values[:, saturated]),
+            *np.zeros((2, len(values), len(values))),
         )
 
     def of_units(self, units: Units) -> LeveragedSums:
         grams: Any = units[self._grams]
         nobs = self.hat.moments.nobs
         leverage = Leverage(grams.largest(_SMALL * nobs) / nobs)
+        # A unit's weight is at least its share, and at most that over one less its leverage.
+        weighted = grams.total(leverage.values * leverage.capped**2 / nobs)
         return LeveragedSums(
             products(units[self._scores] * leverage.hc2_factor),
             products(units[self._scores] * leverage.hc3_factor),
             grams.total(leverage.values / nobs),
             grams.total((leverage.values >= SATURATED) / nobs),
+            grams.total(np.ones_like(leverage.values) / nobs),
+            weighted,
         )

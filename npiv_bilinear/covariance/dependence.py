@@ -29,6 +29,8 @@ class Variance:
         The degrees of freedom of each variance, where leverage is allowed for.
     inflation : ndarray or float
         By what factor each variance grows, if it allows for each cluster's own share.
+    unevenness : ndarray or float
+        By what factor that cuts the effective number of clusters.
     """
 
     matrix: Array
@@ -36,6 +38,7 @@ class Variance:
     factor: float = 1.0
     effective_df: Array | None = None
     inflation: Array | float = 1.0
+    unevenness: Array | float = 1.0
 
     @property
     def diagonal(self) -> Array:

@@ -9,7 +9,7 @@ freedom are one fewer.
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -30,13 +30,16 @@ _SATURATED_SHARE = 0.05
 class LeveragedSums(NamedTuple):
     """The scaled `squares` of the scores, and for each target Σγ² and the γ of saturated units.
 
-    `jackknifed` are the squares that also allow for each unit's own share, as HC3 does.
+    `jackknifed` are the squares that also allow for each unit's own share, as HC3 does. `weights`
+    and `weight_squares` add up the units' shares of those.
     """
 
     squares: Array
     jackknifed: Array
     concentration: Array
     saturated: Array
+    weights: Array
+    weight_squares: Array
 
 
 def leveraged_variance(
@@ -51,7 +54,7 @@ def leveraged_variance(
 
 
 def variance_of(totals: Totals[LeveragedSums], nobs: int) -> Variance:
-    *_, concentration, saturated = totals.largest()
+    _, _, concentration, saturated, weights, weight_squares = totals.largest()
     squares: Totals[Array] = totals.map(lambda sums: sums.squares / nobs**2)
     full = squares.ways[0].ndim == 2
     shown = (squares.map(np.diag) if full else squares).at_least_one_way()
@@ -64,12 +67,14 @@ def variance_of(totals: Totals[LeveragedSums], nobs: int) -> Variance:
         )
         np.fill_diagonal(matrix, diagonal)
     df = degrees_of_freedom(concentration, nobs)
-    inflation: Array | float = 1.0
-    # Where each cluster or date is one row, the variance stays that of HC2.
-    if totals.count.least < nobs:
-        jackknifed = totals.map(lambda sums: sums.jackknifed / nobs**2).at_least_one_way()
-        inflation = np.maximum(ratio(jackknifed, shown), 1)
-    return Variance(matrix, totals.count, effective_df=df, inflation=inflation)
+    variance = Variance(matrix, totals.count, effective_df=df)
+    if totals.count.least >= nobs:
+        return variance  # Where each cluster or date is one row, it stays that of HC2.
+    jackknifed = totals.map(lambda sums: sums.jackknifed / nobs**2).at_least_one_way()
+    unevenness = np.maximum(ratio(weight_squares, concentration * weights**2), 1)
+    return replace(
+        variance, inflation=np.maximum(ratio(jackknifed, shown), 1), unevenness=unevenness
+    )
 
 
 def degrees_of_freedom(concentration: Array, nobs: int) -> Array:
@@ -158,7 +163,8 @@ class _Leveraged(Statistic[LeveragedSums]):
             )
         scores = self.score(block).reshape(-1, block.size)
         scores *= block.weighted(leverage.hc2_factor)
-        return LeveragedSums(self._squares(scores), np.zeros(len(scores)), *spread)
+        none = np.zeros(len(scores))
+        return LeveragedSums(self._squares(scores), none, *spread, none, none)
 
     def _scores(self, block: Block) -> Array:
         return block.weighted(self.score(block)).reshape(-1, block.size)
@@ -193,7 +199,9 @@ class _Leveraged(Statistic[LeveragedSums]):
         scores = units[self._scores] * leverage.hc2_factor
         own = np.minimum(1 + parts.shares * leverage.capped, 1 / (1 - SATURATED))
         spread = self._spread(parts.shares, leverage)
-        return LeveragedSums(self._squares(scores), dots(own * scores, scores), *spread)
+        weights = own * parts.shares
+        sums = weights.sum(axis=1), dots(weights, weights)
+        return LeveragedSums(self._squares(scores), dots(own * scores, scores), *spread, *sums)
 
 
 def mean_leverage(hat: Hat, functions: Array) -> Pending[Array]:

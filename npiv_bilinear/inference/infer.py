@@ -233,7 +233,8 @@ class Ingredients(Generic[T]):
             wald = debiased.wald(UNSEEN)
             others += [replace(wald, centre=wald.centre + k * self.bias) for k in BIAS_MULTIPLES]
         inflation = own.variance.inflation * self.shock_inflation
-        robust = Interval(own.values, own.errors * inflation**0.5, own.df, CLUSTERS)
+        df = np.maximum((own.df + 1) / own.variance.unevenness - 1, 1)
+        robust = Interval(own.values, own.errors * inflation**0.5, df, CLUSTERS)
         line = equations.linear.x_basis.size
         if self.smoothing:
             others = [

@@ -66,8 +66,22 @@ def test_the_inflation_for_cluster_shocks_against_dense_matrices(cells, dummies)
     model = nb.NPIV.from_formula(formula, data, weights=weights, absorb=absorb)
     res = model.fit(**clustered(cluster))
     default, wald = (np.ptp(res.conf_int(method=m).loc["x"]) for m in ("default", "wald"))
-    own_share = res._estimates.variance.inflation[res.params.index.get_loc("x")]
+    variance, place, df = res._estimates.variance, res.params.index.get_loc("x"), res.df["x"]
+    fewer = stats.t.ppf(0.975, (df + 1) / variance.unevenness[place] - 1) / stats.t.ppf(0.975, df)
+    own_share = variance.inflation[place] * fewer**2
     assert right > 1.01 and (default / wald) ** 2 == approx(right * own_share)
+
+
+def test_uneven_clusters_get_the_jackknife_and_its_degrees_of_freedom():
+    data = draw(300).assign(cluster=np.repeat(np.arange(6), [10, 20, 30, 40, 60, 140]))
+    data["x"] += 500 * data.z
+    res = fit("y ~ 0 + [x ~ z]", data, **clustered("cluster"))
+    shares = (data.z**2).groupby(data.cluster).sum() / (data.z @ data.z)
+    scores = (data.z * res.resid).groupby(data.cluster).sum() / (data.z @ data.x)
+    weights = shares / (1 - shares)
+    df = weights.sum() ** 2 / (weights @ weights) - 1
+    radius = stats.t.ppf(0.975, df) * np.linalg.norm(scores / (1 - shares))
+    assert np.ptp(res.conf_int().loc["x"]) / 2 == approx(radius)
 
 
 def test_even_clusters_get_the_jackknifes_factor():
