@@ -41,8 +41,8 @@ OFF_SUPPORT = (
     "target with where=, or choose other values"
 )
 UNSETTLED = (
-    "the search of the controls has not settled, since similar rows have similar residuals. "
-    "Controls may act through more than three variables at once, so add any index that you suspect"
+    "the search of the controls has not settled, and what it missed seems to bias the estimate. "
+    "The controls may act through steps or through an index, so add any that you suspect"
 )
 CLUSTERS = "a few clusters that carry the estimate, or fixed effects that tie clusters together"
 

@@ -6,12 +6,11 @@ import numpy as np
 
 from ..errors import NPIVError
 from ..labelled.overview import OverviewResults as Results
+from ..smoothing.choice import CLEAR
 from .cells import Phrase, joined, number
 
 # With less of the instrument left than this, a refit says little.
 _MOSTLY_CONTROLS = 1 / 2
-# The search lets in a few columns by chance, but hardly with this many times the evidence it needs.
-_CLEAR = 2
 # The check needs the rows that frequency weights stand for. A summary makes no more than this.
 _MOST_COPIES = 250_000
 
@@ -19,7 +18,7 @@ _MOST_COPIES = 250_000
 def found_by_smooth(results: Results) -> str:
     if (form := results._run.problem.form) is None:
         return ""
-    clear = (found for found in form.findings if found.evidence > _CLEAR)
+    clear = (found for found in form.findings if found.evidence > CLEAR)
     sets = sorted({found.variables for found in clear if found.step != "instruments"})
     bends = joined((names[0] for names in sets if len(names) == 1), 8, last=" and ")
     products = joined((":".join(names) for names in sets if len(names) > 1), 8, last=" and ")

@@ -35,6 +35,10 @@ _PAIRED_DEGREE = 4
 # An instrument that predicts x by chance draws the estimate toward OLS, and passes for a first
 # stage. This factor on its cost makes that happen in about one sample in a hundred.
 _LINE_COST = 20
+# The search lets in a few columns by chance, but hardly with this many times the evidence it needs.
+CLEAR = 2
+# Those that enter by chance move an estimate by less than this many standard errors.
+_MOST_SHIFT = 1.5
 
 
 class Finding(NamedTuple):
@@ -147,32 +151,49 @@ class _Choice:
         findings = [
             finding for step, chosen in steps.items() for finding in _findings(step, chosen)
         ]
-        settled = self._is_settled(y[0], controls, picked, instruments)
+        # With bends in x, linear IV has not the target's error, so its shift would say nothing.
+        evidence = {} if xs else of_x | of_y
+        clear = [product for product in controls if evidence.get(product, CLEAR) >= CLEAR]
+        settled = self._is_settled(y[0], controls, clear, picked, instruments)
         in_h = {*formula.controls, *formula.endogenous}
         support = Support.of([v for name, v in self.variables.items() if (name,) in in_h])
         return self._as_terms(controls, bends, instruments, xs), Form(findings, support, settled)
 
-    def _is_settled(
+    def _linear_iv(
         self,
         y: Array,
         controls: Sequence[Product],
         bends: Sequence[Product],
         instruments: Sequence[Product],
-    ) -> bool:
-        """It is judged on linear IV, with the `bends` of least squares taken out of y."""
-        exogenous = self.written.plain.formula.controls
-        lines = singles(
-            [v for name, v in sorted(self.variables.items()) if (name,) in exogenous], 1
-        )
-        if not lines:
-            return True
+    ) -> tuple[Array, Array, Array]:
+        """Its estimates, duals and residual, with the `bends` of least squares taken out of y."""
         basis, columns = span(self._with(controls)), self.search.columns
         x, curved, y = net_of(self.lines, basis), net_of(columns(bends), basis), net_of(y, basis)
         z = span(net_of(np.vstack([self.instruments, columns(instruments)]), basis))
         y = y - np.linalg.lstsq(np.vstack([x, curved]).T, y, rcond=None)[0][len(x) :] @ curved
         duals = np.linalg.pinv((fitted := x @ z.T @ z) @ x.T) @ fitted
-        points = np.array([variable.values[column] for ((variable, column),) in lines])
-        return is_settled(self.search, points, duals, y - duals @ y @ x)
+        return duals @ y, duals, y - duals @ y @ x
+
+    def _is_settled(
+        self,
+        y: Array,
+        controls: Sequence[Product],
+        clear: Sequence[Product],
+        bends: Sequence[Product],
+        instruments: Sequence[Product],
+    ) -> bool:
+        """If the controls that barely entered move the estimate far, so would the next ones."""
+        exogenous = self.written.plain.formula.controls
+        if not (variables := [v for n, v in sorted(self.variables.items()) if (n,) in exogenous]):
+            return True
+        estimates, duals, residual = self._linear_iv(y, controls, bends, instruments)
+        if len(clear) < len(controls):
+            shifts = estimates - self._linear_iv(y, clear, bends, instruments)[0]
+            errors = np.array([self.search.error(dual * residual) for dual in duals])
+            if np.any(np.abs(shifts) > _MOST_SHIFT * errors):
+                return False
+        points = np.array([v.values[column] for ((v, column),) in singles(variables, 1)])
+        return is_settled(self.search, points, duals, residual)
 
     def _instruments(
         self, xs: Sequence[Variable], picked: Sequence[Product], controls: Sequence[Product]

@@ -165,6 +165,7 @@ def test_a_search_that_has_not_settled_gives_no_bounded_interval():
 
     dense = unbounded(lambda w: np.cos(w.sum(axis=0)))
     assert len(dense) == 8 and "has not settled" in " ".join(str(dense[0].summary()).split())
+    assert len(unbounded(lambda w: 3.0 * np.where(w[0] > 0, w[1] > 0, w[2] > 0))) == 8
     assert len(unbounded(lambda w: w[0] * w[1])) <= 1
 
 
