@@ -15,6 +15,7 @@ from ..errors import UnavailableError
 from ..estimation import Estimation
 from ..formula import Column, Factor, Rows
 from ..problem import Problem
+from ..smoothing.choice import CLEAR
 from ..smoothing.search import Product, Search, degree, net_of, search_rows, singles, span, times
 from .refit import Refit, refit
 
@@ -150,11 +151,15 @@ def functional_form(run: Estimation) -> FunctionalForm:
     (u,), xs, fs, given = np.split(search.weighted(values), [1, 1 + rank, 1 + 2 * rank])
     responses = np.vstack([targets / operator.correlations[:rank] @ fs, u])
     most = min(_MOST_CHOSEN, len(rows) // _MOST_CHOSEN)
-    if not (chosen := [*search.select(_candidates(variables), responses, given, most=most)]):
+    evidence = search.select(_candidates(variables), responses, given, most=most)
+    if not (chosen := list(evidence)):
         return unmoved
     moved = refit(search, u, xs, fs, net_of(search.columns(chosen), span(given)), targets)
     if len(rows) < sample.nobs:
-        if np.all(np.abs(moved.shifts) < _SLIGHT * moved.before * (len(rows) / sample.nobs) ** 0.5):
+        least = _SLIGHT * moved.before * (len(rows) / sample.nobs) ** 0.5
+        if max(evidence.values()) < CLEAR:
+            least = np.maximum(least, 2 * moved.shift_errors)  # They may have entered by chance.
+        if np.all(np.abs(moved.shifts) < least):
             return unmoved
         search = Search.on(sample, slice(None), effects, groupings)
         whole = {own.name: replace(own, rows=sample.data) for own in variables}
