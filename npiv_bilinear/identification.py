@@ -27,9 +27,8 @@ def dummy_cells(design: Design, sample: Sample, but: Sequence[str] = ()) -> list
     """Each row's cell in every set of dummies among the controls, `but` those of some variables."""
     dummies = dict.fromkeys(
         subterm.factors
-        for subterm in design.ordered
+        for subterm in design.controls
         if subterm.factors
-        and subterm not in design.endogenous
         and all(factor.is_categorical for factor in subterm.factors)
         and not subterm.reads(but)
     )

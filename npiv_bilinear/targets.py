@@ -209,8 +209,7 @@ def same_for_all(name: str, by: str | None, variables: Sequence[str], design: De
         return f"({' + '.join(terms)})"
 
     group = f"C({by or 'group'})"
-    controls = [subterm for subterm in design.ordered if subterm not in design.endogenous]
-    moved = [p for p in controls if p.reads(variables) or set(variables) & set(p.names)]
+    moved = [p for p in design.controls if p.reads(variables) or set(variables) & set(p.names)]
     x, z = side(design.endogenous), side(design.instruments)
     example = f"{group} + [{x} + {x}:{group} ~ {z} + {z}:{group}]"
     if moved:

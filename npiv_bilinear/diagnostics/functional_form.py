@@ -43,7 +43,7 @@ class _Powers:
 
     @classmethod
     def of(cls, control: Factor, rows: Rows) -> _Powers:
-        ordered = np.sort(_values(control, rows))
+        ordered = np.sort(control.as_number(rows))
         central = ordered[(tail := int(_TAIL * len(ordered))) : len(ordered) - tail]
         top = min(int(np.count_nonzero(np.diff(central))), _TOP_DEGREE)
         return cls(control, rows, central[0], central[-1], tuple(range(1, top + 1)))
@@ -54,7 +54,7 @@ class _Powers:
 
     @cached_property
     def values(self) -> Array:
-        line = (2 * _values(self.control, self.rows) - self.low - self.high) / (
+        line = (2 * self.control.as_number(self.rows) - self.low - self.high) / (
             self.high - self.low
         )
         clipped = np.clip(line, -1, 1)
@@ -62,10 +62,6 @@ class _Powers:
         values[1:2] += 4 * clipped * (line - clipped)
         values[0] = line
         return values
-
-
-def _values(control: Factor, rows: Rows) -> Array:
-    return 1.0 * control.codes(rows) if control.is_categorical else control.numbers(rows)[0]
 
 
 @dataclass(frozen=True)
@@ -89,9 +85,8 @@ class FunctionalForm:
 
 def _controls(problem: Problem) -> list[Factor]:
     """The variables of the controls, each once, but for categories with over two levels."""
-    design, found = problem.design, dict[object, Factor]()
-    controls = (subterm for subterm in design.ordered if subterm not in design.endogenous)
-    for factor in (factor for subterm in controls for factor in subterm.factors):
+    found = dict[object, Factor]()
+    for factor in (factor for subterm in problem.design.controls for factor in subterm.factors):
         for part in factor.linear_parts():
             if factor.sieves or factor.width == 1 or len(factor.categories) == 2:
                 # A square adds no variable, and a lag does.
@@ -197,8 +192,7 @@ def _name(product: Product) -> str:
 def _with_smooth(problem: Problem, variables: Sequence[_Powers], chosen: Sequence[Product]) -> str:
     design, used = problem.design, {variable.name for product in chosen for variable, _ in product}
     inside = [v.name for v in variables if v.name in used or len(variables) <= _MOST_FOR_PAIRS]
-    controls = (subterm for subterm in design.ordered if subterm not in design.endogenous)
-    others = dict.fromkeys(":".join(subterm.term) for subterm in controls)
+    others = dict.fromkeys(":".join(subterm.term) for subterm in design.controls)
     terms = [
         f"smooth({', '.join(inside)})",
         *(term for term in others if term not in ("", *inside)),

@@ -153,6 +153,10 @@ class Factor:
         known = data.codes.get((self.node, self.code))
         return self._looked_up(data) if known is None else known.astype(np.intp)
 
+    def as_number(self, data: Rows) -> Array:
+        """One number for each row: the first column, or a category's position among the levels."""
+        return 1.0 * self.codes(data) if self.is_categorical else self.numbers(data)[0]
+
     def _looked_up(self, data: Rows) -> Indices:
         with evaluating(self.code):
             values = data.variable(self.node)

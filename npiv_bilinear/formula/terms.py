@@ -223,6 +223,11 @@ class Design:
     masses: Sequence[int] = field(default=(), kw_only=True)
     smoothed: frozenset[str] = field(default=frozenset(), kw_only=True)
 
+    @property
+    def controls(self) -> list[Subterm]:
+        """The regressors that are not endogenous, in order."""
+        return [subterm for subterm in self.ordered if subterm not in self.endogenous]
+
     def is_smooth(self, subterm: Subterm) -> bool:
         """Whether it is part of a ``smooth`` term, or the line of one of its variables."""
         return bool(subterm.origin) or (len(subterm.term) == 1 and subterm.term[0] in self.smoothed)

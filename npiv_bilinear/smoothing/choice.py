@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -75,20 +75,16 @@ def choose(
     key = _standardised(y[0])
     # Ties in y are broken by the variables, so that the order of the rows is of no account.
     for factor in plain.values() if sample.nobs > _SEARCH_ROWS else ():
-        values = (
-            factor.codes(sample.data) if factor.is_categorical else factor.numbers(sample.data)[0]
-        )
-        key += 1e-6 * _standardised(values)
+        key += 1e-6 * _standardised(factor.as_number(sample.data))
     rows = search_rows(sample.nobs, _SEARCH_ROWS, [*effects.values(), *groupings], key)
     data, search = sample.data.take(rows), Search.on(sample, rows, effects, groupings)
     variables = {name: SmoothVariable(factor, data, sample.nobs) for name, factor in plain.items()}
-    controls = [subterm for subterm in design.ordered if subterm not in design.endogenous]
-    sides = controls, design.endogenous, design.instruments
+    sides = design.controls, design.endogenous, design.instruments
     choice = _Choice(written, variables, search, *(search.prepared(stack(s, data)) for s in sides))
     return choice.terms(search.prepared(y[:, rows]))
 
 
-def _standardised(values: Any) -> Array:
+def _standardised(values: Array) -> Array:
     return (values - values.mean()) / (values.std() or 1)
 
 

@@ -34,7 +34,7 @@ class Variable(Protocol):
 
 # A column is a product of one column of each of up to three variables, in the order of their names.
 Product = tuple[tuple[Variable, int], ...]
-_MOST_CANDIDATES, MOST_FACTORS, _MOST_CHOSEN = 500, 3, 150
+_MOST_CANDIDATES, _MOST_FACTORS, _MOST_CHOSEN = 500, 3, 150
 # With fewer whole cells or clusters than this in a search, it takes single rows from them all.
 _LEAST_UNITS = 50
 # A candidate with less than this share of its squares left is nearly in the model already.
@@ -68,7 +68,7 @@ def candidates(term: Sequence[Variable], needed: Collection[Variable] = ()) -> d
     lines, ordered = len(singles(term, 1)), sorted(term, key=lambda variable: variable.name)
     sets = [
         variables
-        for count in range(1, MOST_FACTORS + 1)
+        for count in range(1, _MOST_FACTORS + 1)
         for variables in itertools.combinations(ordered, count)
         if not needed or any(variable in needed for variable in variables)
     ]
