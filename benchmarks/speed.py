@@ -38,10 +38,13 @@ def linear_data(n: int, seed: int = 0) -> pd.DataFrame:
     return pd.DataFrame(columns | {"x": x, "y": y}, copy=False)
 
 
-def panel_data() -> pd.DataFrame:
-    data, rng = linear_data(10**6), np.random.default_rng(1)
-    worker, firm = rng.integers(10**5, size=10**6), rng.integers(10**3, size=10**6)
-    return data.assign(worker=worker, firm=firm, y=data.y + np.sin(worker) + np.cos(firm))
+def panel_data(n: int = 10**6, in_order: bool = False) -> pd.DataFrame:
+    """A tenth as many units as rows, 20 periods, and a hundredth as many firms."""
+    data, rng = linear_data(n), np.random.default_rng(1)
+    unit, period, firm = (rng.integers(count, size=n) for count in (n // 10, 20, n // 100))
+    data = data.assign(unit=unit, period=period, firm=firm, x=data.x + np.sin(unit))
+    data["y"] += 2 * np.sin(unit) + period / 10 + np.cos(firm)
+    return data.sort_values(["unit", "period"], ignore_index=True) if in_order else data
 
 
 def clustered_data() -> pd.DataFrame:
@@ -152,18 +155,6 @@ def works(census: str | None) -> dict[str, Work]:
             lambda: nb.datasets.simulate("smooth", 20_000).data,
             {"ours": our_band, "pynpiv": pynpiv_band},
         ),
-        "absorb": Work(
-            "two absorbed effects, n = 1 million, clustered",
-            panel_data,
-            {
-                "ours": partial(ours, LINEAR, {"absorb": ["worker", "firm"]}, clustered("worker")),
-                "pyfixest": partial(
-                    pyfixest,
-                    f"y ~ {CONTROLS} | worker + firm | x ~ z0 + z1 + z2",
-                    {"CRV1": "worker"},
-                ),
-            },
-        ),
     }
 
 
@@ -173,7 +164,9 @@ def megabytes(field: str) -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1000
 
 
-def measure(work: Work, contender: str, repeats: int) -> tuple[float, float, float]:
+def measure(
+    work: Work, contender: str, repeats: int, clock: Callable[[], float] = time.perf_counter
+) -> tuple[float, float, float]:
     """The median time after one warm-up, and that first run's peak and extra memory in MB."""
     run, times = work.contenders[contender](work.data()), []
     gc.collect()
@@ -184,9 +177,9 @@ def measure(work: Work, contender: str, repeats: int) -> tuple[float, float, flo
         peak = megabytes("VmHWM")
         for _ in range(repeats):
             gc.collect()
-            start = time.perf_counter()
+            start = clock()
             run()
-            times.append(time.perf_counter() - start)
+            times.append(clock() - start)
     return statistics.median(times), peak, peak - before
 
 

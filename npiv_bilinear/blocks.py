@@ -8,12 +8,13 @@ is the vector of its values on them. Per-row arrays have the rows on their last 
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import csr_array
 
 Array = NDArray[np.floating[Any]]
 Indices = NDArray[np.integer[Any]]
@@ -44,6 +45,115 @@ class FunctionalRows:
         return FunctionalRows(self.columns, self.values.take(rows, axis=1), mask)
 
 
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """One absorbed effect on some rows.
+
+    Attributes
+    ----------
+    codes : ndarray
+        Each row's level, out of `count`.
+    basis : ndarray
+        The functions that have a coefficient for each level: any `intercept`, and then the slopes.
+    """
+
+    codes: Indices
+    count: int
+    basis: Array
+    intercept: bool = True
+
+    @classmethod
+    def of(cls, codes: Indices, count: int | None = None) -> Effect:
+        """An intercept for each of the `codes`."""
+        return cls(codes, count or int(codes.max()) + 1, np.broadcast_to(1.0, (1, len(codes))))
+
+    @property
+    def size(self) -> int:
+        return self.count * len(self.basis)
+
+    def take(self, rows: slice | Indices) -> Effect:
+        return replace(self, codes=self.codes[rows], basis=self.basis[:, rows])
+
+    def compact(self) -> tuple[Indices, Effect]:
+        """The levels that occur, and the effect with those alone."""
+        occurs = np.zeros(self.count, dtype=bool)
+        occurs[self.codes] = True
+        levels = np.flatnonzero(occurs)
+        if len(levels) == self.count:
+            return levels, self
+        return levels, replace(self, codes=(np.cumsum(occurs) - 1)[self.codes], count=len(levels))
+
+    def dummies(self, scales: Array | None = None) -> Any:
+        """A sparse column for each level and function, with each row times its scale."""
+        width = len(self.basis)
+        kind: Any = np.int32 if self.basis.size + self.size < 2**31 else np.int64
+        places = self.codes.astype(kind)[:, None] * width + np.arange(width, dtype=kind)
+        entries = self.basis if scales is None else self.basis * scales
+        starts = np.arange(0, places.size + 1, width, dtype=kind)
+        return csr_array((entries.T.ravel(), places.ravel(), starts), (len(places), self.size))
+
+    def fitted(self, table: Array) -> Array:
+        """From coefficients by level, function and column; with a row for each of its rows."""
+        return np.einsum("njc,jn->nc", table.take(self.codes, axis=0), self.basis)
+
+    def only(self, functions: slice) -> Effect:
+        intercept = self.intercept and not functions.start
+        return replace(self, basis=self.basis[functions], intercept=intercept)
+
+
+@dataclass(frozen=True, eq=False)
+class Absorbed:
+    """The absorbed effects on the rows of one part.
+
+    Attributes
+    ----------
+    effects : sequence of Effect
+        Their bases are orthonormal within each level of the whole sample.
+    columns : ndarray
+        The model matrix, net of them.
+    weights, counts : ndarray or None
+        As the user gave them.
+    memory : dict
+        What later passes need again. A pickle leaves it out.
+    """
+
+    effects: Sequence[Effect]
+    columns: Array
+    weights: Array | None
+    counts: Indices | None = None
+    memory: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"memory": {}}
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """The cluster of each row, as a position in `ids`, which name clusters across parts.
+
+    Attributes
+    ----------
+    labels : Index or None
+        What the user calls each cluster, for a sample in memory.
+    way : int
+        Its place among the groupings of a covariance.
+    whole : ndarray or bool
+        Whether all of each cluster's rows are in this part.
+    crosses : sequence of ndarray
+        For the intersection of two groupings, their codes.
+    pieces : mapping
+        For an absorbed effect, sums over where its levels meet clusters that are not whole.
+    """
+
+    codes: Indices
+    ids: Indices
+    labels: Any = None
+    way: int = 0
+    whole: Mask | bool = True
+    crosses: Sequence[Indices] = ()
+    pieces: Mapping[int, Any] = field(default_factory=dict)
+
+
 @dataclass(frozen=True)
 class Block:
     """Some rows of the model matrix.
@@ -65,6 +175,10 @@ class Block:
         The positions of these rows in their part.
     data : object
         The variables behind the rows. Only the formula layer reads them.
+    absorbed : Absorbed or None
+        Any effects, on all the rows of the part.
+    units : Grouping or None
+        The clusters or windows of the part that this pass sums over.
     memory : dict
         What several statistics of one pass need, and the first has computed.
     asked : list
@@ -78,6 +192,8 @@ class Block:
     outcome: FunctionalRows | None = None
     rows: slice | Indices = field(default_factory=lambda: slice(None))
     data: Any = None
+    absorbed: Absorbed | None = None
+    units: Grouping | None = None
     memory: dict[Hashable, Any] = field(default_factory=dict, repr=False)
     asked: list[Array] = field(default_factory=list, repr=False)
 
@@ -228,17 +344,12 @@ class Stored:
         return self.values[..., block.rows].copy()
 
 
-@dataclass(frozen=True)
-class Grouping:
-    """The cluster of each row, as a position in `ids`, which name clusters across parts."""
-
-    codes: Indices
-    ids: Indices
-    labels: Any = None  # What the user calls each cluster, for a sample in memory.
-
-
 class Part(Protocol):
     """Rows that one process holds."""
+
+    @property
+    def costly(self) -> bool:
+        """Whether rows out of order take much longer, since their bases are evaluated anew."""
 
     def blocks(self, rows: Indices | None = None) -> Iterator[Block]:
         """All the rows in their order, or only those at the positions `rows`."""
@@ -248,10 +359,25 @@ class Clusters(Protocol):
     """One grouping of the rows; or two, and then their intersection."""
 
     @property
-    def columns(self) -> Sequence[str]:
-        """The columns of the data that a pass must read for them."""
+    def counts(self) -> Sequence[int]:
+        """How many clusters each way has, their intersection aside."""
 
     def of(self, part: Part) -> Sequence[Grouping]: ...
+
+    def reduce(
+        self,
+        source: Source,
+        task: Callable[[Part, Sequence[Grouping]], list[T]],
+        merge: Callable[[T, T], T],
+        whole: bool = True,
+    ) -> list[T]:
+        """An answer for each way. `task` gives one for each of the groupings that it is given.
+
+        With `whole`, rows may first be moved so that small clusters lie in one part each.
+        """
+
+    def has_whole(self, way: int, beside: int) -> bool:
+        """Whether all the clusters of a way are whole while those `beside` it are summed."""
 
 
 class Source(Protocol):
@@ -268,23 +394,14 @@ class Source(Protocol):
         """The one part that holds every row, or None if they are spread over many."""
 
     @property
-    def columns(self) -> Array | None:
-        """The model matrix, if it is held whole, as it is once effects are taken out."""
-
-    @property
     def obstacle(self) -> str:
         """Why there is no `whole`, and the way out: what follows "... is not available"."""
 
     def pilot(self) -> Block | None:
         """A few rows from all over the sample, or None if the sample is small anyway."""
 
-    def clusters(self, groups: Any) -> Clusters:
-        """The clusters that the option ``groups`` names."""
-
-    def reduce(
-        self, task: Callable[[Part], T], merge: Callable[[T, T], T], columns: Sequence[str] = ()
-    ) -> T:
-        """Run `task` on every part, with these further `columns` read, and merge the answers."""
+    def reduce(self, task: Callable[[Part], T], merge: Callable[[T, T], T]) -> T:
+        """Run `task` on every part, and merge the answers."""
 
 
 @dataclass(frozen=True)
@@ -316,7 +433,7 @@ def dots(left: Array, right: Array) -> Array:
     return (left[..., None, :] @ right[..., None]).ravel()
 
 
-def ratio(top: Array, bottom: Array) -> Array:
+def ratio(top: Array, bottom: Array | Indices) -> Array:
     """Zero for a unit that has no part in `bottom`."""
     return top / np.where(bottom > 0, bottom, np.inf)
 

@@ -7,24 +7,28 @@ those. Where the formula has the term, `Equations.undetermined` finds the same f
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from .blocks import Indices
-from .data.absorb import net_of_effects
+from .blocks import Effect
+from .data.absorb import effects_on
+from .data.levels import Levels
+from .data.partitions import Partitions
 from .errors import IdentificationError, OptionError
 from .formula import Design
 from .functionals import LinearFunctional, Mean, NonlinearFunctional
-from .inputs import Labels, crossed
+from .inputs import AbsorbedTerm, Labels
+from .linalg.effects import net_of_effects
 from .sample import Sample
 from .tolerances import LEFT_BY_EFFECTS, VANISHING
 
 
-def dummy_cells(design: Design, sample: Sample, but: Sequence[str] = ()) -> list[Indices]:
-    """Each row's cell in every set of dummies among the controls, `but` those of some variables."""
+def dummy_cells(design: Design, sample: Sample, but: Sequence[str] = ()) -> list[Effect]:
+    """Every set of dummies among the controls, `but` those of some variables."""
     dummies = dict.fromkeys(
         subterm.factors
         for subterm in design.controls
@@ -32,37 +36,48 @@ def dummy_cells(design: Design, sample: Sample, but: Sequence[str] = ()) -> list
         and all(factor.is_categorical for factor in subterm.factors)
         and not subterm.reads(but)
     )
-    return [crossed([f.codes(sample.data) for f in factors]) for factors in dummies]
+    effects = []
+    for factors in dummies:
+        shape = [len(factor.categories) for factor in factors]
+        codes = np.ravel_multi_index([factor.codes(sample.data) for factor in factors], shape)
+        effects.append(Effect.of(np.asarray(codes), math.prod(shape)))
+    return effects
+
+
+def fixed_cells(levels: Sequence[Levels], design: Design, sample: Sample) -> list[Effect]:
+    """Those of the absorbed effects, and then those of the dummies."""
+    return [own.cells(sample) for own in levels] + dummy_cells(design, sample)
 
 
 @dataclass(frozen=True)
 class FixedEffects:
-    """Those of a model: the ones in `absorb`, and any sets of dummies among its controls."""
+    """Those of a model: the ones in `absorb`, and any sets of dummies among its controls.
+
+    For a Dask frame `sample` is the pilot, and `partitions` has the rows.
+    """
 
     design: Design
     sample: Sample
-    absorb: Sequence[str]
+    absorb: Sequence[AbsorbedTerm]
+    partitions: Partitions | None = None
 
     @cached_property
     def _absorbed_columns(self) -> list[list[str]]:
-        return [list(self.sample.table.crossed(name)) for name in self.absorb]
-
-    def _cells(self, variable: str) -> list[Indices]:
-        """Each row's cell in every effect, but for the dummies of `variable` itself."""
-        absorbed = [self.sample.labels(name, "absorb")[0] for name in self.absorb]
-        return absorbed + dummy_cells(self.design, self.sample, but=[variable])
+        return [term.columns(self.sample.table) for term in self.absorb if term.grouping]
 
     def span(self, variable: str) -> bool:
         """Whether the effects fit a variable exactly, as states fit a region."""
-        if not (cells := self._cells(variable)):
+        sample = self.partitions.in_whole_cells() if self.partitions else self.sample
+        effects = effects_on(sample, self.absorb) + dummy_cells(self.design, sample, but=[variable])
+        if not effects:
             return False
-        values = self.sample.data[variable]
+        values = sample.data[variable]
         if isinstance(values, Labels) or values.dtype.kind not in "biuf":
             # No sum of effects gives these numbers, unless each category has effects of its own.
-            values = np.cos(self.sample.labels(variable, "a target")[0])
+            values = np.cos(sample.labels(variable, "a target")[0])
         column = np.nan_to_num(np.asarray(values, dtype=float), posinf=0, neginf=0)
         column = column - column.mean()
-        left = net_of_effects(["the model"], cells, column[None], None)
+        left = net_of_effects(effects, column[None], None)
         return bool(np.linalg.norm(left) < VANISHING * LEFT_BY_EFFECTS * np.linalg.norm(column))
 
     def hide(self, variable: str) -> bool:

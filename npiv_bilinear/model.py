@@ -121,7 +121,9 @@ class NPIV:
         missing : {"drop", "raise"}
             Whether rows with missing values are dropped and counted, or refused.
         absorb : str or list of str, optional
-            Columns whose fixed effects are taken out without a dummy matrix.
+            Columns whose fixed effects are taken out without a dummy matrix. ``"state:year"`` has
+            an effect for each pair. ``"state[year]"`` has an intercept and a slope in ``year`` for
+            each state, and ``"state[[year]]"`` the slope alone.
         outcome : Functional, optional
             What enters in place of Y·g(Z), which is m̃ of (3). The formula's left side is then
             not read.
@@ -250,7 +252,10 @@ class NPIV:
         if (given := self._specification) is None or given.smoothing is None:
             return self
         dependence = choose_covariance(self._problem, cov_type, cov_kwds).dependence
-        return self._of(given.searched(dependence.dependent_groups("smooth")))
+        if given.partitions is None:
+            return self._of(given.searched(given.sample, dependence.dependent_groups("smooth")))
+        sample = given.partitions.in_whole_cells(names := dependence.cluster_names)
+        return self._of(given.searched(sample, [sample.labels(n, "groups")[0] for n in names]))
 
     def _linearised(self, run: Estimation) -> NPIV:
         """The model with each nonlinear target's tangent at the estimate of `run`."""
@@ -298,7 +303,7 @@ class NPIV:
             As for `fit`. The size that is chosen does not depend on `inference`.
         """
         check_choice("shape", shape, [None, *SHAPES])
-        self._problem.sample("select_sieve")
+        self._problem.pilot("select_sieve")
         if self._specification is None:
             raise UnavailableError("select_sieve needs a formula with a sieve. Use from_formula.")
         if self._specification.smoothing:

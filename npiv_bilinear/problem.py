@@ -10,19 +10,20 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from .blocks import Array, Indices, by_rows
-from .data.effects import Effects, rank_of
+from .blocks import Array, Effect, Indices, Source, by_rows
+from .data.effects import Effects
 from .data.memory import MemorySource
-from .data.partitions import PartitionSource
+from .data.partitioned import PartitionSource
 from .data.repeats import RepeatedSource
 from .errors import DataError, IdentificationError, NPIVWarning, UnavailableError, listing, warn
 from .formula import Design, Subterm, places, spread_rows, stack
+from .identification import FixedEffects
 from .judges import Judges
 from .linalg.equations import Equations, ProjectedInstruments
 from .linalg.moments import Moments, gather
 from .linalg.spaces import RightHandSide, whiten
 from .linalg.vectors import TargetVectors
-from .operations import on_new_rows
+from .operations import on_new_rows, table_of_rows
 from .sample import Sample
 from .smoothing.choice import Form
 from .targets import Target, same_for_all
@@ -88,21 +89,14 @@ class Problem:
     form: Form | None = None
 
     def without_rows(self) -> Problem:
-        return replace(self, source=None, effects=None, judges=None, specification=None)
+        return replace(self, source=None, judges=None, specification=None)
 
     def with_copies(self) -> Problem:
         """With the rows that frequency weights stand for, unless they are too many."""
         if not isinstance(self.source, RepeatedSource) or not (source := self.source.with_copies()):
             return self
-        effects, counts = self.effects, self.source.sample.counts
-        assert counts is not None
-        return replace(
-            self,
-            source=source,
-            effects=effects
-            and replace(effects, codes=[own.repeat(counts) for own in effects.codes]),
-            specification=self.specification and self.specification.on(source.sample),
-        )
+        specification = self.specification and self.specification.on(source.sample)
+        return replace(self, source=source, specification=specification)
 
     def with_outcome(self, code: str) -> Problem:
         """The problem of another of the formula's outcomes, on the same moments."""
@@ -165,18 +159,51 @@ class Problem:
         source = self.rows()
         return source.sample if isinstance(source, RepeatedSource) else self.sample(purpose)
 
+    def pilot(self, purpose: str) -> Sample:
+        """`sample`, or for a Dask frame the rows that stand in for it when a grid is chosen."""
+        source = self.rows()
+        return (
+            source.partitions.pilot if isinstance(source, PartitionSource) else self.sample(purpose)
+        )
+
+    def pilot_rows(self, purpose: str) -> Source:
+        """The blocks of `pilot`."""
+        self.pilot(purpose)
+        source = self.rows()
+        return source.of_pilot() if isinstance(source, PartitionSource) else source
+
+    def fixed_effects(self, purpose: str) -> FixedEffects:
+        source, terms = (
+            self.rows(),
+            [own.term for own in self.effects.levels] if self.effects else [],
+        )
+        partitions = source.partitions if isinstance(source, PartitionSource) else None
+        return FixedEffects(self.design, self.pilot(purpose), terms, partitions)
+
+    def absorbed_effects(self, purpose: str) -> list[Effect]:
+        """On all the rows, without any intercepts that a finer effect spans."""
+        self.sample(purpose)
+        source = self.rows()
+        if not (self.effects and isinstance(source, MemorySource) and source.absorbed):
+            return []
+        return [source.absorbed.effects[i].only(own) for i, own in self.effects.distinct().items()]
+
+    def _learnt_from(self, purpose: str) -> Sample:
+        return (
+            self.pilot(purpose)
+            if isinstance(self.rows(), PartitionSource)
+            else self.held_rows(purpose)
+        )
+
     @cached_property
     def event_share(self) -> float:
         """The share of rows whose outcome is not the usual one; 1 if most rows share no value."""
-        if isinstance(source := self.rows(), PartitionSource):
-            y, counts = source.pilot().values(self.equations.y), None
-        else:
-            y, counts = self.raw_outcome("a fit"), self.held_rows("a fit").counts
+        y, counts = self.raw_outcome("a fit"), self._learnt_from("a fit").counts
         share = float(np.average(y != np.median(y[spread_rows(len(y), 1001)]), weights=counts))
         return share if share < 1 / 2 else 1.0
 
     def raw_outcome(self, purpose: str) -> Array:
-        """y as the formula gives it, before any effects are taken out."""
+        """y as the formula gives it, before any effects are taken out; for Dask, on the `pilot`."""
         assert self.design.outcome is not None
         return self.raw_column(self.design.outcome, purpose)
 
@@ -186,7 +213,7 @@ class Problem:
             function = self.equations.moments.column(column)
             return by_rows(self.rows(), lambda block: block.values(function))
         (subterm,) = (part for part in self.design.matrix.subterms if column in part.places)
-        return stack([subterm], self.held_rows(purpose).data)[subterm.places == column][0]
+        return stack([subterm], self._learnt_from(purpose).data)[subterm.places == column][0]
 
     def require_levels(self, purpose: str) -> None:
         if self.absorbed:
@@ -204,16 +231,27 @@ class Problem:
     def predictions(self, functions: Array, frame: Any) -> tuple[Array, pd.Index]:
         """Functions of X on new rows; NaN on a row that the sample does not determine.
 
-        Such a row breaks a collinearity of the sample, as one in an empty cell does.
+        Such a row breaks a collinearity of the sample, as one in an empty cell does. Under absorbed
+        effects there is one function, and the effects of y less that function are added.
         """
         subterms, null = self.design.regressor_side, self.equations.operator.regressors.null
+        columns, fitted, done = places(subterms), None, 0
+        if self.effects is not None:
+            assert self.design.outcome is not None
+            wanted = np.append(columns, self.design.outcome)
+            fitted = self.effects.on_new_rows(table_of_rows(frame), wanted)
 
         def predicted(values: Array) -> Array:
+            nonlocal done
+            level: Array | float = 0.0
+            if fitted is not None:
+                *of_x, level = fitted(slice(done, done := done + values.shape[1]))
+                values = values - of_x
             if null.size:
                 rows = np.zeros((len(functions), values.shape[1]))
-                rows[places(subterms)] = np.nan_to_num(values)
+                rows[columns] = np.nan_to_num(values)
                 values = np.where(self.equations.undetermined(rows), np.nan, values)
-            return values.T @ functions[places(subterms)]
+            return values.T @ functions[columns] + level
 
         return on_new_rows(self.design, subterms, frame, predicted)
 
@@ -223,7 +261,8 @@ def moments_of(design: Design, source: AnySource, effects: Effects | None) -> Mo
     (moments,) = gather(source, design.matrix.width)
     sizes = np.linalg.norm(moments.root, axis=0)
     if effects is not None:
-        moments, sizes = replace(moments, noise=effects.noise), effects.sizes
+        moments = replace(moments, noise=effects.noise)
+        sizes = np.sqrt(effects.means**2 + effects.variances)
     return design.precision.added_to(moments, sizes, design.model)
 
 
@@ -242,7 +281,7 @@ def prepare(
     Default targets that they do not determine are left out.
     """
     moments = moments_of(design, source, effects)
-    rank = 0 if effects is None else rank_of(effects.codes)
+    rank = 0 if effects is None else effects.rank()
     if design.outcome is None:
         outcome = RightHandSide(moments.outcome)
     else:

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from .blocks import Array, Indices
-from .data.absorb import absorb
+from .data.absorb import absorb, absorb_on_dask
+from .data.effects import Effects
 from .data.memory import BlockBuilder, MemorySource
-from .data.partitions import Partitions, PartitionSource, is_partitioned, unsupported
+from .data.partitioned import PartitionSource
+from .data.partitions import Partitions, is_partitioned, unsupported
 from .data.repeats import RepeatedSource
 from .default_targets import default_functionals
 from .errors import FormulaError, OptionError, check_choice
@@ -29,8 +31,8 @@ from .formula import (
 )
 from .functionals import Coefficient, Functional, LinearFunctional, NonlinearFunctional
 from .identification import FixedEffects
-from .inputs import as_table, name_of
-from .judges import judge_terms, project_on_judges, set_judges_apart
+from .inputs import AbsorbedTerm, absorbed_names, absorbed_terms, as_table, name_of
+from .judges import Judges, judge_terms, project_on_judges, set_judges_apart
 from .operations import Expansion, values_along
 from .problem import AnySource, Problem, moments_of, prepare
 from .sample import TOO_MANY_COPIES, Reader, RowChoice, Sample
@@ -50,11 +52,12 @@ class Specification:
     sample: Sample
     targets: Mapping[str, LinearFunctional] | None
     outcome: LinearFunctional | None
-    absorb: Sequence[str]
+    absorb: Sequence[AbsorbedTerm]
     groups: Mapping[str, Factor] = field(default_factory=dict)
     partitions: Partitions | None = None
     weights_name: str = ""
     frequencies_name: str | None = None
+    absorbed_names: Sequence[str] = ()
     sieve_was_chosen: bool = False
     smoothing: Smoothing | None = None
     form: Form | None = None
@@ -64,17 +67,17 @@ class Specification:
         """The search of ``smooth`` needs the covariance. Until then, each variable is a line."""
         return self.smoothing is not None and self.form is None
 
-    def searched(self, groupings: Sequence[Indices]) -> Specification:
-        """With the columns of ``smooth`` chosen for rows that are dependent in these ways."""
+    def searched(self, sample: Sample, groupings: Sequence[Indices]) -> Specification:
+        """With the columns of ``smooth`` chosen on some rows that are dependent in these ways."""
         assert self.smoothing is not None
-        terms, form = choose(self.smoothing, self.sample, self.absorb, groupings)
+        terms, form = choose(self.smoothing, sample, self.absorb, groupings)
         return replace(self.with_terms(terms), form=form)
 
     def problem(self, others: Sequence[Formula] = ()) -> Problem:
         """Code the terms, bind the targets and take the moments. `others` share the columns."""
         sample, formula = self.sample, self.terms.formula
         design = build(self.terms, sample.data, self.outcome is None, bool(self.absorb), others)
-        fixed_effects = FixedEffects(design, sample, self.absorb)
+        fixed_effects = FixedEffects(design, sample, self.absorb, self.partitions)
         builder = BlockBuilder(design.matrix)
         functionals = {} if self.awaits_search else self.targets
         if functionals is None:
@@ -86,21 +89,7 @@ class Specification:
         if self.outcome is not None:
             builder.outcome = self.outcome.operation(design.instrument_side, sample)
 
-        source: AnySource
-        columns, effects = absorb(design, sample, self.absorb) if self.absorb else (None, None)
-        judges = None
-        if cells := list(self.terms.judges.values()):
-            columns = design.matrix.evaluate(sample.data)[0] if columns is None else columns
-            before = moments_of(design, MemorySource(builder, sample, columns), effects)
-            judges, effects = project_on_judges(
-                design, cells, columns, sample.weights, before, effects
-            )
-        if self.partitions is not None:
-            source = PartitionSource(builder, self.partitions)
-        elif sample.counts is not None:
-            source = RepeatedSource(builder, sample, sample.counts, columns)
-        else:
-            source = MemorySource(builder, sample, columns)
+        source, effects, judges = self._source(design, builder)
         name = str(formula.outcome) if self.outcome is None else self.outcome.label
         problem = prepare(
             design,
@@ -119,9 +108,36 @@ class Specification:
             "form": self.form,
             "formula": formula.text,
             "dropped_rows": dropped,
-            "absorbed": self.absorb,
+            "absorbed": self.absorbed_names,
         }
         return replace(problem, specification=self, **facts)  # type: ignore[arg-type]
+
+    def _source(
+        self, design: Design, builder: BlockBuilder
+    ) -> tuple[AnySource, Effects | None, Judges | None]:
+        """The rows, with any effects taken out and any judges projected on."""
+        sample, effects, absorbed = self.sample, None, None
+        if self.partitions is not None:
+            effects = absorb_on_dask(design.matrix, self.partitions) if self.absorb else None
+            return PartitionSource(builder, self.partitions, effects), effects, None
+        if self.absorb:
+            effects, absorbed = absorb(design.matrix, sample, self.absorb)
+        if sample.counts is not None:
+            return RepeatedSource(builder, sample, sample.counts, absorbed), effects, None
+        if not (cells := list(self.terms.judges.values())):
+            return MemorySource(builder, sample, absorbed), effects, None
+        columns = absorbed.columns if absorbed else design.matrix.evaluate(sample.data)[0]
+        before = moments_of(design, MemorySource(builder, sample, columns), effects)
+        judges, effects = project_on_judges(
+            design,
+            cells,
+            columns,
+            sample.weights,
+            before,
+            effects,
+            absorbed.effects if absorbed else [],
+        )
+        return MemorySource(builder, sample, absorbed or columns), effects, judges
 
     def with_outcome(self, code: str) -> Specification:
         """For another of the formula's outcomes."""
@@ -205,7 +221,7 @@ def specify(
     check_choice("missing", missing, ["drop", "raise"])
     parsed = replace(parse(formula), other_outcomes=tuple(other_outcomes))
     functionals = named(targets)
-    absorbed = _absorbed_names(absorb)
+    absorbed = absorbed_names(absorb)
     everything = _checked_functionals(parsed, functionals or {}, outcome, absorbed)
     partitioned = is_partitioned(data)
     table = as_table(data._meta if partitioned else data)
@@ -218,8 +234,6 @@ def specify(
     terms = terms.with_shared_as_controls()
     if smoothing := Smoothing.of(terms):
         terms = smoothing.plain
-        if partitioned:
-            raise unsupported("smooth")
         if outcome is not None or other_outcomes:
             raise OptionError(
                 "smooth chooses its columns for one outcome y, and takes no outcome=."
@@ -228,14 +242,15 @@ def specify(
     by = dict.fromkeys(f.groups for f in everything if f.groups is not None)
     groups = {name: Factor(f"by={name!r}", compiler.column(name), forced=True) for name in by}
     further = [f.multiplier for f in everything if f.multiplier is not None]
-    further += [part for name in absorbed for part in table.crossed(name)]
+    effects = absorbed_terms(absorbed, table, parsed.intercept)
+    further += [column for term in effects for column in term.columns(table)]
     factors = [*terms.factors.values(), *groups.values()]
     selection = RowChoice(
         subset=subset,
         weights=weights,
         freq_weights=freq_weights,
         masks={name: f.where for name, f in (functionals or {}).items() if f.where is not None},
-        absorbed=absorbed,
+        absorbed=effects,
         missing=missing,
     )
     reader = Reader(
@@ -248,9 +263,9 @@ def specify(
     if partitioned:
         if freq_weights is not None:
             raise unsupported("freq_weights")
-        if absorbed or custom:
-            raise unsupported("absorb" if absorbed else "nb.Functional")
-        partitions = Partitions(data, reader)
+        if custom:
+            raise unsupported("nb.Functional")
+        partitions = Partitions(data, reader, smoothing is not None)
     sample = reader.learn(table) if partitions is None else partitions.pilot
     if sample.counts is not None and (custom or smoothing or judge_terms(terms, sample.data)):
         sample = sample.with_copies()
@@ -268,17 +283,8 @@ def specify(
     if partitions is not None:
         partitions.complete([*terms.factors.values(), *groups.values()])
     names = name_of(weights), None if freq_weights is None else name_of(freq_weights)
-    given = Specification(terms, sample, functionals, outcome, absorbed, groups, partitions, *names)
-    return replace(given, smoothing=smoothing)
-
-
-def _absorbed_names(absorb: Any) -> list[str]:
-    names = [] if absorb is None else [absorb] if isinstance(absorb, str) else absorb
-    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
-        raise TypeError(
-            f"absorb must be a column name or a list of them, not {type(absorb).__name__}."
-        )
-    return list(dict.fromkeys(names))
+    given = Specification(terms, sample, functionals, outcome, effects, groups, partitions, *names)
+    return replace(given, smoothing=smoothing, absorbed_names=absorbed)
 
 
 def _checked_functionals(

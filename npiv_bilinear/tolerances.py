@@ -63,6 +63,9 @@ DEMEANING = 1e-11
 # A column with less than this share of its spread left was spanned by the absorbed effects: a
 # badly connected panel magnifies the residual above by up to 10,000.
 LEFT_BY_EFFECTS = 1e-7
+# A new row on which random null vectors of size 1 are within this of zero is determined. Their
+# error in a badly connected panel is far less, and two are so small by chance once in 100 million.
+UNLINKED = 1e-4
 # The rounding error, as a share of a column's mean, that taking out the mean leaves.
 LEFT_BY_MEAN = 1e-13
 

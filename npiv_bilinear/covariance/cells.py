@@ -1,160 +1,270 @@
-"""The leverage of rows, clusters and windows on absorbed effects."""
+"""The leverage of rows, clusters and windows on absorbed effects.
+
+A *piece* is where a unit meets one level of an effect. With b the level's orthonormal basis, the
+effect fits Σ‖Σ w·f·b‖² of the unit's own part of a function f: the outer sum is over its pieces,
+and the inner over their rows.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property, reduce
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from ..blocks import Array, Block, Grouping, Indices, Score, ratio
+from ..blocks import (
+    Absorbed,
+    Array,
+    Block,
+    Clusters,
+    Effect,
+    Grouping,
+    Indices,
+    Source,
+    fingerprint,
+)
+from ..errors import LimitError
+from ..inputs import first_rows
+from ..linalg.keyed import Keyed, find
 from ..tolerances import CANCELLED
 
-
-def is_nested(cells: Indices, groups: Indices) -> bool:
-    """Whether each cell lies in one group."""
-    group_of = np.empty(int(cells.max()) + 1, dtype=groups.dtype)
-    group_of[cells] = groups
-    return bool(np.all(group_of[cells] == groups))
-
-
-def crossing(effects: Sequence[Indices], clusters: Sequence[Grouping]) -> list[Indices]:
-    """The effects that are nested in none of the `clusters`, and that no finer effect spans."""
-    kept: list[Indices] = []
-    for cells in sorted(effects, key=lambda cells: -int(cells.max())):
-        nested = any(is_nested(cells, way.codes) for way in clusters)
-        if not (nested or any(is_nested(finer, cells) for finer in kept)):
-            kept.append(cells)
-    return kept
+# The numbers that the sums of pieces may take, where they are merged across partitions.
+_MOST_SUMS = 2**25
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Some absorbed `effects`. Leverages are exact for one, and for several that are balanced.
+    """Some absorbed effects. Leverages are exact for one, and for several that are balanced.
 
     A unit's leverage is the share of its own part of a function that the effects fit. That is far
     above a row's if the unit has many like rows in a cell, as a treated school has in its pair.
 
     Attributes
     ----------
-    counts : ndarray or None
-        How many rows each stands for.
-    ways : sequence of ndarray
-        For each way of forming units, the unit of each row; empty if rows are the units.
+    functions : mapping
+        For the place of each effect, those of its functions that count.
+    nested : sequence
+        For each way of forming units, the effects that are nested in them.
     """
 
-    effects: Sequence[Indices]
-    weights: Array | None
-    counts: Indices | None
-    ways: Sequence[Indices] = ()
+    functions: Mapping[int, slice]
+    nested: Sequence[Collection[int]] = ((),)
 
-    def repeated(self, counts: Indices) -> Cells:
-        effects, ways = ([own.repeat(counts) for own in each] for each in (self.effects, self.ways))
-        return Cells(
-            effects, None if self.weights is None else self.weights.repeat(counts), None, ways
-        )
+    def _effects(self, absorbed: Absorbed) -> dict[int, Effect]:
+        return {place: absorbed.effects[place].only(own) for place, own in self.functions.items()}
 
-    @cached_property
-    def _masses(self) -> Array:
-        weights = np.ones(len(self.effects[0])) if self.weights is None else self.weights
-        return weights if self.counts is None else weights * self.counts
-
-    @cached_property
-    def _sizes(self) -> list[Array]:
-        return [_sums(cells, self._masses) for cells in self.effects]
-
-    @cached_property
-    def by_row(self) -> Array:
+    def by_row(self, absorbed: Absorbed | None, rows: slice | Indices = slice(None)) -> Array:
         """Each row's own leverage."""
-        weights = 1 if self.weights is None else self.weights
-        pairs = zip(self.effects, self._sizes, strict=True)
-        return _joined(weights / sizes[cells] for cells, sizes in pairs)
+        assert absorbed is not None
+        weights = 1 if absorbed.weights is None else absorbed.weights[rows]
+        bases = (effect.basis[:, rows] for effect in self._effects(absorbed).values())
+        return _joined(weights * np.einsum("jn,jn->n", basis, basis) for basis in bases)
 
-    @cached_property
-    def _pieces(self) -> list[_Pieces]:
-        """For each way, those of each effect."""
-        pairs = list(zip(self.effects, self._sizes, strict=True))
-        return [_Pieces.of(units, *pair, self._masses) for units in self.ways for pair in pairs]
+    def fitted(self, block: Block, functions: Array, squares: Array, scales: Array) -> Array:
+        """For each effect, what adds up to the part of a unit's `squares` that it fits.
 
-    def score(self, columns: Array, functions: Array, norms: Array) -> Score:
-        """What `leverage` needs the sums of, for some functions of the `columns`.
-
-        These are each function's squares, and then those that each effect fits, for each way.
+        `squares` are those of the `functions` on each row, times their `scales`.
         """
-        # The pieces' means are kept for the functions or for the columns, whichever are fewer.
-        many = functions.shape[1] > len(columns)
+        parts = []
+        assert block.absorbed is not None and block.units is not None
+        for place, effect in self._effects(block.absorbed).items():
+            if place not in self.nested[block.units.way]:
+                parts.append(_fitted(effect, place, block, functions, squares, scales))
+            elif effect.intercept and functions[0].any():
+                # Every other column is zero within such a unit.
+                parts.append(
+                    np.outer(scales * functions[0] ** 2, block.weighted(np.ones(block.size)))
+                )
+        if len(parts) == 1:
+            return parts[0][None]
+        return np.array(parts).reshape(-1, *squares.shape)
 
-        @cache
-        def means() -> list[Array]:
-            values = columns if many else functions.T @ columns
-            return [pieces.scaled_means(values, self._masses) for pieces in self._pieces]
+    @staticmethod
+    def leverage(fitted: Array, squares: Array, masses: Array) -> Array:
+        """From the units' sums, for functions of norm 1."""
+        if not len(fitted):
+            return np.zeros((1, len(masses)))
+        # So a unit with no part in a function has no leverage, and not rounding noise.
+        return _joined(np.minimum(fitted / (squares + CANCELLED * masses), 1))
 
-        def score(block: Block) -> Array:
-            squares = np.empty((1 + len(self._pieces), len(norms), block.size))
-            squares[0] = block.shared(functions)
-            for place, pieces, own in zip(squares[1:], self._pieces, means(), strict=True):
-                taken = own.take(pieces.codes[block.rows], axis=0).T
-                place[:] = functions.T @ taken if many else taken
-            np.square(squares, out=squares)
-            # So a unit with no part in a function has no leverage, and not rounding noise.
-            squares[0] += CANCELLED * norms[:, None] ** 2
-            return block.weighted(squares)
+    def along(self, values: Array, units: Grouping, absorbed: Absorbed) -> Array:
+        """For each row in memory, the leverage of its unit along `values`."""
+        masses = _masses(absorbed)
+        masses = np.ones(len(values)) if masses is None else masses
+        fitted = []
+        for effect in self._effects(absorbed).values():
+            firsts = first_rows(units.codes, effect.codes)
+            sums = [np.bincount(firsts, masses * values * own, len(values)) for own in effect.basis]
+            fitted.append(np.bincount(units.codes, np.sum(np.square(sums), axis=0)))
+        squares, sizes = (np.bincount(units.codes, masses * own) for own in (values**2, 1))
+        norm = float(squares.sum() / sizes.sum())
+        return self.leverage(np.array(fitted), 1.0 * squares, norm * sizes)[units.codes]
 
-        return score
-
-    def leverage(self, sums: Array, way: int) -> Array:
-        """From the sums of `score` over the units of one way."""
-        count = len(self.effects)
-        fitted = sums[1 + way * count :][:count]
-        return _joined(np.minimum(ratio(fitted, sums[0]), 1))
-
-    def of(self, values: Array) -> Array:
-        """For each way and row, the leverage of the row's unit along `values`."""
-        fitted = [
-            own.scaled_means(values[None], self._masses)[own.codes, 0] for own in self._pieces
+    def with_pieces(self, source: Source, clusters: Clusters) -> Clusters:
+        """The clusters, with the sums of any pieces that lie in several partitions."""
+        needed = [
+            [
+                place
+                for place in self.functions
+                if place not in nested
+                and not any(
+                    clusters.has_whole(other, way)
+                    for other, finer in enumerate(self.nested)
+                    if other == way or place in finer
+                )
+            ]
+            for way, nested in enumerate(self.nested)
         ]
-        squares = np.array([values, *fitted]) ** 2
-        squares[0] += CANCELLED * np.average(squares[0], weights=self._masses)
-        leverages = []
-        for way, units in enumerate(self.ways):
-            sums = np.array([_sums(units, row * self._masses) for row in squares])
-            leverages.append(self.leverage(sums, way)[units])
-        return np.array(leverages)
+        if not any(needed):
+            return clusters
 
-    @property
-    def mean_by_row(self) -> float:
-        return float(np.average(self.by_row, weights=self.counts))
+        def task(part: Any, groupings: Sequence[Grouping]) -> list[dict[int, Keyed]]:
+            effects = self._effects(part.absorbed)
+            return [
+                {
+                    place: _split_pieces(effects[place], own, part.absorbed)
+                    for place in needed[own.way]
+                }
+                for own in groupings
+            ]
+
+        def merge(one: dict[int, Keyed], other: dict[int, Keyed]) -> dict[int, Keyed]:
+            return {place: merged_pieces(own, other[place]) for place, own in one.items()}
+
+        return replace(clusters, pieces=dict(enumerate(clusters.reduce(source, task, merge))))  # type: ignore[type-var]
+
+
+def merged_pieces(one: Keyed, other: Keyed) -> Keyed:
+    if (merged := one.merged(other)).values.size > _MOST_SUMS:
+        raise LimitError(
+            f"Fixed effects cut across the clusters in over {len(merged.ids):,} places, which is "
+            "too many for a Dask DataFrame. Cluster so that the finest effect is nested in the "
+            "clusters, or call .compute() on the data first."
+        )
+    return merged
+
+
+def piece_ids(effect: Effect, units: Grouping) -> Indices:
+    """What names each row's piece in every part."""
+    return units.ids[units.codes] * effect.count + effect.codes
+
+
+def _masses(absorbed: Absorbed) -> Array | None:
+    if absorbed.counts is None:
+        return absorbed.weights
+    return absorbed.counts * (1.0 if absorbed.weights is None else absorbed.weights)
+
+
+def _piece_sums(effect: Effect, rows: Indices, pieces: Indices, absorbed: Absorbed) -> Array:
+    """Σ w·b times each column, for the `pieces` of some `rows`."""
+    masses, width = _masses(absorbed), len(absorbed.columns)
+    own = Effect(pieces, int(pieces.max(initial=-1)) + 1, effect.basis[:, rows])
+    by_piece = own.dummies(None if masses is None else masses[rows]).T.tocsr()
+    shape = own.size, len(effect.codes)
+    sums = type(by_piece)((by_piece.data, rows[by_piece.indices], by_piece.indptr), shape)
+    return (sums @ absorbed.columns.T).reshape(own.count, len(effect.basis), width)
+
+
+def _split_pieces(effect: Effect, units: Grouping, absorbed: Absorbed) -> Keyed:
+    """For the units that are not whole, each piece's sums, and last its number of rows."""
+    rows = np.flatnonzero(~np.broadcast_to(units.whole, len(units.ids))[units.codes])
+    ids, pieces, counts = np.unique(piece_ids(effect, units)[rows], False, True, True)
+    sums = _piece_sums(effect, rows, pieces, absorbed)
+    return Keyed(
+        ids, np.column_stack([sums.reshape(len(ids), len(effect.basis) * sums.shape[2]), counts])
+    )
+
+
+def _fitted(
+    effect: Effect, place: int, block: Block, functions: Array, squares: Array, scales: Array
+) -> Array:
+    """`Cells.fitted` for one effect. Its pieces are found once for all the rows of a part."""
+    absorbed, units = block.absorbed, block.units
+    assert absorbed is not None and units is not None
+    # An intercept is the same throughout a piece, so any with the same pieces share their sums.
+    is_plain = effect.intercept and len(effect.basis) == 1 and place not in units.pieces
+    codes = {id(own): own for own in [*(units.crosses or [units.codes]), effect.codes]}
+    key = frozenset(codes), is_plain or (place, len(effect.basis))
+    if key not in absorbed.memory:
+        met = list(codes.values()) if len(codes) == 2 else [units.codes, effect.codes]
+        summed = Effect.of(effect.codes, effect.count) if is_plain else effect
+        pieces = _Pieces.of(summed, first_rows(*met), units, absorbed, units.pieces.get(place))
+        absorbed.memory[key] = pieces, codes  # The codes are kept, so that their ids stay theirs.
+    pieces = absorbed.memory[key][0]
+    if not is_plain:
+        return pieces.fitted(block, functions, squares, scales)
+    norms = block.remembered(("norms", place), lambda block: effect.basis[0][block.rows] ** 2)
+    fitted = block.remembered(
+        (key, fingerprint(functions)), lambda b: pieces.fitted(b, functions, squares, scales)
+    )
+    return fitted * norms
 
 
 @dataclass(frozen=True)
 class _Pieces:
-    """Where units meet one effect's cells.
+    """Those of one effect and one grouping, on the rows of a part.
 
     Attributes
     ----------
-    codes : ndarray
-        The piece of each row.
-    scales : ndarray
-        One over the root of each piece's weight times its cell's.
+    alone : ndarray
+        The leverage of each row that is a piece by itself, and zero for the others.
+    places : ndarray
+        For the first row of any other piece, its place in `sums`; −1 elsewhere.
+    sums : ndarray
+        Σ w·b times each column, scaled so that the first row stands for all in this part.
     """
 
-    codes: Indices
-    scales: Array
+    alone: Array
+    places: Indices
+    sums: Array
 
     @classmethod
-    def of(cls, units: Indices, cells: Indices, sizes: Array, masses: Array) -> _Pieces:
-        codes, pairs = pd.factorize(units.astype(np.int64) * len(sizes) + cells)
-        return cls(codes, 1 / np.sqrt(_sums(codes, masses) * sizes[pairs % len(sizes)]))
+    def of(
+        cls,
+        effect: Effect,
+        firsts: Indices,
+        units: Grouping,
+        absorbed: Absorbed,
+        split: Keyed | None,
+    ) -> _Pieces:
+        """`firsts` has the first row of each row's piece."""
+        masses, counts = _masses(absorbed), np.bincount(firsts, minlength=len(firsts))
+        leads = counts > 1
+        if split is not None:
+            found = find(split.ids, piece_ids(effect, units))
+            leads |= (counts > 0) & (found >= 0)
+        leaders, places = np.flatnonzero(leads), np.full(len(firsts), -1, dtype=firsts.dtype)
+        places[leaders] = np.arange(len(leaders))
+        rows = np.flatnonzero(leads[firsts]) if len(leaders) else leaders
+        sums = _piece_sums(effect, rows, places[firsts[rows]], absorbed)
+        if split is not None and (known := found[leaders] >= 0).any():
+            whole = split.values[found[leaders[known]]]
+            shares = np.sqrt(counts[leaders[known]] / whole[:, -1])[:, None]
+            sums[known] = (whole[:, :-1] * shares).reshape(-1, *sums.shape[1:])
+        alone = np.einsum("jn,jn->n", effect.basis, effect.basis)
+        alone[rows] = 0
+        if masses is not None:
+            alone *= masses
+            sums /= np.sqrt(masses[leaders, None, None])
+        return cls(alone, places, sums)
 
-    def scaled_means(self, values: Array, masses: Array) -> Array:
-        """A row for each piece. Over the piece's rows, its squares add up to what the cell fits."""
-        return np.column_stack([_sums(self.codes, own * masses) * self.scales for own in values])
+    def fitted(self, block: Block, functions: Array, squares: Array, scales: Array) -> Array:
+        alone, leaders, sums = block.remembered(id(self), self._on)
+        fitted = squares * alone
+        if len(leaders):
+            values = (functions.T * np.sqrt(scales)[:, None]) @ sums
+            fitted[:, leaders] = np.einsum("jfn,jfn->fn", values, values)
+        return fitted
 
-
-def _sums(codes: Indices, values: Array) -> Array:
-    return np.asarray(np.bincount(codes, values), float)
+    def _on(self, block: Block) -> tuple[Array, Indices, Array]:
+        places = self.places[block.rows] if len(self.sums) else self.places[:0]
+        leaders = np.flatnonzero(places >= 0)
+        sums = self.sums.take(places[leaders], axis=0).transpose(1, 2, 0)
+        if block.weights is not None:
+            sums = sums * np.sqrt(block.weights[leaders])
+        return self.alone[block.rows], leaders, sums
 
 
 def _joined(leverages: Iterable[Array]) -> Array:

@@ -101,7 +101,7 @@ class Dependence(ABC):
 
     def with_copies(self, source: Source, counts: Indices) -> Self:
         """On the `source` in which each of its rows stands `counts` times."""
-        return replace(self, source=source, cells=self.cells and self.cells.repeated(counts))
+        return replace(self, source=source)
 
     def run(self, pending: Pending[T]) -> T:
         """Take the pass over the rows that `pending` waits for."""
@@ -125,6 +125,11 @@ class Dependence(ABC):
             return Variance(factor * meat.matrix, meat.count, factor)
 
         return self.meat(score, shape).then(scaled)
+
+    @property
+    def fewest_units(self) -> float:
+        """About how many independent units the coarsest grouping has, if that is known at once."""
+        return np.inf
 
     def refined_df(self, df: Array, duals: Array) -> Array:
         """The degrees of freedom `df` of some `duals`, allowing for any overlap of the units."""

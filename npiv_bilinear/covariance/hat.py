@@ -89,15 +89,12 @@ class Hat:
         Orthonormal functions. The second are net of the first.
     cells : Cells or None
         Those absorbed effects that cut across the units.
-    columns : ndarray or None
-        The model's columns on all the rows, which are at hand where effects are absorbed.
     """
 
     moments: Moments
     controls: Array
     directions: Array
     cells: Cells | None
-    columns: Array | None
 
     @cached_property
     def projections(self) -> tuple[_Projection, _Projection]:
@@ -111,6 +108,11 @@ class Hat:
         """Each row's leverage on the controls and the effects."""
         return self._with_cells(block, self.projections[:1])
 
+    def on_cells(self, block: Block) -> Array:
+        if (cells := self.cells) is None:
+            return np.zeros(block.size)
+        return block.remembered(cells, lambda block: cells.by_row(block.absorbed, block.rows))
+
     def on_directions(self, block: Block) -> Array:
         return self.projections[1](block)
 
@@ -119,7 +121,7 @@ class Hat:
 
     def _with_cells(self, block: Block, projections: Sequence[_Projection]) -> Leverage:
         def compute(block: Block) -> Leverage:
-            cells = [] if self.cells is None else [self.cells.by_row[block.rows]]
+            cells = [] if self.cells is None else [self.on_cells(block)]
             return Leverage(reduce(np.add, [each(block) for each in projections] + cells))
 
         return block.remembered((self.cells, *(each.key for each in projections)), compute)
@@ -165,6 +167,10 @@ class LeverageParts(NamedTuple):
         return np.where(self.directions > CANCELLED, self.total, 0)
 
 
+class OnCells(Summand):
+    """What absorbed effects fit of some functions."""
+
+
 class UnitLeverage:
     """The leverage of each unit c along each of some functions f: f_c' H_cc f_c / f_c' f_c."""
 
@@ -174,10 +180,17 @@ class UnitLeverage:
         self.functions, self.key = functions, fingerprint(functions)
         self.shares = Summand(("shares", self.key), self._shares)
 
+    @property
+    def _row_scales(self) -> Array:
+        return self.scales**2 / self.hat.moments.nobs
+
     def _shares(self, block: Block) -> Array:
-        shares = np.square(block.shared(self.functions))
-        shares *= block.weighted(self.scales[:, None] ** 2 / self.hat.moments.nobs)
-        return shares
+        def compute(block: Block) -> Array:
+            shares = np.square(block.shared(self.functions))
+            shares *= block.weighted(self._row_scales[:, None])
+            return shares
+
+        return compute(block) if self.hat.cells is None else block.remembered(self.shares, compute)
 
     @cached_property
     def _projected(self) -> list[Projected]:
@@ -198,19 +211,29 @@ class UnitLeverage:
     def _on_cells(self) -> list[Summand]:
         if (cells := self.hat.cells) is None:
             return []
-        assert self.hat.columns is not None
-        score = cells.score(self.hat.columns, self.functions, ratio(np.ones(1), self.scales))
-        return [Summand((cells, self.key), score)]
+
+        def fitted(block: Block) -> Array:
+            return cells.fitted(block, self.functions, self.shares(block), self._row_scales)
+
+        return [OnCells((cells, self.key), fitted), Summand("masses", self.hat.masses)]
 
     @property
     def summands(self) -> list[Hashable]:
         return [self.shares, *self._projected, *self._on_cells]
 
     def of(self, units: Units) -> LeverageParts:
+        return units.remembered(tuple(self.summands), self._of)
+
+    def _of(self, units: Units) -> LeverageParts:
         shares, cells = units[self.shares], self.hat.cells
+        if (block := units.rows) is not None:
+            # A row has one leverage, along any function that it has a part in.
+            has_part = shares / (shares + CANCELLED * self.hat.masses(block))
+            controls, directions = (each(block)[None] for each in self.hat.projections)
+            return LeverageParts(shares, controls, self.hat.on_cells(block) * has_part, directions)
         scales = ratio((self.scales[:, None] / self.hat.moments.nobs) ** 2, shares)
         controls, directions = (units[each] * scales for each in self._projected)
         effects: Array = np.zeros((1, shares.shape[1]))
         if cells is not None:
-            effects = cells.leverage(units[self._on_cells[0]], units.way)
+            effects = cells.leverage(units[self._on_cells[0]], shares, units[self._on_cells[1]])
         return LeverageParts(shares, controls, effects, directions)

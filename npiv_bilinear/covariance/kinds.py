@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,9 +14,10 @@ from scipy.sparse.csgraph import connected_components
 from ..blocks import Array, Clusters, Grouping, Indices, Score, Source, Stored, by_rows, dots, ratio
 from ..data.memory import KnownClusters
 from ..errors import DataError, OptionError
-from .cells import is_nested
+from .by_cluster import CLUSTER_SIGNS, by_cluster
 from .dependence import LEAVE_OUT_REMEDY, Dependence, Variance, in_memory
-from .passes import CLUSTER_SIGNS, Statistics, by_cluster, by_row, by_window
+from .hat import OnCells
+from .passes import Statistics, by_row, by_window
 from .statistics import Factored, Pending, Products, Shape, Squares, Totals, UnitCount
 
 # Windows overlap, so counting them as clusters gives too few degrees of freedom. That offsets the
@@ -91,6 +93,10 @@ class Clustered(Dependence):
     def cluster_names(self) -> Sequence[str]:
         return self.names if all(self.names) else ()
 
+    @property
+    def fewest_units(self) -> float:
+        return min(self.clusters.counts, default=np.inf)
+
     def describe(self, count: UnitCount) -> str:
         if not self.cluster_names:
             return f"clustered ({' and '.join(f'{n:,}' for n in count.clusters)} clusters)"
@@ -102,17 +108,22 @@ class Clustered(Dependence):
 
     def with_copies(self, source: Source, counts: Indices) -> Self:
         assert isinstance(self.clusters, KnownClusters)
-        ways = [replace(way, codes=way.codes.repeat(counts)) for way in self.clusters.groupings]
+        ways = [
+            replace(way, codes=way.codes.repeat(counts), whole=True)
+            for way in self.clusters.groupings
+        ]
         return replace(super().with_copies(source, counts), clusters=KnownClusters(ways))
 
     def totals(self, statistics: Statistics) -> list[Totals[Any]]:
-        totals = by_cluster(self.rows, statistics, self.clusters)
-        if totals[0].count.least < 2:
+        if self.fewest_units < 2:
             raise DataError(
                 "The groups put every row in one cluster, and a clustered error needs several. "
                 "Cluster at a finer level, or use cov_type='robust'."
             )
-        return totals
+        clusters = self.clusters
+        if self.cells and any(isinstance(s, OnCells) for own in statistics for s in own.summands):
+            clusters = self.cells.with_pieces(self.rows, clusters)
+        return by_cluster(self.rows, statistics, clusters)
 
     def small_sample_factor(self, count: UnitCount, df_resid: int) -> float:
         """G/(G − 1) for the way with fewer clusters, times (n − 1)/(n − k)."""
@@ -141,7 +152,7 @@ class Clustered(Dependence):
         return rng.permutation(_even_folds(int(units.max()) + 1, folds, "separate clusters"))[units]
 
     def respects(self, labels: Indices) -> bool:
-        return all(is_nested(way.codes, labels) for way in self.groupings("crossfit"))
+        return all(_is_nested(way.codes, labels) for way in self.groupings("crossfit"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,7 +178,16 @@ class Serial(Dependence):
         return replace(super().without_rows(), dates=self.dates[:0].copy())
 
     def totals(self, statistics: Statistics) -> list[Totals[Any]]:
-        return by_window(in_memory(self.rows, "HAC"), statistics, self.dates, self.maxlags + 1)
+        part = in_memory(self.rows, "HAC")
+        return by_window(
+            part, statistics, self.dates, self.maxlags + 1, self._windows if self.cells else None
+        )
+
+    @cached_property
+    def _windows(self) -> Grouping:
+        """For the leverage on effects, windows that do not overlap stand for those that do."""
+        (codes,) = self.dependent_groups("absorb")
+        return Grouping(codes, np.arange(codes.max() + 1))
 
     def _smoothed(self, values: Array, power: int = 1) -> Array:
         """For each row, the sum of all rows' `values` times a power of their Bartlett weights."""
@@ -201,6 +221,13 @@ class Serial(Dependence):
     def respects(self, labels: Indices) -> bool:
         ordered = labels[np.argsort(self.dates, kind="stable")]
         return bool(np.all(ordered[1:] >= ordered[:-1]))
+
+
+def _is_nested(cells: Indices, groups: Indices) -> bool:
+    """Whether each cell lies in one group."""
+    group_of = np.empty(int(cells.max()) + 1, dtype=groups.dtype)
+    group_of[cells] = groups
+    return bool(np.all(group_of[cells] == groups))
 
 
 def _even_folds(count: int, folds: int, units: str) -> Indices:

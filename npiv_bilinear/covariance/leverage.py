@@ -148,8 +148,7 @@ class _Leveraged(Statistic[LeveragedSums]):
         hat, shares = self.leverage.hat, self.leverage.shares
         leverage = hat.on_all(block)
         if self.averaging:
-            masses = hat.masses(block)
-            cells = 0 * masses if hat.cells is None else hat.cells.by_row[block.rows]
+            masses, cells = hat.masses(block), hat.on_cells(block)
             pairs = zip(self.averaging, self._deviations, strict=True)
             restored = [self._restored(each, own(block), masses, cells) for each, own in pairs]
             values = shares(block)
@@ -202,6 +201,21 @@ class _Leveraged(Statistic[LeveragedSums]):
         weights = own * parts.shares
         sums = weights.sum(axis=1), dots(weights, weights)
         return LeveragedSums(self._squares(scores), dots(own * scores, scores), *spread, *sums)
+
+
+def mean_on_cells(hat: Hat) -> Pending[float]:
+    """The rows' mean leverage on the absorbed effects."""
+    if hat.cells is None:
+        return Pending.ready(0.0)
+    return Pending.of(_OnCells(hat)).then(lambda sums: float(sums.combined()) / hat.moments.nobs)
+
+
+@dataclass(frozen=True)
+class _OnCells(Statistic[Array]):
+    hat: Hat
+
+    def of_rows(self, block: Block) -> Array:
+        return np.asarray(self.hat.on_cells(block).sum())
 
 
 def mean_leverage(hat: Hat, functions: Array) -> Pending[Array]:

@@ -5,70 +5,58 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
-import pandas as pd
 
-from ..blocks import Grouping, Indices
-from ..data.effects import rank_of
-from ..data.memory import KnownClusters
-from ..data.repeats import RepeatedSource
+from ..blocks import Indices
 from ..errors import CovarianceWarning, OptionError, check_choice, check_count, listing, warn
-from ..identification import dummy_cells
+from ..identification import fixed_cells
 from ..inputs import name_of, ways
 from ..problem import Problem
-from .cells import Cells, crossing
+from .cells import Cells
 from .dependence import Dependence
 from .kinds import Clustered, Homoskedastic, Independent, Serial
 from .rule import Covariance, ErrorRule, InferenceKind
 from .shocks import Shocks
 
 
-def _effects(problem: Problem, clusters: Sequence[Grouping] = ()) -> list[Indices]:
-    return [] if problem.effects is None else crossing(problem.effects.codes, clusters)
-
-
-def _cells(problem: Problem, effects: Sequence[Indices], *units: Indices) -> Cells | None:
-    if not effects:
-        return None
-    sample = problem.held_rows("absorb")
-    return Cells(effects, sample.weights, sample.counts, units)
+def _cells(problem: Problem) -> Cells | None:
+    return Cells(problem.effects.distinct()) if problem.effects else None
 
 
 def _independent(problem: Problem) -> Dependence:
-    return Independent(source=problem.rows(), cells=_cells(problem, _effects(problem)))
+    return Independent(source=problem.rows(), cells=_cells(problem))
 
 
 def _homoskedastic(problem: Problem) -> Dependence:
-    cells = _cells(problem, _effects(problem))
-    return Homoskedastic(source=problem.rows(), cells=cells, absorbed=problem.equations.absorbed)
+    absorbed = problem.equations.absorbed
+    return Homoskedastic(source=problem.rows(), cells=_cells(problem), absorbed=absorbed)
 
 
 def _clustered(problem: Problem, groups: Any) -> Dependence:
-    rows = problem.rows()
-    clusters, effects, nested = rows.clusters(groups), list[Indices](), 0
-    held = clusters.groupings if isinstance(clusters, KnownClusters) else []
-    shocks = _shocks(problem, held[:2]) if held else []
-    if problem.effects:
+    rows, effects, design = problem.rows(), problem.effects, problem.design
+    levels = effects.levels if effects else []
+
+    on_sample = partial(fixed_cells, levels, design)
+    clusters, survey = rows.clusters(groups, on_sample)
+    plain = [i for i, own in enumerate(levels) if own.term.intercept and own.term.grouping]
+    places = [*plain, *range(len(levels), len(survey.weights))]
+    shocks, cells, uncounted = Shocks.of(rows, clusters, survey, on_sample, places), None, 0
+    if effects:
+        nested = [survey.nested(way) for way in range(len(survey.clusters))]
         # The intercept counts in the small-sample factor, even if every effect is nested.
-        nested = problem.equations.absorbed - max(rank_of(_effects(problem, held[:2])), 1)
+        inside = set.union(*nested)
+        has_intercept = any(own.term.intercept for i, own in enumerate(levels) if i not in inside)
+        uncounted = problem.equations.absorbed - effects.rank(but=inside) - (not has_intercept)
         # An effect that is nested in one way may still fit much of a cluster of the other.
-        effects = _effects(problem, held[-1:])
-    cells = _cells(problem, effects, *(way.codes for way in held))
+        nested += [set.intersection(*nested)] * (len(nested) - 1)
+        cells = Cells(crossing, nested) if (crossing := effects.distinct(nested[-1])) else None
     names = [name_of(way) for way in ways(groups)]
     return Clustered(
-        source=rows, cells=cells, shocks=shocks, clusters=clusters, nested=nested, names=names
+        source=rows, cells=cells, shocks=shocks, clusters=clusters, nested=uncounted, names=names
     )
-
-
-def _shocks(problem: Problem, ways: Sequence[Grouping]) -> list[Shocks]:
-    rows, sample = problem.rows(), problem.held_rows("groups")
-    part = rows.once if isinstance(rows, RepeatedSource) else rows.whole
-    absorbed = problem.effects.codes if problem.effects else []
-    effects = [*absorbed, *dummy_cells(problem.design, sample)]
-    assert part is not None
-    return Shocks.of(part, [way.codes for way in ways], effects, sample.total_weights)
 
 
 def _default_lags(dates: Indices) -> int:
@@ -97,10 +85,7 @@ def _serial(problem: Problem, maxlags: int | None = None, time: Any = None) -> D
             "serial correlation. Raise it, or number the periods 0, 1, 2 and so on.",
             CovarianceWarning,
         )
-    # For the leverage on effects, windows that do not overlap stand for those that do.
-    windows = [pd.factorize(dates // (maxlags + 1))[0]] if problem.effects else []
-    cells = _cells(problem, _effects(problem), *windows)
-    return Serial(source=problem.rows(), cells=cells, maxlags=int(maxlags), dates=dates)
+    return Serial(source=problem.rows(), cells=_cells(problem), maxlags=int(maxlags), dates=dates)
 
 
 @dataclass(frozen=True)

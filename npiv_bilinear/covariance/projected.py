@@ -6,66 +6,25 @@ as a score with an entry for each pair of functions.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from ..blocks import Array, Block, Indices, fingerprint
+from ..blocks import Array, Indices
+from .unit_rows import RowsByUnit
 
 
-class _Padded(NamedTuple):
-    """The `rows` of some `units` of like size, with each unit's last row repeated to fill up.
-
-    `scales` are the roots of the rows' weights, and zero for the repeats.
-    """
-
-    units: Indices
-    rows: Indices
-    scales: Array
-
-
-class RowsByUnit:
-    """The rows of one block, arranged by their `codes`. `present` has the codes that occur."""
-
-    def __init__(self, block: Block, codes: Indices) -> None:
-        self._block, self._values = block, dict[Hashable, list[Array]]()
-        shifted = codes - codes.min()
-        # NumPy sorts short integers by radix, several times as fast.
-        order = np.argsort(shifted.astype(np.min_scalar_type(shifted.max())), kind="stable")
-        starts = run_starts(shifted[order])
-        sizes, self.present = np.diff(starts, append=len(codes)), codes[order[starts]]
-        classes = np.log2(sizes.max() / sizes).astype(int)
-        self._groups = []
-        for units in (np.flatnonzero(classes == own) for own in np.unique(classes)):
-            steps, last = np.arange(sizes[units].max()), sizes[units, None] - 1
-            rows, scales = (
-                order[starts[units, None] + np.minimum(steps, last)],
-                1.0 * (steps <= last),
-            )
-            if block.weights is not None:
-                scales *= np.sqrt(block.weights[rows])
-            self._groups.append(_Padded(units, rows, scales))
-
-    def _of(self, functions: Array) -> list[Array]:
-        if (key := fingerprint(functions)) not in self._values:
-            values = self._block.shared(functions)
-            self._values[key] = [values.take(group.rows, axis=1) for group in self._groups]
-            for taken, group in zip(self._values[key], self._groups, strict=True):
-                taken *= group.scales
-        return [taken.swapaxes(0, 1) for taken in self._values[key]]
-
-    def pairs(self, left: Array, right: Array) -> Iterator[tuple[Indices, Array, Array]]:
-        """Places in `present`, with two sets of functions as arrays: unit, function and row."""
-        units = (group.units for group in self._groups)
-        return zip(units, self._of(left), self._of(right), strict=True)
-
-
-def run_starts(codes: Indices) -> Indices:
-    """Where each run of equal codes begins."""
-    return np.flatnonzero(np.append(True, codes[1:] != codes[:-1]))
+def _joined(pieces: Sequence[tuple[Indices | slice, Array]], count: int) -> Array:
+    """The values of all the units, which are on the last axis."""
+    if len(pieces) == 1:
+        return pieces[0][1]
+    values = np.empty((count, *pieces[0][1].shape[:-1]))
+    for units, own in pieces:
+        values[units] = np.moveaxis(own, -1, 0)
+    return np.moveaxis(values, 0, -1)
 
 
 @dataclass(frozen=True)
@@ -87,10 +46,8 @@ class Projected:
 
     def sums(self, rows: RowsByUnit) -> Array:
         """What adds up over the pieces of a unit, with the units on the last axis."""
-        sums = np.empty((len(rows.present), self.functions.shape[1], self.basis.shape[1]))
-        for units, functions, basis in rows.pairs(self.functions, self.basis):
-            sums[units] = _inner(functions, basis)
-        return sums.transpose(1, 2, 0)
+        pairs = rows.pairs(self.functions, self.basis)
+        return _joined([(units, _inner(f, b)) for units, f, b in pairs], len(rows.present))
 
     def of_sums(self, sums: Array) -> Array:
         if self.mix is None:
@@ -100,16 +57,19 @@ class Projected:
 
     def of_whole_units(self, rows: RowsByUnit) -> Array:
         """`of_sums` for units whose rows are all at hand, with no matrix larger than they need."""
-        count = self.functions.shape[1] if self.mix is None else len(self.mix)
-        values = np.empty((count, len(rows.present)))
-        for units, functions, basis in rows.pairs(self.functions, self.basis):
-            if functions.shape[2] < min(functions.shape[1], basis.shape[1]):
-                functions = functions if self.mix is None else self.mix @ functions
-                fitted = functions @ (basis.swapaxes(1, 2) @ basis)
-                values[:, units] = np.einsum("ufr,ufr->fu", fitted, functions)
-            else:
-                values[:, units] = self.of_sums(_inner(functions, basis).transpose(1, 2, 0))
-        return values
+        pairs = rows.pairs(self.functions, self.basis)
+        return _joined([(units, self._of_rows(f, b)) for units, f, b in pairs], len(rows.present))
+
+    def _of_rows(self, functions: Array, basis: Array) -> Array:
+        if functions.shape[2] >= min(functions.shape[1], basis.shape[1]):
+            return self.of_sums(_inner(functions, basis))
+        # Units of few rows take fewer products through their own blocks of the hat matrix.
+        hat = _inner(basis.swapaxes(1, 2), basis.swapaxes(1, 2))
+        values = functions.transpose(1, 2, 0)
+        values = values if self.mix is None else np.tensordot(self.mix, values, 1)
+        return np.einsum(
+            "fru,fru->fu", _inner(values.transpose(2, 0, 1), hat.transpose(2, 0, 1)), values
+        )
 
 
 class Grams:
@@ -153,9 +113,18 @@ class UnitGrams(Projected):
 
     def of_whole_units(self, rows: RowsByUnit) -> Any:
         pairs = rows.pairs(self.basis, self.basis)
-        return Grams([(u, b if b.shape[2] < b.shape[1] else _inner(b, b)) for u, b, _ in pairs])
+        units = np.arange(len(rows.present))
+        return Grams(
+            [
+                (units[u], b if b.shape[2] < b.shape[1] else _inner(b, b).transpose(2, 0, 1))
+                for u, b, _ in pairs
+            ]
+        )
 
 
 def _inner(left: Array, right: Array) -> Array:
-    # A product of matrices for each unit costs more than it saves where each has one row.
-    return left * right.swapaxes(1, 2) if left.shape[2] == 1 else left @ right.swapaxes(1, 2)
+    """From two arrays by unit, function and row, the sums of products with the units last."""
+    if left.strides[0] == left.itemsize:
+        # A product of matrices for each unit costs more than it saves where each has few rows.
+        return np.einsum("ufr,ubr->fbu", left, right)
+    return (left @ right.swapaxes(1, 2)).transpose(1, 2, 0)

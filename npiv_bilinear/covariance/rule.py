@@ -12,7 +12,7 @@ from ..linalg.equations import Equations
 from .dependence import Dependence, Variance
 from .hat import Hat
 from .kinds import Homoskedastic, Independent
-from .leverage import mean_leverage
+from .leverage import mean_leverage, mean_on_cells
 from .statistics import Pending, Shape, Squares, Totals
 
 InferenceKind = Literal["default", "wald", "textbook"]
@@ -109,7 +109,7 @@ class Covariance:
     def hat(self, equations: Equations, directions: Array) -> Hat:
         """The regression on the controls, the effects and `directions`, for these units."""
         controls, cells = equations.operator.controls, self.dependence.cells
-        return Hat(equations.moments, controls.functions, directions, cells, self.rows.columns)
+        return Hat(equations.moments, controls.functions, directions, cells)
 
     def shock_inflation(self, duals: Array) -> Array | float:
         """λ of the manual, for a fixed effect that cuts across the clusters."""
@@ -150,9 +150,10 @@ class Covariance:
 
     def _leverage_on_effects(self, equations: Equations, functions: Array) -> Pending[Array]:
         """For each grouping, the units' mean leverage along some functions."""
+        hat = self.hat(equations, functions[:, :0])
         if not self.dependence.independent:
-            hat = replace(self.hat(equations, functions[:, :0]), controls=equations.dummy_functions)
-            return mean_leverage(hat, functions)
-        dummies, cells = equations.dummies, self.dependence.cells
-        leverage = 0 if dummies is None else len(dummies) / equations.moments.nobs
-        return Pending.ready(np.array([leverage + (cells.mean_by_row if cells else 0)]))
+            return mean_leverage(replace(hat, controls=equations.dummy_functions), functions)
+        dummies = (
+            0 if equations.dummies is None else len(equations.dummies) / equations.moments.nobs
+        )
+        return mean_on_cells(hat).then(lambda absorbed: np.array([dummies + absorbed]))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, Generic, Literal, TypeVar
@@ -46,14 +46,24 @@ class Units:
         The place of their grouping, as in `Totals`.
     ids : ndarray
         What names each unit in every pass. For clusters in memory, these are their codes.
+    rows : Block or None
+        The units themselves, if each is one row.
     """
 
     way: int
     ids: Indices
-    sums: Mapping[Hashable, Any]
+    sums: Callable[[Any], Any]
+    rows: Block | None = None
+    _memory: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+
+    def remembered(self, key: Hashable, compute: Callable[[Units], T]) -> T:
+        """What `compute` gives, once for all the statistics. The answer must not be overwritten."""
+        if key not in self._memory:
+            self._memory[key] = compute(self)
+        return self._memory[key]
 
     def __getitem__(self, summand: Hashable) -> Array:
-        return self.sums[summand]
+        return self.remembered(summand, lambda units: units.sums(summand))
 
 
 class Statistic(Generic[T]):

@@ -80,7 +80,7 @@ class Question:
 
 def slopes_in(problem: Problem, name: str) -> Slopes | None:
     """How to take the derivative. None for a whole number that enters by steps or dummies."""
-    sample, subterms = problem.sample("curve"), problem.design.regressor_side
+    sample, subterms = problem.pilot("curve"), problem.design.regressor_side
     try:
         scale = derivative_scale(subterms_reading(subterms, [name]), sample, name)
     except IdentificationError:
@@ -99,7 +99,7 @@ def _identified(run: Estimation) -> Filter:
 
 def _unknown(problem: Problem, question: Question, points: Profile) -> Mask:
     """The levels that fixed effects hide. Any other point that is undetermined is refused."""
-    effects = FixedEffects(problem.design, problem.sample("curve"), problem.absorbed)
+    effects = problem.fixed_effects("curve")
     if effects.hide(question.name):
         raise IdentificationError(
             f"The data cannot determine the curve in {question.name!r}, whose own effect cannot be "
@@ -121,7 +121,7 @@ def _off_support(problem: Problem, question: Question, grid: Array) -> Mask:
         return np.zeros(len(grid), dtype=bool)
     order = np.argsort(problem.raw_outcome("curve"))
     rows = np.repeat(order[spread_rows(len(order), _SUPPORT_ROWS)], len(grid))
-    data = problem.sample("curve").data.take(rows)
+    data = problem.pilot("curve").data.take(rows)
     column = data.column(question.name)
     data = data.changed({column: column.fitted.cast(np.resize(grid, len(rows)), question.name)})
     sides = [question.at] if question.against is None else [question.at, question.against]

@@ -15,7 +15,6 @@ from ..estimation import Estimation
 from ..estimators.classical import least_squares, two_stage
 from ..formula import in_order, spread_rows, stack
 from ..functionals import subterms_reading
-from ..identification import FixedEffects
 from ..operations import Level, Scenario
 from ..problem import Problem
 from .curve import Question, slopes_in
@@ -30,7 +29,7 @@ def groups(
 ) -> list[dict[str, Any]]:
     """A setting for each value of the column `by`, but for one that the others are set against."""
     subterms_reading(problem.design.ordered, [by])
-    values = in_order(problem.sample("plot_curve").labels(by, "by")[1]).tolist()
+    values = in_order(problem.pilot("plot_curve").labels(by, "by")[1]).tolist()
     if len(values) > most:
         raise OptionError(
             f"{by!r} has {len(values):,} values, and by= draws at most {most}. Draw those that you "
@@ -55,7 +54,7 @@ def rival_curves(problem: Problem, question: Question, grid: Array) -> dict[str,
 def usual_change(problem: Problem, name: str) -> tuple[Any, Any]:
     """The two values of a variable, or else its quartiles, rounded."""
     subterms_reading(problem.design.ordered, [name])
-    if len(levels := few_levels(problem.sample("plot_effect").data[name])) == 2:
+    if len(levels := few_levels(problem.pilot("plot_effect").data[name])) == 2:
         return levels[0], levels[1]
     x = variable_values(problem, name, "plot_effect")
     low, high = np.quantile(x, [0.25, 0.75], method="nearest")
@@ -72,7 +71,7 @@ def surface(run: Estimation, first: str, second: str) -> tuple[Array, Array, Arr
     x, y = (central_grid(column, _CELLS, _SURFACE_TAIL) for column in columns)
     questions = [Question(first, {second: value}) for value in y]
     questions[0].check(problem)
-    effects = FixedEffects(problem.design, problem.sample("plot_surface"), problem.absorbed)
+    effects = problem.fixed_effects("plot_surface")
     if effects.span(first) or effects.span(second):
         raise IdentificationError("The fixed effects hide the level of this surface. Use curve().")
     values = np.array([each.profile(problem, x).values(run.fit.function) for each in questions])
@@ -86,8 +85,10 @@ def surface(run: Estimation, first: str, second: str) -> tuple[Array, Array, Arr
 def adjusted_rows(run: Estimation, question: Question, grid: Array) -> tuple[Array, Array]:
     """x and the curve plus the residual, for the rows of the curve's group within `grid`."""
     problem, function = run.problem, run.fit.function
-    x, data = variable_values(problem, question.name, "plot_curve"), problem.sample("curve").data
-    residuals = by_rows(problem.rows(), lambda block: block.values(run.equations.y - function))
+    x, data = variable_values(problem, question.name, "plot_curve"), problem.pilot("curve").data
+    residuals = by_rows(
+        problem.pilot_rows("plot_curve"), lambda block: block.values(run.equations.y - function)
+    )
     inside = (grid[0] <= x) & (x <= grid[-1])
     # A row is of the group if setting the values leaves it as it is. If none is, all are shown.
     if moved := subterms_reading(problem.design.ordered, list(question.at)):

@@ -20,7 +20,7 @@ _TAIL = 0.05
 def variable_values(problem: Problem, name: str, purpose: str) -> Array:
     if problem.formula is None:
         raise OptionError(f"{purpose} needs a model made by from_formula.")
-    sample = problem.sample(purpose)
+    sample = problem.pilot(purpose)
     subterms_reading(problem.design.ordered, [name])
     return as_numbers(sample.data[name], name)
 

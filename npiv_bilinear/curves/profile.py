@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..blocks import Array, Block, Indices, total
+from ..blocks import Array, Block, Indices, Source, total
 from ..formula import Column, Factor, Rows, Subterm, places, stack
 from ..linalg.vectors import Averaging
 from ..operations import Derivative, Level, Scenario, Slopes
@@ -35,7 +35,7 @@ class Axis:
         return 1.0 * (np.arange(self.size) < len(self.grid))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _ProfileTerm:
     """A subterm at each point of the axis, under a scenario for the other variables."""
 
@@ -125,6 +125,17 @@ class _ProfileTerm:
         return self.each_point(block.data, lambda values: own @ values)
 
 
+def _term_means(terms: Sequence[_ProfileTerm], rows: Source, data: Rows) -> list[Array]:
+    """Each term's columns by points. Those that differ between rows share one pass."""
+    varying, means = [t for t in terms if t.varies or not t.separable], iter(list[Array]())
+    if varying:
+        sums = total(rows, lambda block: np.vstack([term.sums(block) for term in varying]))
+        ends = np.cumsum([len(term.subterm.names) for term in varying])
+        means = iter(np.split(sums / rows.nobs, ends[:-1]))
+    first = data.take(slice(0, 1))
+    return [next(means) if term in varying else term.along * term.across(first) for term in terms]
+
+
 class Profile:
     """The mean of h with the variable set to each point, and the variables in `at` to their values.
 
@@ -139,8 +150,8 @@ class Profile:
         at: Mapping[str, Any],
         against: Mapping[str, Any] | None = None,
     ) -> None:
-        self.axis, self._problem = axis, problem
-        data, subterms = problem.sample("curve").data, problem.design.regressor_side
+        self.axis, moments = axis, problem.equations.moments
+        data, subterms = problem.pilot("curve").data, problem.design.regressor_side
         self._moved = [s for s in subterms if s.reads([axis.name, *at, *(against or {})])]
         sides = [(1, at)] if against is None else [(1, at), (-1, against)]
         self._terms = [
@@ -153,36 +164,20 @@ class Profile:
         self._still = np.zeros(problem.design.matrix.width, dtype=bool)
         if against is None and not problem.absorbed:
             self._still[places(s for s in subterms if s not in self._moved)] = True
-
-    def _mean(self, sums: Callable[[Block], Array]) -> Array:
-        return total(self._problem.rows(), sums) / self._problem.rows().nobs
+        self._column_means = moments.functional(moments.column(0)) * self._still
+        self._term_means = _term_means([term for _, term in self._terms], problem.rows(), data)
+        # The columns that are moved, and then y, before any effects are taken out.
+        self._observed_terms = self._moved
+        self._observed_means: Array = np.zeros(0)
+        if problem.effects:
+            outcome = (
+                s for s in problem.design.matrix.subterms if problem.design.outcome in s.places
+            )
+            self._observed_terms = [*self._moved, *outcome]
+            self._observed_means = problem.effects.means[places(self._observed_terms)]
 
     def _observed(self, block: Block) -> Array:
-        """The columns that are moved, and then y, before any effects are taken out."""
-        return np.vstack([stack(self._moved, block.data), self._outcome[block.rows]])
-
-    @cached_property
-    def _outcome(self) -> Array:
-        return self._problem.raw_outcome("curve")
-
-    @cached_property
-    def _observed_means(self) -> Array:
-        return self._mean(lambda block: block.weighted(self._observed(block)).sum(axis=1))
-
-    @cached_property
-    def _term_means(self) -> Sequence[Array]:
-        row = self._problem.sample("curve").data.take(slice(0, 1))
-        return [
-            self._mean(term.sums)
-            if term.varies or not term.separable
-            else term.along * term.across(row)
-            for _, term in self._terms
-        ]
-
-    @cached_property
-    def _column_means(self) -> Array:
-        moments = self._problem.equations.moments
-        return moments.functional(moments.column(0)) * self._still
+        return stack(self._observed_terms, block.data)
 
     @cached_property
     def means(self) -> Array:

@@ -110,7 +110,7 @@ def _identified(problem: Problem, covariance: Covariance) -> list[Equations]:
 def _choose(
     problem: Problem, covariance: Covariance, name: str, fitted: Sequence[Equations]
 ) -> int:
-    x = as_numbers(problem.sample("select_sieve").data[name], name)
+    x = as_numbers(problem.pilot("select_sieve").data[name], name)
     points = Profile(problem, Axis(name, reference_grid(x)), {})
     fits = [Debiased(Truncation(own.operator.rank)).fit(own, points) for own in fitted]
     curves = covariance.run(Pending.all([estimates(fit, covariance) for fit in fits]))

@@ -15,6 +15,7 @@ from .grid import grid_points, variable_values, whole_values
 
 def implied_weights(run: Estimation, name: str, target: str | None, grid: Any) -> pd.DataFrame:
     problem = run.problem
+    problem.sample("implied_weights")
     x = variable_values(problem, name, "implied_weights")
     slopes = [t.name for t in problem.targets if t.slope_of == name]
     slopes = slopes or [t.name for t in problem.targets if name in t.variables]

@@ -2,70 +2,101 @@
 
 from __future__ import annotations
 
-import os
-import pickle
-import subprocess
-import sys
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from .. import tolerances
-from ..blocks import Array, Indices
-from ..errors import DataError
-from ..formula import Design
+from ..blocks import Absorbed, Array, Effect
+from ..formula import ModelMatrix, spread_rows
+from ..inputs import AbsorbedTerm
+from ..linalg.effects import NormalEquations, level_grams, subtract
 from ..sample import Sample
-from . import demeaning
-from .effects import Effects
+from .effects import Effects, centred, linked_sets
+from .levels import Levels, tally
+from .partitions import Partitions
 
-_threads_are_lost = False
-
-
-def _after_fork() -> None:
-    """A fork copies the solver's pool of threads but not the threads, and would wait for ever."""
-    global _threads_are_lost
-    _threads_are_lost = "within" in sys.modules
+_ORIGIN_ROWS = 1000
+# One random null vector could be near zero by chance on a row that the effects do not determine.
+_NULL_VECTORS = 2
 
 
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_after_fork)
+def effects_on(sample: Sample, terms: Sequence[AbsorbedTerm]) -> list[Effect]:
+    """For a sample in memory, with bases that need not be whitened."""
+    return [Levels.of(term, tally(term, sample), own=True).on(sample) for term in terms]
 
 
-def absorb(design: Design, sample: Sample, names: Sequence[str]) -> tuple[Array, Effects]:
-    """The model's columns net of the effects, and the effects."""
-    codes = [sample.labels(name, "absorb")[0] for name in names]
-    columns = np.empty((design.matrix.width, sample.nobs))
-    for batch in sample.data.batches(8192):
-        columns[:, batch.positions] = design.matrix.evaluate(batch)[0]
-    means = columns.mean(axis=1)
-    # The constant stays, orthogonal to all else, for the targets that are levels.
-    columns[1:] -= means[1:, None]
-    spread = np.sqrt(np.einsum("ij,ij->i", columns, columns) / sample.nobs)
-    columns[1:] = net_of_effects(names, codes, columns[1:], sample.total_weights)
-    noise = tolerances.LEFT_BY_EFFECTS * spread + tolerances.LEFT_BY_MEAN * np.abs(means)
-    return columns, Effects(names, codes, noise, np.hypot(means, spread))
+def absorb(
+    matrix: ModelMatrix, sample: Sample, terms: Sequence[AbsorbedTerm]
+) -> tuple[Effects, Absorbed]:
+    """For a sample in memory."""
+    levels = _in_order([Levels.of(term, tally(term, sample), own=True) for term in terms])
+    levels = _whitened(levels, _slope_grams(levels, sample))
+    on_rows, origin = [own.on(sample) for own in levels], _origin(matrix, sample)
+    rows = centred(matrix, sample, origin)
+    effects = _solved(levels, origin, NormalEquations.of(on_rows, rows, sample.total_weights))
+    subtract(on_rows, effects.tables, rows)
+    return effects, Absorbed(on_rows, rows.T, sample.weights, sample.counts)
 
 
-def net_of_effects(
-    names: Sequence[str], codes: Sequence[Indices], columns: Array, weights: Array | None
-) -> Array:
-    """The residuals of each row of `columns` on the effects."""
-    weights = None if weights is None else weights / weights.mean()
-    solve = _in_a_new_process if _threads_are_lost else demeaning.demeaned
-    residuals, converged = solve(
-        np.array(codes, dtype=np.uint32).T, columns.T, weights, tolerances.DEMEANING
-    )
-    if not converged:
-        raise DataError(
-            f"The effects of {', '.join(names)} could not be taken out to full accuracy. Enter the "
-            "one with the fewest levels as a C(...) control."
+def absorb_on_dask(matrix: ModelMatrix, partitions: Partitions) -> Effects:
+    """It takes one pass, and another if there are slopes."""
+    levels = _in_order([Levels.of(*pair, own=False) for pair in partitions.tallies.items()])
+    if any(own.term.slopes for own in levels):
+        grams = partitions.reduce(
+            lambda sample: _slope_grams(levels, sample),
+            lambda one, other: {place: one[place] + other[place] for place in one},
         )
-    return residuals.T
+        levels = _whitened(levels, grams)
+    origin = _origin(matrix, partitions.pilot)
+
+    def task(sample: Sample) -> NormalEquations:
+        effects = [own.on(sample) for own in levels]
+        return NormalEquations.of(effects, centred(matrix, sample, origin), sample.weights)
+
+    return _solved(levels, origin, partitions.reduce(task, NormalEquations.merged))
 
 
-def _in_a_new_process(*arguments: Any) -> tuple[Array, bool]:
-    command = [sys.executable, "-P", demeaning.__file__]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    answer = subprocess.check_output(command, input=pickle.dumps(arguments), env=environment)
-    return pickle.loads(answer)
+def _in_order(levels: Sequence[Levels]) -> list[Levels]:
+    return sorted(levels, key=lambda own: -own.size)
+
+
+def _slope_grams(levels: Sequence[Levels], sample: Sample) -> dict[int, Array]:
+    return {
+        place: level_grams(own.on(sample), sample.total_weights)
+        for place, own in enumerate(levels)
+        if own.term.slopes
+    }
+
+
+def _whitened(levels: Sequence[Levels], grams: dict[int, Array]) -> list[Levels]:
+    return [
+        replace(own, grams=grams[place]) if place in grams else own
+        for place, own in enumerate(levels)
+    ]
+
+
+def _origin(matrix: ModelMatrix, sample: Sample) -> Array:
+    origin = matrix.evaluate(sample.data.take(spread_rows(sample.nobs, _ORIGIN_ROWS)))[0].mean(
+        axis=1
+    )
+    origin[0] = 0
+    return origin
+
+
+def _solved(levels: Sequence[Levels], origin: Array, normal: NormalEquations) -> Effects:
+    sums = normal.sums[normal.intercepts.index(True)].values[:, 0]
+    means, squares = sums[:, 0] @ sums / normal.squares[0], normal.squares / normal.squares[0]
+    noise = tolerances.LEFT_BY_EFFECTS * np.sqrt(squares) + tolerances.LEFT_BY_MEAN * np.abs(origin)
+    solved = normal.solve(_NULL_VECTORS)
+    null = [table[..., len(origin) :].copy() for table in solved]
+    tables = [table[..., : len(origin)].copy() for table in solved]
+    # The constant stays, orthogonal to all else, for the targets that are levels.
+    for table in tables:
+        table[..., 0] = 0
+    noise[0] = tolerances.LEFT_BY_MEAN
+    variances = np.maximum(squares - means**2, 0)
+    return Effects(
+        levels, origin, tables, null, linked_sets(normal), origin + means, variances, noise
+    )

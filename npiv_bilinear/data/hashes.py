@@ -1,4 +1,4 @@
-"""Hashes of rows and labels, which are the same in every partition of a Dask frame."""
+"""Hashes of rows, which are the same in every partition of a Dask frame."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..blocks import Array
-from ..inputs import DataTable, float_type, text_of
+from ..inputs import DataTable, float_type
 from ..tolerances import ROUNDING
 
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
@@ -32,19 +32,6 @@ def row_hashes(rows: pd.DataFrame) -> Any:
         if column.dtype.kind in "iu" and (is_long := alike[name].abs().to_numpy() >= 2**53).any():
             hashes = hashes + is_long * _hashes(column) * _ODD_MULTIPLIER
     return hashes
-
-
-def label_hashes(labels: pd.Index) -> Any:
-    """Hashes of the labels' text, which is the same whatever type a partition holds them in."""
-    if isinstance(labels, pd.MultiIndex):
-        parts = {i: label_hashes(labels.get_level_values(i)) for i in range(labels.nlevels)}
-        return _hashes(pd.DataFrame(parts))
-    if labels.inferred_type == "date":
-        labels = pd.DatetimeIndex(labels)
-    if labels.inferred_type == "boolean":
-        labels = labels.astype(int)
-    texts = np.array([text_of(label) for label in labels.tolist()], dtype=object)
-    return pd.util.hash_array(texts, categorize=False)
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from ..blocks import Array, Block, FunctionalRows, Grouping, Indices, Mask, Part, T
+from ..blocks import (
+    Absorbed,
+    Array,
+    Block,
+    FunctionalRows,
+    Grouping,
+    Indices,
+    Mask,
+    Part,
+    Source,
+    T,
+)
 from ..formula import Factor, ModelMatrix, Rows, places, spread_rows
 from ..operations import Operation
 from ..sample import Sample
+from .survey import CellsOn, Survey
 
 # Blocks are kept between passes if they are this small in all; if costly to make, up to this size.
 _CHEAP_BYTES, _COSTLY_BYTES = 2**24, 2**31
@@ -63,6 +75,7 @@ class BlockBuilder:
         columns: Array | None = None,
         checked: bool = False,
         room: Array | None = None,
+        absorbed: Absorbed | None = None,
     ) -> Block:
         """`columns` are the model's, if they are at hand: from arrays, or net of fixed effects."""
         data = data.take(rows)
@@ -70,8 +83,7 @@ class BlockBuilder:
         if columns is None:
             dense, sparse = self.matrix.evaluate(data, checked, room)
         else:
-            dense = columns[:, rows] if isinstance(rows, slice) else columns.take(rows, axis=1)
-            sparse = None
+            dense, sparse = _taken(columns, rows), None
         seen: dict[Any, Any] = {}
         functionals = []
         for operation, subgroup in self.functionals:
@@ -81,7 +93,15 @@ class BlockBuilder:
             functionals.append(FunctionalRows(operation.columns, values, mask))
         outcome = self.outcome and FunctionalRows(self.outcome.columns, self.outcome(data))
         weights, data.bases = None if weights is None else weights[rows], None
-        return Block(dense, sparse, weights, functionals, outcome or None, rows, data)
+        return Block(dense, sparse, weights, functionals, outcome or None, rows, data, absorbed)
+
+
+def _taken(columns: Array, rows: slice | Indices) -> Array:
+    if isinstance(rows, slice):
+        return columns[:, rows]
+    return (
+        columns.T.take(rows, axis=0).T if columns.flags.f_contiguous else columns.take(rows, axis=1)
+    )
 
 
 class _Store:
@@ -122,10 +142,27 @@ class KnownClusters:
     """The clusters of a sample in memory."""
 
     groupings: Sequence[Grouping]
-    columns: Sequence[str] = ()
+
+    @property
+    def counts(self) -> Sequence[int]:
+        return [len(way.ids) for way in self.groupings[:2]]
 
     def of(self, part: Part) -> Sequence[Grouping]:
         return self.groupings
+
+    def has_whole(self, way: int, beside: int) -> bool:
+        return True
+
+    def reduce(
+        self,
+        source: Source,
+        task: Callable[[Part, Sequence[Grouping]], list[T]],
+        merge: Callable[[T, T], T],
+        whole: bool = True,
+    ) -> list[T]:
+        return source.reduce(
+            lambda part: task(part, self.groupings), lambda one, other: list(map(merge, one, other))
+        )
 
 
 class MemorySource:
@@ -141,17 +178,19 @@ class MemorySource:
         self,
         builder: BlockBuilder,
         sample: Sample,
-        columns: Array | None = None,
+        columns: Array | Absorbed | None = None,
         mean_weight: float | None = None,
         keep: bool = True,
     ) -> None:
-        self.builder, self.sample, self.columns = builder, sample, columns
+        self.absorbed = columns if isinstance(columns, Absorbed) else None
+        self.columns = columns.columns if isinstance(columns, Absorbed) else columns
+        self.builder, self.sample = builder, sample
         self._checked = False  # True once a whole pass has found every value finite.
         self.nobs, self.weighted = sample.nobs, sample.weights is not None
         self.weights = sample.weights
         if sample.weights is not None:
             self.weights = sample.weights / (mean_weight or sample.weights.mean())
-        costly = (
+        self.costly = costly = (
             any(factor.sieves for factor in builder.matrix.factors.values()) and columns is None
         )
         is_smooth = any(subterm.origin for subterm in builder.matrix.subterms)
@@ -164,12 +203,13 @@ class MemorySource:
     def whole(self) -> MemorySource:
         return self
 
-    def clusters(self, groups: Any) -> KnownClusters:
-        return KnownClusters(self.sample.clusters(groups))
+    def clusters(self, groups: Any, cells: CellsOn) -> tuple[KnownClusters, Survey]:
+        groupings = self.sample.clusters(groups)
+        return KnownClusters(groupings), Survey.of(groupings[:2], cells(self.sample), self.sample)
 
     def _block(self, rows: slice | Indices, room: Array | None = None) -> Block:
         return self.builder.block(
-            self.sample.data, self.weights, rows, self.columns, self._checked, room
+            self.sample.data, self.weights, rows, self.columns, self._checked, room, self.absorbed
         )
 
     def blocks(self, rows: Indices | None = None) -> Iterator[Block]:
@@ -191,7 +231,5 @@ class MemorySource:
             return None
         return self._block(spread_rows(self.nobs, self.builder.block_rows))
 
-    def reduce(
-        self, task: Callable[[Part], T], merge: Callable[[T, T], T], columns: Sequence[str] = ()
-    ) -> T:
+    def reduce(self, task: Callable[[Part], T], merge: Callable[[T, T], T]) -> T:
         return task(self)

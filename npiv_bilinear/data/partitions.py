@@ -1,30 +1,41 @@
-"""A Dask DataFrame as a source of blocks. No process ever holds all the rows."""
+"""A Dask DataFrame as a sample. No process ever holds all the rows."""
 
 from __future__ import annotations
 
 import copy
 import functools
-import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..bases import Standardize
-from ..blocks import Block, Grouping, Part, T
+from ..blocks import Indices, Mask, T
 from ..errors import DataError, OptionError
 from ..formula import Call, Factor, Kind, Node, Reads, Transform, evaluating, nodes_in
-from ..inputs import DataTable, PandasTable, positions, ways
-from ..sample import Reader, Sample
-from .hashes import Checksum, label_hashes
-from .memory import BlockBuilder, MemorySource
+from ..inputs import (
+    AbsorbedTerm,
+    DataTable,
+    PandasTable,
+    check_discrete,
+    label_ids,
+    labelled_rows,
+    positions,
+)
+from ..linalg.keyed import Keyed
+from ..sample import Reader, Sample, warn_of_singletons
+from .hashes import Checksum
+from .levels import tally
 from .scan import Scan
+from .scheduling import over_partitions
 
 # Knots are learnt from this many distinct rows, which is all of them in a small frame.
 _PILOT_ROWS = 200_000
-_FAN_IN = 4
+# With fewer whole cells or clusters than this in a pilot, it takes single rows from them all.
+_LEAST_CELLS = 50
+_DESTINATION = "__npiv_bilinear_partition__"
 
 
 def is_partitioned(data: Any) -> bool:
@@ -35,33 +46,45 @@ def unsupported(what: str, remedy: str = "Call .compute() on the data first.") -
     return OptionError(f"{what} is not available on a Dask DataFrame. {remedy}")
 
 
-def _over_partitions(frame: Any, task: Callable[[pd.DataFrame], Any], merge: Callable) -> Any:
-    """Map and reduce."""
-    import dask
-
-    def merged(*answers: Any) -> Any:
-        return functools.reduce(merge, answers)
-
-    level = [dask.delayed(task, name=None)(partition) for partition in frame.to_delayed()]
-    while len(level) > 1:
-        level = [
-            dask.delayed(merged)(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)
-        ]
-    return _computed(level[0])
-
-
-def _computed(answer: Any) -> Any:
-    """Compute, with a progress bar on a terminal."""
-    from dask.diagnostics import ProgressBar
-
-    if not sys.stderr.isatty():
-        return answer.compute()
-    with ProgressBar(minimum=2, out=sys.stderr):
-        return answer.compute()
-
-
 def _reads_other_rows(node: Node) -> OptionError:
     return unsupported(f"{node.code}, which depends on other rows,", "Store it as a column.")
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """Some cells of a grouping, by their `ids`."""
+
+    term: AbsorbedTerm
+    ids: Indices
+
+    def _ids(self, table: DataTable, rows: Indices) -> Indices:
+        codes, labels = self.term.cells(table, rows)
+        return label_ids(labels)[codes]
+
+    def holds(self, table: DataTable, rows: Indices) -> Mask:
+        return pd.Series(self._ids(table, rows)).isin(self.ids).to_numpy()
+
+    def together(self, frame: Any) -> Any:
+        """The frame with each cell's rows in one partition. Other rows stay where they are."""
+        import dask.dataframe as dd
+        from dask import delayed
+
+        def marked(partition: pd.DataFrame, chosen: Chosen) -> pd.DataFrame:
+            table, keys = PandasTable(partition), np.zeros(len(partition), dtype=np.uint64)
+            if len(rows := labelled_rows(table, chosen.term.grouping)):
+                rows = rows[chosen.holds(table, rows)]
+                keys[rows] = pd.util.hash_array(chosen._ids(table, rows)) | np.uint64(1)
+            return partition.assign(**{_DESTINATION: keys})
+
+        meta = frame._meta.assign(**{_DESTINATION: np.uint64(0)})
+        frame = frame.map_partitions(
+            marked, delayed(self, traverse=False), meta=meta, enforce_metadata=False
+        )
+        keys = frame[_DESTINATION]
+        return dd.concat(
+            [frame[keys == 0], frame[keys != 0].shuffle(_DESTINATION)],
+            ignore_unknown_divisions=True,
+        )
 
 
 class Partitions:
@@ -71,9 +94,11 @@ class Partitions:
     ----------
     pilot : Sample
         Rows from all partitions, which stand in for the sample while the design is learnt.
+    tallies : dict
+        For each absorbed term, the `tally` of its levels.
     """
 
-    def __init__(self, frame: Any, reader: Reader) -> None:
+    def __init__(self, frame: Any, reader: Reader, has_smooth: bool = False) -> None:
         given = {**reader.selection.by_row, "subset": reader.selection.subset}
         for what, value in given.items():
             if value is not None and not isinstance(value, str):
@@ -84,31 +109,97 @@ class Partitions:
                 raise _reads_other_rows(node)
         names = [column.code for column in reader.columns]
         names = list(dict.fromkeys(names + [name for name in given.values() if name is not None]))
-        self.frame, self.reader, self.columns = frame, reader, names
+        self.frame, self.columns = frame, names
+        self.reader = replace(reader, selection=replace(reader.selection, lone_levels={}))
         self._checksums: dict[tuple[str, ...], Checksum] = {}
-        needs_knots = any(isinstance(node, Transform) for node in reader.nodes)
-        size = _PILOT_ROWS if needs_knots else _PILOT_ROWS // 20
-
-        def scan(table: DataTable) -> Scan:
-            return Scan.of(reader.survey(table), names, size)
-
-        scanned = self._one_pass(scan, lambda a, b: a.merged(b, size))
-        if scanned is None or not scanned.nobs:
-            raise DataError(
-                "No rows are left to fit. Check for missing values, subset and weights."
-            )
-        self.nobs, self.dropped, self.mean_weight = (
-            scanned.nobs,
-            scanned.dropped,
-            scanned.weight / scanned.nobs,
-        )
-        self.pilot = reader.learn(PandasTable(scanned.frame(5 * _PILOT_ROWS)))
+        self._in_cells: dict[tuple[str, ...], Sample] = {}
+        needs_knots = has_smooth or any(isinstance(node, Transform) for node in reader.nodes)
+        scanned = self._without_singletons(_PILOT_ROWS if needs_knots else _PILOT_ROWS // 20)
+        self.nobs, self.dropped = scanned.nobs, scanned.dropped
+        self.mean_weight = scanned.weight / scanned.nobs
+        self.pilot = self.reader.learn(PandasTable(scanned.frame(5 * _PILOT_ROWS)))
         for node in calls:
             if node.kind is not Kind.ROW_WISE:
                 raise _reads_other_rows(node)
 
+    def _scan(
+        self,
+        size: int,
+        terms: Sequence[AbsorbedTerm],
+        extra: Sequence[str] = (),
+        only: Chosen | None = None,
+    ) -> tuple[Scan, dict[AbsorbedTerm, Keyed]]:
+        """The scan, with any `extra` columns and of `only` some cells; and the terms' tallies."""
+        reader, names = self.reader, list(dict.fromkeys([*self.columns, *extra]))
+
+        def scan(table: DataTable) -> tuple[Scan, list[Keyed]]:
+            sample = reader.survey(table)
+            tallies = [tally(term, sample, by_id=True) for term in terms]
+            if only is not None:
+                positions = np.arange(len(table))[sample.positions]
+                sample = replace(sample, positions=positions[only.holds(table, positions)])
+            return Scan.of(sample, names, size), tallies
+
+        def merge(one: Any, other: Any) -> tuple[Scan, list[Keyed]]:
+            return one[0].merged(other[0], size), list(map(Keyed.merged, one[1], other[1]))
+
+        answer = self._one_pass(scan, merge, extra)
+        if answer is None or not answer[0].nobs:
+            raise DataError(
+                "No rows are left to fit. Check for missing values, subset and weights, and "
+                "whether each row is alone in a cell of the absorbed effects."
+            )
+        return answer[0], dict(zip(terms, answer[1], strict=True))
+
+    def _without_singletons(self, size: int) -> Scan:
+        """Scan until no row is alone in a cell. To drop one may leave another alone."""
+        terms, header = self.reader.selection.absorbed, PandasTable(self.frame._meta)
+        scanned, self.tallies = self._scan(size, terms)
+        for term, own in self.tallies.items():
+            if term.grouping:
+                check_discrete(header, term.grouping, own.labels, own.values[:, 0])
+        lone: dict[AbsorbedTerm, Indices] = {}
+        while found := {
+            term: np.append(own.ids[alone], lone.get(term, own.ids[:0]))
+            for term, own in self.tallies.items()
+            if term.intercept and (alone := own.values[:, 0] == 1).any()
+        }:
+            lone = lone | found
+            self.reader = replace(
+                self.reader, selection=replace(self.reader.selection, lone_levels=lone)
+            )
+            scanned, self.tallies = self._scan(size, terms)
+        dropped = scanned.dropped["singleton"]
+        warn_of_singletons(terms, dropped, scanned.nobs + dropped)
+        return scanned
+
+    def in_whole_cells(self, clusters: Sequence[str] = ()) -> Sample:
+        """A pilot in whole cells of the finest absorbed effect or way of clustering.
+
+        Single rows from a large panel would each be fitted exactly by an effect of their own.
+        """
+        if not clusters and (self.pilot.nobs == self.nobs or not self.tallies):
+            return self.pilot
+        if (key := tuple(clusters)) not in self._in_cells:
+            header, terms = PandasTable(self.frame._meta), list(map(AbsorbedTerm, clusters))
+            extra = [column for term in terms for column in term.columns(header)]
+            tallies, only = dict(self.tallies), None
+            if self.nobs > _PILOT_ROWS:
+                tallies |= self._scan(1, terms, extra)[1] if set(terms) - set(tallies) else {}
+                term, finest = max(tallies.items(), key=lambda pair: len(pair[1].ids))
+                order = np.argsort(pd.util.hash_array(finest.ids))
+                taken = order[np.cumsum(finest.values[order, 0]) <= _PILOT_ROWS]
+                only = Chosen(term, finest.ids[taken]) if len(taken) >= _LEAST_CELLS else None
+            rows = self._scan(_PILOT_ROWS, (), extra, only)[0].frame(5 * _PILOT_ROWS)
+            self._in_cells[key] = self.reader.read(PandasTable(rows))
+        return self._in_cells[key]
+
     def _one_pass(
-        self, task: Callable[[DataTable], Any], merge: Callable, extra: Sequence[str] = ()
+        self,
+        task: Callable[[DataTable], Any],
+        merge: Callable,
+        extra: Sequence[str] = (),
+        moved: Chosen | None = None,
     ) -> Any:
         """Run `task` on every partition, and see that the data is what it was."""
         header = PandasTable(self.frame._meta)
@@ -127,7 +218,8 @@ class Partitions:
             sums = [a + b for a, b in zip(one[1], other[1], strict=True)]
             return functools.reduce(merge, answers) if answers else None, sums
 
-        answer, sums = _over_partitions(self.frame[labels], run, merged)
+        frame = self.frame[labels] if moved is None else moved.together(self.frame[labels])
+        answer, sums = over_partitions(frame, run, merged)
         for columns, checksum in zip(named_sets, sums, strict=True):
             if self._checksums.setdefault(columns, checksum).differs_from(checksum):
                 raise DataError(
@@ -137,16 +229,25 @@ class Partitions:
         return answer
 
     def reduce(
-        self, task: Callable[[Sample], T], merge: Callable[[T, T], T], extra: Sequence[str] = ()
+        self,
+        task: Callable[[Sample], T],
+        merge: Callable[[T, T], T],
+        extra: Sequence[str] = (),
+        moved: Chosen | None = None,
     ) -> T:
-        """Run `task` on the sample of each partition, with the `extra` columns at hand too."""
+        """Run `task` on the sample of each partition, with the `extra` columns at hand too.
+
+        The rows of each cell that is `moved` are first brought into one partition.
+        """
         reader, header = self.reader, PandasTable(self.frame._meta)
 
         def run(table: DataTable) -> T | None:
             sample = reader.read(table)
             return task(sample) if sample.nobs else None
 
-        return self._one_pass(run, merge, [part for name in extra for part in header.crossed(name)])
+        return self._one_pass(
+            run, merge, [part for name in extra for part in header.crossed(name)], moved
+        )
 
     def complete(self, factors: Sequence[Factor]) -> None:
         """Replace the pilot's category levels, means and variances by those of all the rows."""
@@ -200,67 +301,3 @@ def _present_operands(node: Transform, sample: Sample) -> list[Any]:
     values = sample.data.evaluator().arguments(node)
     rows = np.flatnonzero(np.broadcast_to(~values[0].missing, sample.nobs))
     return [value.take(rows).floats() if value.by_row else value.values for value in values]
-
-
-@dataclass(frozen=True)
-class NamedClusters:
-    """Clusters known by a hash of their labels, which is the same in every partition."""
-
-    columns: Sequence[str]
-
-    def of(self, part: Any) -> list[Grouping]:
-        groupings = []
-        for name in self.columns:
-            codes, labels = part.sample.labels(name, "groups")
-            groupings.append(Grouping(codes, label_hashes(labels)))
-        if len(groupings) == 2:
-            pairs = pd.DataFrame({i: way.ids[way.codes] for i, way in enumerate(groupings)})
-            hashes = pd.util.hash_pandas_object(pairs, index=False).to_numpy()
-            groupings.append(Grouping(*pd.factorize(hashes)))
-        return groupings
-
-
-@dataclass(frozen=True)
-class PartitionSource:
-    """Each partition is a part."""
-
-    builder: BlockBuilder
-    partitions: Partitions
-    obstacle = "on a Dask DataFrame. Call .compute() on the data first."
-
-    @property
-    def nobs(self) -> int:
-        return self.partitions.nobs
-
-    @property
-    def weighted(self) -> bool:
-        return self.partitions.pilot.weights is not None
-
-    @property
-    def whole(self) -> None:
-        return None
-
-    @property
-    def columns(self) -> None:
-        return None
-
-    def clusters(self, groups: Any) -> NamedClusters:
-        names = ways(groups)
-        if not all(isinstance(name, str) for name in names):
-            raise unsupported("groups as an array", "Make it a column, and name it.")
-        return NamedClusters(names)
-
-    def pilot(self) -> Block:
-        return next(
-            MemorySource(self.builder, self.partitions.pilot, mean_weight=1, keep=False).blocks()
-        )
-
-    def reduce(
-        self, task: Callable[[Part], T], merge: Callable[[T, T], T], columns: Sequence[str] = ()
-    ) -> T:
-        builder, mean_weight = self.builder, self.partitions.mean_weight
-
-        def run(sample: Sample) -> T:
-            return task(MemorySource(builder, sample, mean_weight=mean_weight, keep=False))
-
-        return self.partitions.reduce(run, merge, columns)

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..blocks import Array, Block, Indices, Part, T
+from ..blocks import Absorbed, Block, Indices, Part, T
 from ..sample import TOO_MANY_COPIES, Sample
 from .memory import BlockBuilder, KnownClusters, MemorySource
+from .survey import CellsOn, Survey
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class _Some:
 
     source: MemorySource
     positions: Indices
+    costly = True
 
     def blocks(self, rows: Indices | None = None) -> Iterator[Block]:
         return self.source.blocks(self.positions if rows is None else self.positions[rows])
@@ -34,29 +36,31 @@ class RepeatedSource:
     whole, obstacle = None, TOO_MANY_COPIES
 
     def __init__(
-        self, builder: BlockBuilder, sample: Sample, counts: Indices, columns: Array | None
+        self, builder: BlockBuilder, sample: Sample, counts: Indices, absorbed: Absorbed | None
     ) -> None:
-        self.sample, self._counts, self.columns = sample, counts, columns
+        self.sample, self._counts, self.absorbed = sample, counts, absorbed
         self.nobs, self.weighted = int(counts.sum()), sample.weights is not None
         mean = 1 if sample.weights is None else np.average(sample.weights, weights=counts)
-        self.once = MemorySource(builder, sample, columns, float(mean), keep=False)
+        self.once = MemorySource(builder, sample, absorbed, float(mean), keep=False)
 
     def with_copies(self) -> MemorySource | None:
         """The expanded data itself; None if that would be too large."""
         if (sample := self.sample.with_copies()) is self.sample:
             return None
-        columns = None if self.columns is None else self.columns.repeat(self._counts, axis=1)
-        return MemorySource(self.once.builder, sample, columns)
+        absorbed, rows = self.absorbed, np.arange(len(self._counts)).repeat(self._counts)
+        if absorbed is not None:
+            effects = [effect.take(rows) for effect in absorbed.effects]
+            absorbed = Absorbed(effects, absorbed.columns.T[rows].T, sample.weights)
+        return MemorySource(self.once.builder, sample, absorbed)
 
-    def clusters(self, groups: Any) -> KnownClusters:
-        return self.once.clusters(groups)
+    def clusters(self, groups: Any, cells: CellsOn) -> tuple[KnownClusters, Survey]:
+        clusters, survey = self.once.clusters(groups, cells)
+        return KnownClusters([replace(way, whole=False) for way in clusters.groupings]), survey
 
     def pilot(self) -> Block | None:
         return self.once.pilot()
 
-    def reduce(
-        self, task: Callable[[Part], T], merge: Callable[[T, T], T], columns: Sequence[str] = ()
-    ) -> T:
+    def reduce(self, task: Callable[[Part], T], merge: Callable[[T, T], T]) -> T:
         digits = reversed(range(int(self._counts.max()).bit_length()))
         parts = (np.flatnonzero(self._counts >> digit & 1) for digit in digits)
         answer = task(_Some(self.once, next(parts)))

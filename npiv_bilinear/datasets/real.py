@@ -36,6 +36,14 @@ _ABOUT = {
         "Blundell, Duncan and Pendakur (1998), Semiparametric Estimation and Consumer Demand, "
         "Journal of Applied Econometrics 13, 435-461",
     ),
+    "prison": (
+        "Crime and imprisonment in the 50 US states and the District of Columbia, 1980 to 1993. "
+        "lcriv and lcrip are the logs of the violent and property crime rates, and lpris that of "
+        "the imprisonment rate. Court decisions on prison overcrowding, in that year (final1) or "
+        "the two before (final2), are the instruments.",
+        "Levitt (1996), The Effect of Prison Population Size on Crime Rates: Evidence from Prison "
+        "Overcrowding Litigation, Quarterly Journal of Economics 111, 319-351",
+    ),
     "fish97": (
         "97 days at the Fulton fish market, in order. ltotqty and lavgprc are the log quantity and "
         "price. Past wave heights (wave2, wave3) and wind speeds (speed2, speed3) shift supply.",
@@ -53,7 +61,7 @@ def describe(name: str) -> str:
 
 
 def load(name: str) -> pd.DataFrame:
-    """A real data set: "card", "mroz", "k401", "expendshares" or "fish97".
+    """A real data set: "card", "mroz", "k401", "expendshares", "prison" or "fish97".
 
     ``attrs["description"]`` holds the text of `describe`.
     """

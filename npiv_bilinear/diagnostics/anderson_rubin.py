@@ -93,14 +93,15 @@ def anderson_rubin(equations: Equations, covariance: Covariance) -> Pending[Ande
             return variance.count.too_few(f"{count} instrument(s)")
         return test(variance.matrix, variance.count.df(regression.df_resid))
 
-    def sized(pair: tuple[Variance, Support]) -> AndersonRubin | str:
+    jackknife = replace(regression, jackknife=True).with_leverage(covariance)
+
+    def sized(pairs: list[tuple[Variance, Support]]) -> AndersonRubin | str:
         """The score test, or with few units Hotelling's test on the jackknife's covariance."""
-        imposed, support = pair
+        imposed, support = pairs[0]
         if imposed.count.least <= count:
             return imposed.count.too_few(f"{count} instrument(s)")
         if count <= support.df < _PLENTY:
-            jackknife = replace(regression, jackknife=True).with_leverage(covariance)
-            variance, support = covariance.run(jackknife)
+            variance, support = pairs[1] if len(pairs) > 1 else covariance.run(jackknife)
             if not (support.fault or support.saturated):
                 df = support.df - count + 1
                 return test(variance.matrix * support.df / df, df)
@@ -110,7 +111,10 @@ def anderson_rubin(equations: Equations, covariance: Covariance) -> Pending[Ande
         return covariance.dependence.meat_with_factor(regression.score, regression.df_resid).then(
             textbook
         )
-    return replace(regression, imposed=True).with_leverage(covariance).then(sized)
+    imposed = replace(regression, imposed=True).with_leverage(covariance)
+    # With few clusters the jackknife will be needed, and so it shares the pass.
+    few = covariance.dependence.fewest_units <= _PLENTY
+    return Pending.all([imposed, jackknife] if few else [imposed]).then(sized)
 
 
 def own_anderson_rubin(run: Estimation) -> Pending[AndersonRubin | str]:

@@ -18,10 +18,10 @@ from ..covariance.hat import SATURATED
 from ..covariance.leverage import leveraged_variance
 from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending
-from ..data.absorb import net_of_effects
 from ..errors import DataError, OptionError, listing
 from ..formula import written
 from ..inference.intervals import critical
+from ..linalg.effects import net_of_effects
 from ..linalg.spaces import RightHandSide
 from ..problem import Problem
 from ..tolerances import SAME_VALUE
@@ -90,8 +90,8 @@ class Population:
         problem, rows = self.problem, self.covariance.rows
         controls = problem.equations.operator.controls.functions
         net = slopes
-        if problem.effects is not None:
-            net = net_of_effects(problem.effects.names, problem.effects.codes, net, self._weights)
+        if effects := problem.absorbed_effects("compliers"):
+            net = net_of_effects(effects, net, self._weights)
         sums = total(rows, lambda b: b.values(controls) @ b.weighted(slopes[:, b.rows]).T)
         functions = np.column_stack([controls @ sums / rows.nobs, self.instrument])
         on_rows = by_rows(rows, lambda block: block.values(functions))

@@ -13,10 +13,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ..blocks import Array, Indices, Part
-from ..covariance.cells import crossing
+from ..blocks import Array, Effect, Indices, Part, ratio
 from ..errors import LimitError
 from ..inputs import crossed
+from ..linalg.dummies import largest_apart
 from ..tolerances import DEPENDENT_DUMMY, FULL_LEVERAGE
 
 # The numbers that a batch of units may hold.
@@ -73,8 +73,9 @@ class _Effects:
     The largest has a closed form. The others become controls: dummies, net of the largest.
     """
 
-    def __init__(self, effects: Sequence[Indices], units: Indices, masses: Array) -> None:
-        self.cells, *others = crossing(effects, [])
+    def __init__(self, effects: Sequence[Effect], units: Indices, masses: Array) -> None:
+        first, others = largest_apart(effects)
+        self.cells = first.codes
         self.masses, self.totals = masses, np.bincount(self.cells, masses)
         self.pairs = crossed([units, self.cells])
         inside = np.bincount(self.pairs)[self.pairs] == np.bincount(self.cells)[self.cells]
@@ -84,19 +85,19 @@ class _Effects:
         self.stretches, self.cut = (1 / np.sqrt(left) - 1) / own, not inside.all()
         self._whiten(others)
 
-    def _whiten(self, others: Sequence[Indices]) -> None:
-        if (levels := sum(int(codes.max()) + 1 for codes in others)) > MOST_LEVELS:
+    def _whiten(self, others: Sequence[Effect]) -> None:
+        if (levels := sum(own.count for own in others)) > MOST_LEVELS:
             raise LimitError(
                 f"leave_one_out takes at most {MOST_LEVELS:,} levels in the absorbed effects "
                 f"beside the largest, and there are {levels:,}. Refit with subset= for each unit."
             )
         none = sparse.csr_array((len(self.cells), 0))
         # SciPy 1.11 stacks arrays into a matrix, whose * is not elementwise.
-        self.dummies = sparse.csr_array(sparse.hstack([none, *map(_dummies, others)]))
+        self.dummies = sparse.csr_array(sparse.hstack([none, *(own.dummies() for own in others)]))
         weighted = self.dummies.multiply(self.masses[:, None])
         sums = _dummies(self.cells).T @ weighted
         self.means = sums.multiply(1 / self.totals[:, None]).tocsr()
-        scale = 1 / np.sqrt(weighted.sum(axis=0))
+        scale = ratio(np.ones(1), np.sqrt(weighted.multiply(self.dummies).sum(axis=0)))
         gram = (self.dummies.T @ weighted - sums.T @ self.means).toarray()
         values, vectors = np.linalg.eigh(gram * np.outer(scale, scale))
         kept = values > DEPENDENT_DUMMY
@@ -140,7 +141,7 @@ class Batch:
 
 
 def batches(
-    part: Part, functions: Array, units: Indices, masses: Array, absorbed: Sequence[Indices]
+    part: Part, functions: Array, units: Indices, masses: Array, absorbed: Sequence[Effect]
 ) -> Iterator[Batch]:
     """Every unit's values of `functions`. The `masses` are the rows' weights, and add up to 1."""
     effects = _Effects(absorbed, units, masses) if absorbed else None

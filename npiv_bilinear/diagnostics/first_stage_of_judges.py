@@ -14,10 +14,10 @@ import numpy as np
 from scipy.sparse import linalg
 
 from ..blocks import Array, Indices, ratio
-from ..covariance.dependence import Variance
+from ..covariance.by_cluster import CLUSTER_SIGNS
+from ..covariance.dependence import Variance, in_memory
 from ..covariance.hat import SATURATED, Leverage
 from ..covariance.kinds import Homoskedastic
-from ..covariance.passes import CLUSTER_SIGNS
 from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending, Products
 from ..judges import Judges
@@ -97,11 +97,13 @@ class _Grouped:
 def _ways(judges: Judges, covariance: Covariance, f: Array) -> list[_Grouped]:
     """The rows, or each way of clustering them."""
     cells, groupings = covariance.dependence.cells, covariance.dependence.groupings("judges")
+    absorbed = next(in_memory(covariance.rows, "judges").blocks(np.arange(1))).absorbed
     if not groupings:
-        return [_Grouped.of(judges, None, f, cells.by_row if cells else np.zeros(1))]
+        return [_Grouped.of(judges, None, f, cells.by_row(absorbed) if cells else np.zeros(1))]
     by_row = np.zeros((2, len(groupings), len(f)))
-    if cells:
-        by_row[0], by_row[1] = cells.of(f / judges.root), cells.of(np.ones(len(f)))
+    if cells and absorbed:
+        functions = f / judges.root, np.ones(len(f))
+        by_row[:] = [[cells.along(own, way, absorbed) for way in groupings] for own in functions]
     return [_Grouped.of(judges, way.codes, f, by_row[:, i]) for i, way in enumerate(groupings)]
 
 

@@ -131,11 +131,9 @@ def functional_form(run: Estimation) -> FunctionalForm:
     if not (controls := _controls(problem)):
         return unmoved
     groupings = run.covariance.dependence.dependent_groups("functional_form")
-    effects = (
-        dict(zip(problem.absorbed, problem.effects.codes, strict=True)) if problem.effects else {}
-    )
+    effects = problem.absorbed_effects("functional_form")
     most = int(np.clip(40 * math.sqrt(sample.nobs), _LEAST_ROWS, _MOST_ROWS))
-    rows = search_rows(sample.nobs, most, [*effects.values(), *groupings])
+    rows = search_rows(sample.nobs, most, [*(own.codes for own in effects), *groupings])
     search, data = Search.on(sample, rows, effects, groupings), sample.data.take(rows)
     variables = [powers for control in controls if (powers := _Powers.of(control, data)).degrees]
 

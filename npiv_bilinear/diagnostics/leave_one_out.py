@@ -133,7 +133,7 @@ def leave_one_out(run: Estimation, units: Indices, targets: TargetVectors) -> Ar
         return values_left
 
     functions = np.hstack([controls, operator.z_basis.functions, outcomes])
-    absorbed = problem.effects.codes if problem.effects else []
+    absorbed = problem.absorbed_effects("leave_one_out")
     values_left = np.empty((int(units.max()) + 1, len(targets)))
     for batch in batches(part, functions, units, masses, absorbed):
         values_left[batch.units] = estimates(batch)

@@ -143,7 +143,7 @@ class _InMemory:
         def scaled(functions: Array) -> Array:
             return (by_rows(rows, lambda block: block.values(functions)) * root).T
 
-        effects = [] if problem.effects is None else problem.effects.codes
+        effects = problem.absorbed_effects("UJIVE")
         if problem.judges:
             z = problem.judges.instruments
         else:

@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..blocks import Array, Block, Grouping, Mask, Source, dots, ratio
+from ..covariance.by_cluster import CLUSTER_SIGNS, by_cluster
 from ..covariance.hat import Hat, Leverage, LeverageParts, UnitLeverage
 from ..covariance.leverage import degrees_of_freedom
-from ..covariance.passes import CLUSTER_SIGNS, by_cluster
 from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending, Statistic, Summand, Totals, Units, by_field
 from ..data.memory import KnownClusters
@@ -272,8 +272,7 @@ class _OwnTerms(Statistic[_LeaveOutTotals]):
         """The total for judges, whose stand-ins hold for one way of clustering."""
         vectors = np.column_stack([judges.scaled(rows, self._by_direction[:, :-1]), judges.root])
         sums = judges.coordinates(way.codes, vectors, judges.scaled(rows, self.hat.directions))
-        hat = replace(self.hat, cells=self.hat.cells and replace(self.hat.cells, ways=[way.codes]))
-        terms = replace(self, hat=hat, on_judges=sums.transpose(1, 2, 0))
+        terms = replace(self, on_judges=sums.transpose(1, 2, 0))
         return by_cluster(rows, [terms], KnownClusters([way]))[0].combined()
 
     @cached_property

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..blocks import Array, Indices
+from ..blocks import Array, Effect, Indices
 from ..data.effects import Effects
 from ..formula.terms import Design
 from ..linalg.dummies import Span
@@ -23,6 +23,7 @@ def project_on_judges(
     weights: Array | None,
     moments: Moments,
     effects: Effects | None,
+    absorbed: Sequence[Effect],
 ) -> tuple[Judges, Effects | None]:
     """Overwrite the `columns` that the design reserves with the fitted values of x and y.
 
@@ -32,15 +33,16 @@ def project_on_judges(
     root = np.sqrt(np.full(count, 1 / count) if weights is None else weights / weights.sum())
     reserved = design.instruments[-1].places
     originals = np.append(model.endogenous, design.outcome or 0)
-    absorbed = [] if effects is None else list(effects.codes)
 
-    def span(codes: Sequence[Indices], space: Space) -> Span:
-        return Span.of(codes, (space.functions.T @ columns * root).T, root)
+    def span(sets: Sequence[Effect], space: Space) -> Span:
+        return Span.of(sets, (space.functions.T @ columns * root).T, root)
 
     controls = whiten(moments, model.controls)
     others = whiten(moments, np.setdiff1d(model.instruments, reserved), controls)
     judges = Judges(
-        span(absorbed, controls), span([*absorbed, *cells], controls.plus(others)), root
+        span(absorbed, controls),
+        span([*absorbed, *map(Effect.of, cells)], controls.plus(others)),
+        root,
     )
     fitted = judges.fitted((columns[originals] * root).T).T / root
     columns[reserved] = fitted if judges.count else 0

@@ -91,11 +91,9 @@ def _outcome_moments(problem: Problem) -> tuple[float, float]:
     equations = problem.equations
     if not equations.has_y:
         return math.nan, math.nan
-    if problem.absorbed:
+    if effects := problem.effects:
         # The moments are those of the columns net of the effects.
-        y, weights = problem.raw_outcome("absorb"), problem.held_rows("absorb").total_weights
-        mean = np.average(y, weights=weights)
-        return float(mean), float(np.average((y - mean) ** 2, weights=weights))
+        return float(effects.means @ equations.y), float(effects.variances @ equations.y)
     moments, constant = equations.moments, equations.moments.column(0)
     centre = float(moments.inner(constant, equations.y))
     return centre, float(moments.norm(equations.y - centre * constant) ** 2)

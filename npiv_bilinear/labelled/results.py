@@ -387,12 +387,38 @@ class Results(ResultsWrapper):
         """The fitted h on the rows of a frame; NaN where a term is missing or undefined.
 
         It is the function whose functionals are `params`. Under sample splitting it is fitted on
-        the whole sample.
+        the whole sample. Any absorbed effects are added. The answer is then NaN for a level that
+        the fit has not seen, and for levels that no chain of rows in the sample links.
         """
         if exog is None:
             return self.fittedvalues
-        self._problem.require_levels("predict")
         return pd.Series(*self._problem.predictions(self._run.fit.function, exog))
+
+    def fixed_effects(self) -> dict[str, pd.Series]:
+        """The absorbed effects, by level. They are fitted to the residuals y − h(X).
+
+        The slopes of ``"state[year]"`` are under ``"state[[year]]"``, as in fixest. With several
+        effects only their sums are identified. The largest set of intercepts holds the constant,
+        and each other set is zero at its first level. A slope that the rows of its level cannot
+        show is given as zero.
+        """
+        if (effects := self._problem.effects) is None:
+            raise UnavailableError(
+                "This fit has no absorbed effects. Pass absorb= to from_formula."
+            )
+        found, residual = dict[str, pd.Series](), self._run.equations.y - self._run.fit.function
+        for own, values in zip(effects.levels, effects.coefficients(residual), strict=True):
+            term, order = own.term, own.order
+            names = [term.grouping or "Intercept"] * term.intercept
+            names += [f"{term.grouping}[[{slope}]]" for slope in term.slopes]
+            index = own.labels[order]
+            index = index.set_names(
+                term.grouping.split(":") if index.nlevels > 1 else term.grouping
+            )
+            found |= {
+                n: pd.Series(v, index, name=n) for n, v in zip(names, values[order].T, strict=True)
+            }
+        return found
 
     def get_prediction(self, exog: Any = None) -> Prediction:
         """The fitted h, with the error and the interval that each row would get as a target.

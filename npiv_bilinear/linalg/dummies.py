@@ -16,7 +16,7 @@ from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components
 
-from ..blocks import Array, Indices
+from ..blocks import Array, Effect, Indices, ratio
 from ..errors import LimitError
 from ..tolerances import DEPENDENT_DUMMY, FULL_LEVERAGE, SINGULAR
 
@@ -27,25 +27,30 @@ _WORKING, _MOST = 2**21, 2**26
 
 
 class Dummies:
-    """The span of some sets of dummies, given as `codes`. A row whose `root` is zero is absent."""
+    """The span of some sets of dummies, and any slopes. A row whose `root` is zero is absent."""
 
-    def __init__(self, codes: Sequence[Indices], root: Array) -> None:
-        sets = sorted(codes, key=lambda cells: -int(cells.max()))
-        self._cells = sets[0] if sets else np.zeros(len(root), dtype=int)
-        self._first = _normalised([self._cells], root if sets else 0 * root)
-        rest = _normalised(sets[1:], root)
+    def __init__(self, effects: Sequence[Effect], root: Array) -> None:
+        first, others = (
+            largest_apart(effects) if effects else (Effect.of(np.zeros(len(root), int)), [])
+        )
+        self._cells, self._first = first.codes, _normalised([first], root if effects else 0 * root)
+        rest = _normalised(others, root)
         shared = (self._first.T @ rest).tocsr()
         gram, explained = rest.T @ rest, shared.T @ shared
-        labels = connected_components(gram + explained)[1] if sets[1:] else np.zeros(0, dtype=int)
+        # Sums of slopes can be zero, so what is linked is read from where the entries are.
+        marks = _normalised([Effect.of(own.codes, own.count) for own in others], root)
+        linked = (self._first.T @ marks).tocsr()
+        labels = connected_components(linked.T @ linked)[1] if others else np.zeros(0, dtype=int)
         order = np.argsort(labels, kind="stable")
         self._rest, self._shared = rest[:, order], shared[:, order]
+        self._linked = linked[:, order].tocsc()
         schur = (gram - explained).tocsr()[order][:, order]
         self._inverses: list[tuple[slice, Array]] = []
         self.rank = len(np.unique(self._cells[self._first.data > 0]))
         for part in _runs(np.bincount(labels)):
             size = part.stop - part.start
             _check_size(size * size, f"{size:,} levels of the effects are linked to each other")
-            inverse, rank = _generalized_inverse(schur[part, part].toarray())
+            inverse, rank = generalized_inverse(schur[part, part].toarray())
             self._inverses.append((part, inverse))
             self.rank += rank
         self._stops = np.array([part.stop for part, _ in self._inverses])
@@ -67,7 +72,7 @@ class Dummies:
         leverages, by_column = a**2, self._shared.tocsc()
         for part, inverse in self._inverses:
             shared = by_column[:, part].tocsr()
-            used = np.flatnonzero(np.diff(shared.indptr))
+            used = np.unique(self._linked[:, part].indices)
             for cells in np.array_split(used, 1 + len(used) * len(inverse) // _WORKING):
                 position = np.full(shared.shape[0], len(cells))
                 position[cells] = np.arange(len(cells))
@@ -99,7 +104,7 @@ class Dummies:
                 by_column[:, part].tocsr(),
                 [sums[:, part].tocsr() for sums in of_rest],
             )
-            linked = np.diff(shared.indptr) > 0
+            linked = np.bincount(self._linked[:, part].indices, minlength=shared.shape[0]) > 0
             used = np.flatnonzero(np.bincount(clusters, linked[self._cells]))
             for some in np.array_split(used, 1 + len(used) * len(inverse) // _WORKING):
                 left = [b[some] - a[some] @ shared for a, b in zip(of_first, in_part, strict=True)]
@@ -141,9 +146,9 @@ class Span:
     basis: Array
 
     @classmethod
-    def of(cls, codes: Sequence[Indices], columns: Array, root: Array) -> Span:
+    def of(cls, effects: Sequence[Effect], columns: Array, root: Array) -> Span:
         """The `columns` must have norms of about 1."""
-        dummies = Dummies(codes, root)
+        dummies = Dummies(effects, root)
         return cls(dummies, orthonormal(dummies.residuals(columns)))
 
     @property
@@ -257,18 +262,25 @@ def _runs(sizes: Indices) -> Iterator[slice]:
         yield slice(start, stop)
 
 
-def _normalised(sets: Sequence[Indices], root: Array) -> sparse.csr_array:
-    """The dummies with norm 1, and with one stored entry for each row and set."""
-    starts = np.cumsum([0, *(int(codes.max()) + 1 for codes in sets)])
+def largest_apart(effects: Sequence[Effect]) -> tuple[Effect, list[Effect]]:
+    """The largest set of intercepts; and every other function, as an effect by itself."""
+    singles = [effect.only(slice(j, j + 1)) for effect in effects for j in range(len(effect.basis))]
+    first, *others = sorted(singles, key=lambda own: (not own.intercept, -own.count))
+    return first, others
+
+
+def _normalised(sets: Sequence[Effect], root: Array) -> sparse.csr_array:
+    """The columns with norm 1, and with one stored entry for each row and set."""
+    starts = np.cumsum([0, *(own.count for own in sets)])
     places, entries = np.empty((len(root), len(sets)), dtype=int), np.empty((len(root), len(sets)))
-    for i, codes in enumerate(sets):
-        norms = np.sqrt(np.bincount(codes, root**2))
-        places[:, i], entries[:, i] = starts[i] + codes, root / np.where(norms > 0, norms, 1)[codes]
+    for i, own in enumerate(sets):
+        norms = np.sqrt(np.bincount(own.codes, (values := root * own.basis[0]) ** 2))
+        places[:, i], entries[:, i] = starts[i] + own.codes, ratio(values, norms[own.codes])
     pointers = np.arange(len(root) + 1) * len(sets)
     return sparse.csr_array((entries.ravel(), places.ravel(), pointers), (len(root), starts[-1]))
 
 
-def _generalized_inverse(gram: Array) -> tuple[Array, int]:
+def generalized_inverse(gram: Array) -> tuple[Array, int]:
     """The inverse for as many columns as are independent, with zeros for the rest; and how many."""
     if gram.diagonal().max() <= DEPENDENT_DUMMY:
         return 0 * gram, 0

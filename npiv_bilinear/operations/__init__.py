@@ -3,7 +3,7 @@
 from .custom import evaluated, functional_rows, responds_to
 from .derivatives import Slopes
 from .linearised import Expansion, tangent_rows, values_along
-from .new_rows import basis_on, on_new_rows
+from .new_rows import basis_on, on_new_rows, table_of_rows
 from .scenarios import (
     Derivative,
     Difference,
@@ -34,6 +34,7 @@ __all__ = [
     "no_derivative",
     "on_new_rows",
     "responds_to",
+    "table_of_rows",
     "tangent_rows",
     "values_along",
 ]

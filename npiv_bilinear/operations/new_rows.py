@@ -23,7 +23,7 @@ from ..inputs.tables import DataTable, as_table
 _BATCH = 2**20
 
 
-def _as_table(frame: Any) -> DataTable:
+def table_of_rows(frame: Any) -> DataTable:
     is_one_row = isinstance(frame, pd.Series) or (
         isinstance(frame, Mapping) and all(map(pd.api.types.is_scalar, frame.values()))
     )
@@ -32,7 +32,7 @@ def _as_table(frame: Any) -> DataTable:
 
 def basis_on(subterms: Sequence[Subterm], frame: Any) -> Array:
     """The columns of `subterms`, NaN on each row where a term is missing or not finite."""
-    table = _as_table(frame)
+    table = table_of_rows(frame)
     return next(_batches(subterms, table, max(len(table), 1)))
 
 
@@ -68,7 +68,7 @@ def _matrix_on(names: Sequence[str], rows: Any) -> tuple[Array, pd.Index]:
     labels = rows.index if isinstance(rows, pd.Series) else getattr(rows, "columns", ())
     has_names = isinstance(rows, Mapping) or getattr(getattr(rows, "dtype", None), "names", None)
     if has_names or hasattr(rows, "column_names") or any(isinstance(n, str) for n in labels):
-        table = _as_table(rows)
+        table = table_of_rows(rows)
         columns = [finished(widened(table.column(name), name), name) for name in names]
         return np.array(list(map(as_numbers, columns, names))), table.index
     frame = pd.DataFrame(rows)
@@ -90,6 +90,6 @@ def on_new_rows(
     if design.from_arrays:
         values, index = _matrix_on([name for subterm in subterms for name in subterm.names], frame)
         return summary(values), index
-    table = _as_table(frame)
+    table = table_of_rows(frame)
     batches = _batches(subterms, table, _BATCH // design.matrix.width + 1)
     return np.concatenate([summary(values) for values in batches]), table.index

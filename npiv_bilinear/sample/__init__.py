@@ -3,6 +3,6 @@
 from .frequencies import TOO_MANY_COPIES
 from .reader import Reader
 from .sample import Sample
-from .selection import RowChoice
+from .selection import RowChoice, warn_of_singletons
 
-__all__ = ["TOO_MANY_COPIES", "Reader", "RowChoice", "Sample"]
+__all__ = ["TOO_MANY_COPIES", "Reader", "RowChoice", "Sample", "warn_of_singletons"]

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..blocks import Array, Grouping, Indices
 from ..formula.rows import Rows
+from ..inputs.absorbed import AbsorbedTerm
 from ..inputs.columns import widened
 from ..inputs.groupings import cells, crossed, ways
 from ..inputs.tables import DataTable
@@ -40,6 +41,9 @@ class Sample:
     weights: Array | None = None
     dropped: dict[str, int] = field(default_factory=dict)
     counts: Indices | None = None
+    _labels: dict[str, tuple[Indices, pd.Index]] = field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @property
     def nobs(self) -> int:
@@ -85,14 +89,27 @@ class Sample:
 
     def labels(self, value: Any, what: str) -> tuple[Indices, pd.Index]:
         """A grouping given by the user, as codes on the sample's rows and their labels."""
-        return cells(self.table, self.positions, value, what)
+        if not isinstance(value, str):
+            return cells(self.table, self.positions, value, what)
+        if value not in self._labels:
+            self._labels[value] = cells(self.table, self.positions, value, what)
+        return self._labels[value]
+
+    def cells(self, term: AbsorbedTerm) -> tuple[Indices, pd.Index]:
+        if term.grouping:
+            return self.labels(term.grouping, "absorb")
+        return term.cells(self.table, self.positions)
 
     def clusters(self, groups: Any) -> list[Grouping]:
         """One grouping, or two and their intersection."""
-        groupings = [self.labels(way, "groups") for way in ways(groups)]
+        labelled = enumerate(self.labels(way, "groups") for way in ways(groups))
+        groupings = [
+            Grouping(c, np.arange(len(labels)), labels, way) for way, (c, labels) in labelled
+        ]
         if len(groupings) == 2:
-            groupings.append((crossed([codes for codes, _ in groupings]), None))
-        return [Grouping(codes, np.arange(codes.max() + 1), labels) for codes, labels in groupings]
+            codes = crossed(both := [own.codes for own in groupings])
+            groupings.append(Grouping(codes, np.arange(codes.max() + 1), way=2, crosses=both))
+        return groupings
 
     def dates(self, time: Any) -> Indices:
         """Those of `time`, or of a date index. Without either, the rows count as consecutive."""

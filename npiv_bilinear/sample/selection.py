@@ -13,8 +13,9 @@ from ..blocks import Array, Indices, Mask
 from ..errors import DataError, NPIVWarning, listing, warn
 from ..formula.rows import Rows
 from ..formula.values import Value, any_of
+from ..inputs.absorbed import AbsorbedTerm
 from ..inputs.columns import as_mask, as_numbers, finished
-from ..inputs.groupings import cells, check_discrete, singletons
+from ..inputs.groupings import check_discrete, label_ids, singletons
 from ..inputs.tables import DataTable, is_expression
 from . import frequencies
 from .sample import Sample
@@ -30,13 +31,16 @@ class RowChoice:
     ----------
     subset, weights, freq_weights, masks
         Each a column name, a Series or an array. `masks` holds the targets' ``where``.
+    lone_levels : mapping or None
+        For one partition of many, the ids of the levels that have one row in them all.
     """
 
     subset: Any = None
     weights: Any = None
     freq_weights: Any = None
     masks: Mapping[str, Any] = field(default_factory=dict)
-    absorbed: Sequence[str] = ()
+    absorbed: Sequence[AbsorbedTerm] = ()
+    lone_levels: Mapping[AbsorbedTerm, Indices] | None = None
     missing: str = "drop"
 
     @property
@@ -109,13 +113,10 @@ class RowChoice:
             dropped["weightless"] = int(zero.sum() if counts is None else counts[zero].sum())
             out |= zero
         if self.absorbed:
-            rows = _within(subset, _kept(out))
-            effects = [cells(table, rows, name, "absorb")[0] for name in self.absorbed]
-            for name, codes in zip(self.absorbed, effects, strict=True):
-                check_discrete(table, rows, name, codes, None if counts is None else counts[~out])
-            alone = singletons(effects, None if counts is None else counts[~out])
+            alone = self._singletons(
+                table, _within(subset, _kept(out)), None if counts is None else counts[~out]
+            )
             out[~out], dropped["singleton"] = alone, int(alone.sum())
-            _warn_of_singletons(self.absorbed, alone)
         kept = _kept(out)
         data = Rows(index[kept])
         for name, what in zip(self.masks, given, strict=False):
@@ -123,6 +124,22 @@ class RowChoice:
         weights = None if weights is None else weights[kept]
         counts = None if counts is None else counts[kept]
         return Sample(table, _within(subset, kept), data, weights, dropped, counts), kept
+
+    def _singletons(self, table: DataTable, rows: slice | Indices, counts: Indices | None) -> Mask:
+        alone = np.zeros(len(table.index[rows]), dtype=bool)
+        if self.lone_levels is not None:
+            for term, ids in self.lone_levels.items():
+                codes, labels = term.cells(table, rows)
+                alone |= np.isin(label_ids(labels), ids)[codes]
+            return alone
+        effects = []
+        for term in (term for term in self.absorbed if term.grouping):
+            codes, labels = term.cells(table, rows)
+            check_discrete(table, term.grouping, labels, np.bincount(codes, counts))
+            effects += [codes] * term.intercept
+        alone = singletons(effects, counts) if effects else alone
+        warn_of_singletons(self.absorbed, int(alone.sum()), len(alone))
+        return alone
 
     def _given(
         self, table: DataTable, subset: slice | Indices, gaps: dict[str, Mask]
@@ -145,13 +162,14 @@ def _within(outer: slice | Indices, inner: slice | Indices) -> slice | Indices:
     return inner if isinstance(outer, slice) else outer[inner]
 
 
-def _warn_of_singletons(absorbed: Sequence[str], alone: Mask) -> None:
+def warn_of_singletons(absorbed: Sequence[AbsorbedTerm], alone: int, count: int) -> None:
     """Whole numbers may be ids or amounts, so only the loss of rows shows a crossed amount."""
-    if any(":" in name for name in absorbed) and len(alone) / 2 < alone.sum() < len(alone):
+    names = [term.grouping for term in absorbed]
+    if any(":" in name for name in names) and count / 2 < alone < count:
         warn(
-            f"{alone.sum():,} of {len(alone):,} rows are alone in a cell of {listing(absorbed)}, "
-            "and are dropped. absorb takes every column as categories; for a slope in each "
-            "category, write a term such as C(state):year among the controls.",
+            f"{alone:,} of {count:,} rows are alone in a cell of {listing(names)}, and are "
+            "dropped. Crossed columns are taken as categories; for a slope in each category, "
+            "write absorb='state[year]'.",
             NPIVWarning,
         )
 

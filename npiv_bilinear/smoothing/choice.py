@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..blocks import Array, Indices
+from ..data.absorb import effects_on
 from ..formula import Term, Terms, build, stack
+from ..inputs import AbsorbedTerm
 from ..sample import Sample
 from .neighbours import is_settled
 from .search import (
@@ -64,19 +66,21 @@ class Form:
 
 
 def choose(
-    written: Smoothing, sample: Sample, absorb: Sequence[str], groupings: Sequence[Indices]
+    written: Smoothing, sample: Sample, absorb: Sequence[AbsorbedTerm], groupings: Sequence[Indices]
 ) -> tuple[Terms, Form]:
     """The terms with the chosen columns. The plain ones must have been learnt."""
     design = build(written.plain, sample.data, True, bool(absorb))
     y = stack(design.matrix.subterms[1:2], sample.data)
-    effects = {name: sample.labels(name, "absorb")[0] for name in absorb}
+    effects = effects_on(sample, absorb)
     terms = *written.controls, *written.endogenous, *written.instruments
     plain = {name: written.plain.factors[name] for term in terms for name in term.variables}
     key = _standardised(y[0])
     # Ties in y are broken by the variables, so that the order of the rows is of no account.
     for factor in plain.values() if sample.nobs > _SEARCH_ROWS else ():
         key += 1e-6 * _standardised(factor.as_number(sample.data))
-    rows = search_rows(sample.nobs, _SEARCH_ROWS, [*effects.values(), *groupings], key)
+    rows = search_rows(
+        sample.nobs, _SEARCH_ROWS, [*(own.codes for own in effects), *groupings], key
+    )
     data, search = sample.data.take(rows), Search.on(sample, rows, effects, groupings)
     variables = {name: SmoothVariable(factor, data, sample.nobs) for name, factor in plain.items()}
     sides = design.controls, design.endogenous, design.instruments

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any, Protocol
 
 import numpy as np
-import pandas as pd
 
-from ..blocks import Array, Indices, dots, ratio
-from ..data.absorb import net_of_effects
+from ..blocks import Array, Effect, Indices, dots, ratio
 from ..data.effects import rank_of
+from ..linalg.effects import net_of_effects
 from ..sample import Sample
 from ..tolerances import SINGULAR
 
@@ -108,16 +107,15 @@ class Search:
 
     Attributes
     ----------
-    absorb, cells
-        The names of any absorbed effects, and each row's cell in them.
+    effects : sequence of Effect
+        Those that are absorbed.
     groupings : sequence of ndarray
         Each way in which rows depend on each other, as a code for each row.
     """
 
     count: int
     weights: Array | None
-    absorb: Sequence[str]
-    cells: Sequence[Indices]
+    effects: Sequence[Effect]
     groupings: Sequence[Indices]
 
     @classmethod
@@ -125,23 +123,21 @@ class Search:
         cls,
         sample: Sample,
         rows: slice | Indices,
-        effects: Mapping[str, Indices],
+        effects: Sequence[Effect],
         groupings: Sequence[Indices],
     ) -> Search:
         weights = None if sample.weights is None else sample.weights[rows]
         weights = None if weights is None else weights / weights.mean()
-        cells = [pd.factorize(codes[rows])[0] for codes in effects.values()]
-        return cls(
-            len(sample.index[rows]), weights, list(effects), cells, [way[rows] for way in groupings]
-        )
+        taken = [effect.take(rows).compact()[1] for effect in effects]
+        return cls(len(sample.index[rows]), weights, taken, [way[rows] for way in groupings])
 
     def weighted(self, columns: Array) -> Array:
         return columns if self.weights is None else columns * np.sqrt(self.weights)
 
     def prepared(self, columns: Array) -> Array:
         """Net of any absorbed effects, and times the roots of the weights."""
-        if self.cells and len(columns):
-            columns = net_of_effects(self.absorb, self.cells, columns, self.weights)
+        if self.effects and len(columns):
+            columns = net_of_effects(self.effects, columns, self.weights)
         return self.weighted(columns)
 
     def columns(self, products: Sequence[Product]) -> Array:
@@ -179,7 +175,7 @@ class Search:
         residuals = net_of(responses, basis)
         floors = SINGULAR * np.sum(responses**2, axis=1) / self.count + np.finfo(float).tiny
         chosen: dict[Product, float] = {}
-        free, batches, left = self.count - rank_of(self.cells), list[Array](), np.zeros(0)
+        free, batches, left = self.count - rank_of(self.effects), list[Array](), np.zeros(0)
         crosses, nets = np.zeros((0, len(residuals))), dict[Any, tuple[Array, int]]()
         while len(costs) > len(left):
             products = list(costs)

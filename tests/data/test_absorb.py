@@ -1,7 +1,7 @@
 """Absorbed effects against the dummy regression."""
 
 import itertools
-import multiprocessing
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -95,21 +95,152 @@ def test_the_order_of_the_effects_changes_nothing():
         assert fit(LINEAR, data, absorb=order).df_resid == 2998 - np.linalg.matrix_rank(dummies)
 
 
-def absorbed_slope(seed):
-    return fit(LINEAR, draw(seed=seed), absorb=["firm", "year"]).params["x"]
+@pytest.mark.parametrize("links", [1, 3])
+def test_firms_that_few_movers_link(links):
+    """A chain of 500 firms, on which plain conjugate gradients would take 500 steps."""
+    data, rng = draw(6000), np.random.default_rng(0)
+    worker = np.arange(6000) // 4
+    moves = (worker % 3 < links) & (np.arange(6000) % 4 > 1)
+    data = data.assign(worker=worker, firm=worker // 3 + moves, date=rng.integers(5, size=6000))
+    data["y"] += data.firm
+    res = fit(LINEAR, data, absorb=["worker", "firm", "date"], **PLAIN)
+    assert_same(
+        res,
+        fit("y ~ w + C(firm) + C(date) + [x ~ z + q]", data, absorb="worker", **PLAIN),
+        1e-7,
+        ["w", "x"],
+    )
+    assert_allclose(res.predict(data), res.fittedvalues, atol=1e-6)
 
 
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
-def test_in_a_forked_worker():
-    expected = absorbed_slope(0)
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert pool.apply_async(absorbed_slope, [0]).get(60) == approx(expected)
+SLOPES = {
+    "firm[year]": "C(firm) + C(firm):I(year - 2000)",
+    "g[year, weight]": "g + g:year + g:weight",
+    "g:a[weight]": "g:C(a) + g:C(a):weight",
+}
+
+
+@pytest.mark.parametrize("absorb", SLOPES)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"cov_type": "cluster", "cov_kwds": {"groups": "s"}, "weights": "positive"},
+        {"estimator": "ujive"},
+    ],
+)
+def test_slopes_equal_their_columns(absorb, options):
+    data = draw(900)
+    res = fit(LINEAR, data, absorb=absorb, **options)
+    expected = fit(f"{LINEAR} + {SLOPES[absorb]}", data, **options)
+    assert_same(res, expected, 1e-6, ["w", "x"])
+    assert res.df_resid == expected.df_resid
+    new = data.head(30).eval("year = year + 7").eval("weight = 2 * weight")
+    assert_allclose(res.predict(new), expected.predict(new), rtol=1e-6)
+    if "estimator" not in options:
+        assert_allclose(
+            *(r.leave_one_out("a" if "firm" in absorb else "s", "x") for r in (res, expected))
+        )
+
+
+def test_slopes_alone(data):
+    res, expected = (
+        fit(LINEAR, data, absorb="g[[weight]]", cov_type="HC1"),
+        fit(f"{LINEAR} + g:weight", data, cov_type="HC1"),
+    )
+    assert_same(res, expected, names=["w", "x"])
+    assert res.fixed_effects()["Intercept"].item() == approx(expected.params["Intercept"])
+    with pytest.raises(nb.OptionError, match="intercept"):
+        fit("y ~ 0 + w + [x ~ z]", data, absorb="g[[weight]]")
+
+
+def test_trends_beside_year_effects():
+    """R's fixest 0.14.2, which counts the nested slopes in its factor, and the redundant one."""
+    prison = nb.datasets.load("prison").eval("t = year - 80")
+    formula = "lcriv ~ unem + [lpris ~ final1 + final2]"
+    textbook = {"cov_type": "cluster", "cov_kwds": {"groups": "state"}, "inference": "textbook"}
+    for absorb, options, right in [
+        (["state[t]", "year"], textbook, [-1.24663985304, 0.6898950752]),
+        (["year", "state", "state[[year]]"], {"cov_type": "HC1"}, [-1.24663985304, 0.49790136107]),
+        (["state[[t]]", "year"], textbook, [-2.2281235987, 8.3742131706]),
+        (["state[t, t2]", "year"], textbook, [-2.40929423490, 2.9326204191]),
+    ]:
+        res = fit(formula, prison.eval("t2 = t**2"), absorb=absorb, **options)
+        assert [res.params["lpris"], res.bse["lpris"]] == approx(right, rel=1e-5)
+    effects = fit(formula, prison, absorb=["state", "year"]).fixed_effects()
+    assert effects["state"].iloc[:2].tolist() == approx([7.195536433, 7.132589976], rel=1e-5)
+    assert effects["year"].iloc[:2].tolist() == approx([0, 0.04331104327], rel=1e-5)
+
+
+def test_a_slope_in_seconds_far_from_zero(data):
+    late = data.assign(time=1.7e9 + 1e6 * data.firm + data.year)
+    assert_same(fit(LINEAR, late, absorb="firm[time]"), fit(LINEAR, data, absorb="firm[year]"))
+
+
+def test_the_effects_add_up_to_the_fitted_values(data):
+    res = fit(
+        "y ~ w + [x ~ z]", data, absorb=["firm[weight]", "g:a", "s[[year]]"], weights="positive"
+    )
+    found, rows = res.fixed_effects(), data.loc[res.resid.index]
+    assert list(found) == ["firm", "firm[[weight]]", "g:a", "s[[year]]"]
+    total = rows[["w", "x"]] @ res.params + rows.firm.map(found["firm"])
+    total += (
+        rows.firm.map(found["firm[[weight]]"]) * rows.weight
+        + rows.s.map(found["s[[year]]"]) * rows.year
+    )
+    total += found["g:a"][pd.MultiIndex.from_frame(rows[["g", "a"]])].to_numpy()
+    assert_allclose(total, res.fittedvalues)
+    assert found["g:a"].iloc[0] == 0 and found["g:a"].index.names == ["g", "a"]
+    res.remove_data()
+    assert_allclose(pickle.loads(pickle.dumps(res)).predict(rows), total)
+
+
+def test_what_the_effects_do_not_determine_is_not_predicted():
+    data = draw(3000)
+    # Firms below 30 are seen only before 2005, and the others only after. Firm 0 has one year.
+    data = data[(data.firm < 30) == (data.year < 2005)]
+    data = data.assign(year=data.year.mask(data.firm == 0, 1999), size=data.firm**0.5)
+    new = pd.DataFrame(
+        {"firm": [1, 1, 999, None, 1, 1], "year": [1995, 2010, 1995, 1995, 1900, 1995]}
+    )
+    new = new.assign(w=0, x=0, size=[1, 1, 1, 1, 1, 2])
+    res = fit("y ~ size + w + [x ~ z]", data, absorb=["firm", "year"])
+    assert res.predict(new).notna().tolist() == [True] + [False] * 5
+    assert (
+        res.predict(new.head(1).astype({"firm": int}).astype({"firm": str}))[0]
+        == res.predict(new)[0]
+    )
+    new = pd.DataFrame({"firm": [0, 0, 1], "year": [1999, 2000, 2050], "w": 0, "x": 0})
+    assert fit("y ~ w + [x ~ z]", data, absorb="firm[year]").predict(new).notna().tolist() == [
+        True,
+        False,
+        True,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("absorb", "naming"),
+    [
+        ("firm[g]", "'g' holds text"),
+        ("firm[yaer]", "year"),
+        ("firm[year + w]", "commas"),
+        ("firm[big]", "infinite"),
+    ],
+)
+def test_bad_slopes(data, absorb, naming):
+    with pytest.raises(nb.NPIVError, match=naming):
+        fit(LINEAR, data.assign(big=np.inf), absorb=absorb)
+
+
+def test_a_target_cannot_move_the_variable_of_a_slope(data):
+    with pytest.raises(nb.OptionError, match="absorb="):
+        fit("y ~ w:year + [x ~ z]", data, absorb="firm[year]", targets=[nb.Shift("year", 1)])
 
 
 def test_what_needs_the_effects_is_refused(data):
     res = fit(SIEVE, data, absorb="firm")
     for attempt in (
-        lambda: res.predict(data),
+        lambda: res.get_prediction(data),
         lambda: res.nuisances,
         lambda: res.model.fit(crossfit=nb.CrossFit()),
         lambda: fit(SIEVE, data, absorb="firm", targets=[nb.Mean(by="a")]),

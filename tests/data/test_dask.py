@@ -14,7 +14,7 @@ from literal import LINEAR, PLAIN, SIEVE, assert_same, fit
 from numpy.testing import assert_allclose
 
 import npiv_bilinear as nb
-from npiv_bilinear.data import partitions
+from npiv_bilinear.data import partitioned, partitions
 
 RICH = "y ~ center(w) + g + C(year) + w.abs() + [spline(x) + t ~ rbf(z, q, df=9)]"
 CLUSTERED = {"cov_type": "cluster", "cov_kwds": {"groups": "firm"}}
@@ -50,6 +50,65 @@ def test_equals_the_fit_in_memory(rows, count, formula, options):
     assert_allclose(pickle.loads(pickle.dumps(res)).predict(rows), expected.predict(rows))
 
 
+def two_way(*groups):
+    return {"cov_type": "cluster", "cov_kwds": {"groups": list(groups)}}
+
+
+@pytest.mark.parametrize(
+    ("formula", "absorb", "options", "carried"),
+    [
+        (LINEAR, ["unit", "year"], {"weights": "weight"}, 10_000),
+        (LINEAR, ["unit", "year"], two_way("unit"), 10_000),
+        (LINEAR, ["unit", "firm[weight]", "g:a"], two_way("unit") | {"weights": "positive"}, 100),
+        (LINEAR, ["unit", "year"], two_way("unit", "year"), 100),
+        (LINEAR, ["unit", "year"], two_way("firm", "unit"), 20),
+        (LINEAR + " + C(unit % 20)", None, two_way("firm"), 10_000),
+        (SIEVE, "unit", two_way("firm") | {"targets": [nb.Mean(at={"x": 1})]}, 20),
+    ],
+)
+def test_panels(rows, monkeypatch, formula, absorb, options, carried):
+    """With few clusters `carried`, those of a unit are moved into one partition."""
+    monkeypatch.setattr(partitioned, "_MOST_CARRIED", carried)
+    rows = rows.assign(unit=np.random.default_rng(0).geometric(0.003, len(rows)))
+    res, expected = (
+        fit(formula, data, absorb=absorb, **options) for data in (dd.from_pandas(rows, 5), rows)
+    )
+    assert_same(res, expected, 1e-7)
+    assert_allclose(res.conf_int(), expected.conf_int(), 1e-7)
+    assert str(res.summary()) == str(expected.summary())
+    assert_allclose(res.predict(rows), expected.predict(rows), atol=1e-7)
+
+
+@pytest.mark.parametrize("absorb", [None, ["firm", "year"]])
+@pytest.mark.parametrize("terms", ["[spline(x) ~ spline(z)]", "[smooth(x, q) ~ smooth(z, q)]"])
+def test_curves(rows, terms, absorb):
+    fits = [
+        fit(f"y ~ w + {terms}", d, absorb=absorb, **CLUSTERED)
+        for d in (dd.from_pandas(rows, 3), rows)
+    ]
+    assert_same(*fits, 1e-6)
+    assert_allclose(*(res.curve("x", 5).astype(float) for res in fits), 1e-5, 1e-9)
+    assert len(fits[0].plot_curve("x", grid=5).lines)
+    if "spline" in terms:
+        assert_same(*(res.model.select_sieve() for res in fits), 1e-6)
+
+
+def test_a_panel_past_the_pilot(monkeypatch):
+    """Single rows of such a pilot would be alone in their units, which would then span anything."""
+    monkeypatch.setattr(partitions, "_PILOT_ROWS", 1200)
+    data = draw(12_000).assign(unit=np.arange(12_000) % 3000)
+    data = data.assign(y=data.y + 2 * data.w**2, kind=data.unit % 2)
+    frame = dd.from_pandas(data, 3)
+    found = fit("y ~ smooth(w, q) + [x ~ z]", frame, absorb="unit").diagnostics.smooth_terms
+    assert found.variables[found.evidence.idxmax()] == ("w",)
+    formula = "y ~ w:a + w:kind + [x ~ z]"
+    assert_same(
+        *(fit(formula, d, absorb="unit", targets=[nb.Shift("a", 1)]) for d in (frame, data))
+    )
+    with pytest.raises(nb.IdentificationError, match="kind"):
+        fit(formula, frame, absorb="unit", targets=[nb.Shift("kind", 1)])
+
+
 def test_past_the_pilot(rows, monkeypatch):
     monkeypatch.setattr(partitions, "_PILOT_ROWS", 400)
     rows = rows.assign(g=rows.g.mask(rows.index == 1234, "rare"))
@@ -71,10 +130,9 @@ def test_the_rest_is_refused_by_name(rows):
         (lambda: res.model.fit(crossfit=nb.CrossFit()), "crossfit"),
         (lambda: res.model.fit(cov_type="HAC", cov_kwds={"maxlags": 1}), "HAC"),
         (lambda: res.model.fit(cov_type="cluster", cov_kwds={"groups": rows.firm}), "groups"),
-        (lambda: res.model.select_sieve(), "select_sieve"),
         (lambda: res.influence, "influence"),
-        (lambda: res.curve("x"), "curve"),
-        (lambda: fit(LINEAR, frame, absorb="firm"), "absorb"),
+        (lambda: res.implied_weights("x"), "implied_weights"),
+        (lambda: fit(LINEAR, frame, absorb="firm", estimator="ujive"), "UJIVE"),
         (lambda: fit(LINEAR, frame, weights=rows.weight), "weights"),
         (lambda: fit(LINEAR, frame, targets=[nb.Functional(lambda d, h: h(d))]), "Functional"),
         (lambda: fit("y ~ w.shift(1) + [x ~ z]", frame), "shift"),

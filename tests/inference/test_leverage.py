@@ -11,7 +11,7 @@ from pytest import approx
 from scipy import stats
 
 import npiv_bilinear as nb
-from npiv_bilinear.covariance import passes
+from npiv_bilinear.covariance import by_cluster, passes
 
 
 def clustered(groups, **more):
@@ -209,7 +209,8 @@ def test_clusters_summed_in_batches(monkeypatch):
     data = draw(9000)
     options = clustered(pd.DataFrame({"pair": np.arange(9000) % 4500, "year": data.year}))
     whole = fit(SIEVE, data, **options)
-    monkeypatch.setattr(passes, "_MOST_SUMS", 50_000)
+    for module in (passes, by_cluster):
+        monkeypatch.setattr(module, "MOST_SUMS", 50_000)
     assert_allclose(
         fit(SIEVE, data, **options).to_frame().astype(float), whole.to_frame().astype(float)
     )
@@ -241,7 +242,8 @@ def members(data, kind):
 @pytest.mark.parametrize("kind", ["rows", "firm", "s", "windows"])
 def test_every_coefficient_has_the_leverage_of_the_hat_matrix(data, monkeypatch, kind, in_batches):
     if in_batches:
-        monkeypatch.setattr(passes, "_MOST_SUMS", 3000)
+        for module in (passes, by_cluster):
+            monkeypatch.setattr(module, "MOST_SUMS", 3000)
     data = data.assign(level=np.sin(data.firm) + data.s)
     terms, (options, units, width) = "w + level + g + C(year % 9)", members(data, kind)
     x, z, weights = matrix(f"{terms} + x", data), matrix(f"{terms} + z + q", data), data.weight
