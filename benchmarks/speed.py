@@ -39,9 +39,10 @@ def linear_data(n: int, seed: int = 0) -> pd.DataFrame:
 
 
 def panel_data(n: int = 10**6, in_order: bool = False) -> pd.DataFrame:
-    """A tenth as many units as rows, 20 periods, and a hundredth as many firms."""
+    """Each unit is seen in about half of 20 periods. There are a hundredth as many firms."""
     data, rng = linear_data(n), np.random.default_rng(1)
-    unit, period, firm = (rng.integers(count, size=n) for count in (n // 10, 20, n // 100))
+    unit, period = np.divmod(rng.choice(2 * n, n, replace=False), 20)
+    firm = rng.integers(n // 100, size=n)
     data = data.assign(unit=unit, period=period, firm=firm, x=data.x + np.sin(unit))
     data["y"] += 2 * np.sin(unit) + period / 10 + np.cos(firm)
     return data.sort_values(["unit", "period"], ignore_index=True) if in_order else data

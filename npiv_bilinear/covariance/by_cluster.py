@@ -94,7 +94,11 @@ def _batches(sizes: Indices, starts: Indices, most: int) -> Iterator[tuple[int, 
     while first < len(sizes):
         end = min(int(np.searchsorted(starts, starts[first] + most, "right")) - 1, len(sizes))
         same = int(np.searchsorted(sizes, sizes[first], "right"))
-        end = same if same < end and starts[same] - starts[first] >= most / 4 else end
+        end = (
+            same
+            if same < end and (sizes[first] == 1 or starts[same] - starts[first] >= most / 4)
+            else end
+        )
         yield first, (first := end)
 
 
@@ -125,7 +129,10 @@ def _in_batches(part: Part, shared: Shared, grouping: Grouping, size: int) -> _W
     rows_of = (interleaved(order[starts[a] : starts[b]], sizes[a:b]) for a, b in batches)
     blocks = sharing(next(part.blocks(rows)) for rows in rows_of)
     for (first, end), block in zip(batches, blocks, strict=True):
-        block, alone = replace(block, units=grouping), block.size == end - first
+        block, alone = (
+            replace(block, units=grouping),
+            block.size == end - first and grouping.way == 2,
+        )
         sums = partial(_of_whole_units, block, RowsByUnit.of_batch(block, sizes[first:end]))
         units = Units(grouping.way, ids[first:end], sums, block if alone else None)
         totals = added(totals, shared.of(units))

@@ -23,7 +23,6 @@ from ..blocks import (
     Grouping,
     Indices,
     Source,
-    fingerprint,
 )
 from ..errors import LimitError
 from ..inputs import first_rows
@@ -32,6 +31,7 @@ from ..tolerances import CANCELLED
 
 # The numbers that the sums of pieces may take, where they are merged across partitions.
 _MOST_SUMS = 2**25
+_ALONE, _LATER = -1, -2
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,14 +192,17 @@ def _fitted(
         summed = Effect.of(effect.codes, effect.count) if is_plain else effect
         pieces = _Pieces.of(summed, first_rows(*met), units, absorbed, units.pieces.get(place))
         absorbed.memory[key] = pieces, codes  # The codes are kept, so that their ids stay theirs.
-    pieces = absorbed.memory[key][0]
-    if not is_plain:
-        return pieces.fitted(block, functions, squares, scales)
-    norms = block.remembered(("norms", place), lambda block: effect.basis[0][block.rows] ** 2)
-    fitted = block.remembered(
-        (key, fingerprint(functions)), lambda b: pieces.fitted(b, functions, squares, scales)
-    )
-    return fitted * norms
+
+    def on(block: Block) -> tuple[Array, Indices, Array]:
+        return absorbed.memory[key][0].on(block, effect.basis[:, block.rows], is_plain)
+
+    alone, leaders, sums = block.remembered((units.way, place, len(effect.basis)), on)
+    fitted = squares * alone
+    if len(leaders):
+        values = np.square((functions.T * np.sqrt(scales)[:, None]) @ sums)
+        for row, own in zip(fitted, reduce(np.add, values), strict=True):
+            row[leaders] = own
+    return fitted
 
 
 @dataclass(frozen=True)
@@ -208,17 +211,15 @@ class _Pieces:
 
     Attributes
     ----------
-    alone : ndarray
-        The leverage of each row that is a piece by itself, and zero for the others.
     places : ndarray
-        For the first row of any other piece, its place in `sums`; −1 elsewhere.
+        For the first row of a piece, its place in `sums`; or `_ALONE` if it is the only row.
     sums : ndarray
         Σ w·b times each column, scaled so that the first row stands for all in this part.
     """
 
-    alone: Array
     places: Indices
     sums: Array
+    masses: Array | None
 
     @classmethod
     def of(
@@ -235,7 +236,7 @@ class _Pieces:
         if split is not None:
             found = find(split.ids, piece_ids(effect, units))
             leads |= (counts > 0) & (found >= 0)
-        leaders, places = np.flatnonzero(leads), np.full(len(firsts), -1, dtype=firsts.dtype)
+        leaders, places = np.flatnonzero(leads), np.where(counts, _ALONE, _LATER).astype(np.int32)
         places[leaders] = np.arange(len(leaders))
         rows = np.flatnonzero(leads[firsts]) if len(leaders) else leaders
         sums = _piece_sums(effect, rows, places[firsts[rows]], absorbed)
@@ -243,28 +244,25 @@ class _Pieces:
             whole = split.values[found[leaders[known]]]
             shares = np.sqrt(counts[leaders[known]] / whole[:, -1])[:, None]
             sums[known] = (whole[:, :-1] * shares).reshape(-1, *sums.shape[1:])
-        alone = np.einsum("jn,jn->n", effect.basis, effect.basis)
-        alone[rows] = 0
         if masses is not None:
-            alone *= masses
             sums /= np.sqrt(masses[leaders, None, None])
-        return cls(alone, places, sums)
+        return cls(places, sums, masses)
 
-    def fitted(self, block: Block, functions: Array, squares: Array, scales: Array) -> Array:
-        alone, leaders, sums = block.remembered(id(self), self._on)
-        fitted = squares * alone
-        if len(leaders):
-            values = (functions.T * np.sqrt(scales)[:, None]) @ sums
-            fitted[:, leaders] = np.einsum("jfn,jfn->fn", values, values)
-        return fitted
+    def on(self, block: Block, basis: Array, is_plain: bool) -> tuple[Array, Indices, Array]:
+        """The leverage of the rows that are alone; and the first rows of others, with their sums.
 
-    def _on(self, block: Block) -> tuple[Array, Indices, Array]:
-        places = self.places[block.rows] if len(self.sums) else self.places[:0]
+        If the effect `is_plain`, its `basis` is not yet in the sums.
+        """
+        alone = np.einsum("jn,jn->n", basis, basis)
+        alone = alone if self.masses is None else alone * self.masses[block.rows]
+        if not len(self.sums):
+            return alone, self.places[:0], self.sums
+        places = self.places[block.rows]
         leaders = np.flatnonzero(places >= 0)
-        sums = self.sums.take(places[leaders], axis=0).transpose(1, 2, 0)
-        if block.weights is not None:
-            sums = sums * np.sqrt(block.weights[leaders])
-        return self.alone[block.rows], leaders, sums
+        scales = basis[0, leaders] if is_plain else np.ones(len(leaders))
+        scales = scales if block.weights is None else scales * np.sqrt(block.weights[leaders])
+        sums = self.sums.take(places[leaders], axis=0) * scales[:, None, None]
+        return alone * (places == _ALONE), leaders, sums.transpose(1, 2, 0)
 
 
 def _joined(leverages: Iterable[Array]) -> Array:

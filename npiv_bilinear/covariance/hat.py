@@ -11,7 +11,7 @@ import numpy as np
 
 from ..blocks import Array, Block, Mask, fingerprint, ratio
 from ..linalg.moments import Moments
-from ..tolerances import CANCELLED, SINGULAR
+from ..tolerances import CANCELLED, ROUNDING, SINGULAR
 from .cells import Cells
 from .projected import Projected
 from .statistics import Summand, Units
@@ -177,12 +177,21 @@ class UnitLeverage:
     def __init__(self, hat: Hat, functions: Array) -> None:
         self.hat, moments = hat, hat.moments
         self.scales = ratio(np.ones(1), moments.norm(functions))
-        self.functions, self.key = functions, fingerprint(functions)
+        self.functions, self.key, self._scales = functions, fingerprint(functions), self.scales
+        if functions.shape[1] == 1:
+            # Several statistics ask for the fitted first stage, each in units of its own.
+            image = moments.root @ functions[:, 0] * self.scales
+            sign = np.sign(image[np.abs(image).argmax()])
+            self.functions, self._scales = (
+                functions * self.scales * sign,
+                np.abs(np.atleast_1d(sign)),
+            )
+            self.key = (np.round(sign * image / ROUNDING / 10) + 0.0).tobytes()
         self.shares = Summand(("shares", self.key), self._shares)
 
     @property
     def _row_scales(self) -> Array:
-        return self.scales**2 / self.hat.moments.nobs
+        return self._scales**2 / self.hat.moments.nobs
 
     def _shares(self, block: Block) -> Array:
         def compute(block: Block) -> Array:
@@ -197,10 +206,10 @@ class UnitLeverage:
         hat, functions, mix = self.hat, self.functions, None
         if functions.shape[1] > hat.controls.shape[1] + hat.directions.shape[1]:
             # The points of a curve are many, and are mixes of a few functions.
-            scaled = functions * self.scales
+            scaled = functions * self._scales
             _, values, axes = np.linalg.svd(hat.moments.root @ scaled, full_matrices=False)
             axes = axes[values > SINGULAR]
-            functions, mix = scaled @ axes.T, ratio(axes, self.scales).T
+            functions, mix = scaled @ axes.T, ratio(axes, self._scales).T
         keys = ((self.key, mix is None, each.key) for each in hat.projections)
         return [
             Projected(key, functions, basis, mix)
@@ -227,11 +236,10 @@ class UnitLeverage:
     def _of(self, units: Units) -> LeverageParts:
         shares, cells = units[self.shares], self.hat.cells
         if (block := units.rows) is not None:
-            # A row has one leverage, along any function that it has a part in.
-            has_part = shares / (shares + CANCELLED * self.hat.masses(block))
+            # A row has one leverage along every function.
             controls, directions = (each(block)[None] for each in self.hat.projections)
-            return LeverageParts(shares, controls, self.hat.on_cells(block) * has_part, directions)
-        scales = ratio((self.scales[:, None] / self.hat.moments.nobs) ** 2, shares)
+            return LeverageParts(shares, controls, self.hat.on_cells(block)[None], directions)
+        scales = ratio((self._scales[:, None] / self.hat.moments.nobs) ** 2, shares)
         controls, directions = (units[each] * scales for each in self._projected)
         effects: Array = np.zeros((1, shares.shape[1]))
         if cells is not None:

@@ -194,13 +194,17 @@ class _Leveraged(Statistic[LeveragedSums]):
             self._restored(each, units[own], constant.shares[0], constant.effects[0])
             for each, own in zip(self.averaging, self._deviations, strict=True)
         ]
-        leverage = self._net(parts.total, parts.shares, restored, least=parts.shares)
+        if units.rows is None or self.averaging:
+            leverage = self._net(parts.total, parts.shares, restored, least=parts.shares)
+        else:
+            leverage = self.leverage.hat.on_all(units.rows)
         scores = units[self._scores] * leverage.hc2_factor
-        own = np.minimum(1 + parts.shares * leverage.capped, 1 / (1 - SATURATED))
-        spread = self._spread(parts.shares, leverage)
-        weights = own * parts.shares
+        own = parts.shares * leverage.capped
+        own = np.minimum(np.add(own, 1, out=own), 1 / (1 - SATURATED), out=own)
+        spread, jackknifed = self._spread(parts.shares, leverage), dots(own * scores, scores)
+        weights = np.multiply(own, parts.shares, out=own)
         sums = weights.sum(axis=1), dots(weights, weights)
-        return LeveragedSums(self._squares(scores), dots(own * scores, scores), *spread, *sums)
+        return LeveragedSums(self._squares(scores), jackknifed, *spread, *sums)
 
 
 def mean_on_cells(hat: Hat) -> Pending[float]:

@@ -61,6 +61,8 @@ class Projected:
         return _joined([(units, self._of_rows(f, b)) for units, f, b in pairs], len(rows.present))
 
     def _of_rows(self, functions: Array, basis: Array) -> Array:
+        if not basis.size:
+            return np.zeros((len(functions.T[0] if self.mix is None else self.mix), len(functions)))
         if functions.shape[2] >= min(functions.shape[1], basis.shape[1]):
             return self.of_sums(_inner(functions, basis))
         # Units of few rows take fewer products through their own blocks of the hat matrix.

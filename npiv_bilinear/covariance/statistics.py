@@ -47,7 +47,7 @@ class Units:
     ids : ndarray
         What names each unit in every pass. For clusters in memory, these are their codes.
     rows : Block or None
-        The units themselves, if each is one row.
+        The units themselves, for rows that are alone where two ways of clustering meet.
     """
 
     way: int

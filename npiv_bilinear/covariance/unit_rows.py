@@ -48,10 +48,14 @@ class RowsByUnit:
         """With `across`, the codes are 0 to that number less one, again and again."""
         self._block, self._codes, self._across = block, codes, across
         self._values = dict[Hashable, list[Array]]()
-        self._starts = np.arange(across) if across else run_starts(codes)
+        self._starts: Indices
+        if across:
+            self._starts, self._in_order, self._are_equal = np.arange(across), True, True
+            return
+        self._starts = run_starts(codes)
         firsts, sizes = codes[self._starts], np.diff(self._starts, append=len(codes))
-        self._in_order = bool(across or np.all(firsts[1:] > firsts[:-1]))
-        self._are_equal = bool(across or (self._in_order and np.all(sizes == sizes[0])))
+        self._in_order = bool(np.all(firsts[1:] > firsts[:-1]))
+        self._are_equal = self._in_order and bool(np.all(sizes == sizes[0]))
 
     @classmethod
     def of_batch(cls, block: Block, sizes: Indices) -> RowsByUnit:
@@ -73,6 +77,8 @@ class RowsByUnit:
     @cached_property
     def present(self) -> Indices:
         """The codes that occur, in order."""
+        if self._in_order:
+            return self._codes[self._starts]
         order, starts = self._sorted
         return self._codes[order[starts]]
 
@@ -92,8 +98,11 @@ class RowsByUnit:
             return values
         if not self._are_equal:
             return np.add.reduceat(values, self._starts, axis=-1)
-        by_unit = self._by_unit(values)
-        return by_unit.sum(axis=-1) if self._across else by_unit @ np.ones(by_unit.shape[-1])
+        return self._by_unit(values) @ self._ones
+
+    @cached_property
+    def _ones(self) -> Array:
+        return np.ones(self._block.size // len(self._starts))
 
     def add(self, sums: Array, values: Array) -> None:
         """Add the rows' `values` to the `sums` of their units."""

@@ -127,9 +127,7 @@ def centred(matrix: ModelMatrix, sample: Sample, origin: Array) -> Array:
     """The model matrix less `origin`. Each row is in one piece, so that any are quick to fetch."""
     rows = np.empty((sample.nobs, matrix.width))
     for batch in sample.data.batches(_ROWS_AT_ONCE):
-        own = rows[batch.positions]
-        own[:] = matrix.evaluate(batch)[0].T
-        own -= origin
+        rows[batch.positions] = (matrix.evaluate(batch)[0] - origin[:, None]).T
     return rows
 
 

@@ -290,7 +290,9 @@ class _OwnTerms(Statistic[_LeaveOutTotals]):
         return self.mix is None or self.rank * (self.rank + 1) < self.mix.shape[1]
 
     def _mixed(self, values: Array) -> Array:
-        return values if self.mix is None or self._by_pairs else self.mix.T @ values
+        if self.mix is None or self._by_pairs or (self.mix.size == 1 and self.mix.item() == 1):
+            return values
+        return self.mix.T @ values
 
     def _product(self, first: Array, second: Array) -> Array:
         return _pair_products(first, second) if self._by_pairs else first * second
