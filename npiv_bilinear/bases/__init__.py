@@ -3,10 +3,11 @@
 from .limits import check_columns
 from .smooth import MassPoint, RoughnessBasis, SmoothTerm
 from .splines import spline
-from .transforms import Standardize, poly, rbf
+from .transforms import RadialBasis, Standardize, poly, rbf
 
 __all__ = [
     "MassPoint",
+    "RadialBasis",
     "RoughnessBasis",
     "SmoothTerm",
     "Standardize",

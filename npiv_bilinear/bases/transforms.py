@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import patsy
 from patsy import mgcv_cubic_splines
+from scipy.linalg import block_diag
 from scipy.spatial.distance import cdist, pdist
 
 from .. import tolerances
@@ -111,6 +112,23 @@ class RadialBasis(Basis):
     def transform(self, *variables: Any, **_: Any) -> Array:
         points = (np.column_stack(variables) - self._centre) / self._scale
         return np.hstack([points[:, self._lines], self._kernel(points) @ self._whitening])
+
+    @property
+    def variable_count(self) -> int:
+        return len(self._centre)
+
+    @property
+    def mix(self) -> Array:
+        """The basis is this matrix times the product of `factors` over all the variables."""
+        return block_diag(np.eye(len(self._lines)), self._whitening.T)
+
+    def factors(self, place: int, x: Array) -> tuple[Array, Array]:
+        """One variable's factor in each line and kernel, with its derivative; values in columns."""
+        x, is_own = (x - self._centre[place]) / self._scale[place], self._lines[:, None] == place
+        gaps = self._landmarks[:, place, None] - x
+        kernel = np.exp(gaps**2 / (-2 * self._bandwidth**2))
+        slopes = np.vstack([is_own + 0 * x, kernel * gaps / self._bandwidth**2])
+        return np.vstack([np.where(is_own, x, 1), kernel]), slopes / self._scale[place]
 
     def derivatives(self, *variables: Any) -> list[Array]:
         points = (np.column_stack(variables) - self._centre) / self._scale

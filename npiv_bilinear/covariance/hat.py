@@ -37,7 +37,8 @@ class Leverage:
         self.values = values
         self.saturated: Mask | None = None
         if values.max(initial=0) < SATURATED:
-            self.hc3_factor = self.capped = 1 / (1 - values)
+            left = 1 - values
+            self.hc3_factor = self.capped = np.reciprocal(left, out=left)
         else:
             self.saturated = values >= SATURATED
             self.capped = 1 / (1 - np.minimum(values, SATURATED))

@@ -135,8 +135,9 @@ class _Leveraged(Statistic[LeveragedSums]):
         """The leverage in the hat, less what each of the `averaging` restores."""
         values = np.array(np.broadcast_to(fitted, shares.shape))
         for each, squares in zip(self.averaging, restored, strict=True):
-            scales = self.leverage.scales[each.targets, None] ** 2
-            values[each.targets] -= ratio(scales * squares, shares[each.targets])
+            # One target at a time stays in the processor's cache.
+            for target in each.targets:
+                values[target] -= ratio(self.leverage.scales[target] ** 2 * squares, shares[target])
         return Leverage(np.maximum(values, least, out=values))
 
     def _restored(self, each: Averaging, fitted: Array, mass: Array, on_effects: Array) -> Array:

@@ -59,9 +59,15 @@ def _clustered(problem: Problem, groups: Any) -> Dependence:
     )
 
 
+def _gaps(dates: Indices) -> Indices:
+    """Those between the distinct dates."""
+    gaps = np.diff(np.sort(dates))
+    return gaps[gaps > 0]
+
+
 def _default_lags(dates: Indices) -> int:
     """Bartlett weights that reach zero after 1.3√T of the T distinct dates, at their usual gap."""
-    gaps = np.diff(np.unique(dates))
+    gaps = _gaps(dates)
     if not len(gaps):
         return 0
     periods = math.ceil(1.3 * math.sqrt(len(gaps) + 1))
@@ -78,7 +84,7 @@ def _serial(problem: Problem, maxlags: int | None = None, time: Any = None) -> D
             f"HAC needs several periods, and maxlags must be less than the {span + 1:,} that the "
             "sample spans."
         )
-    gaps = np.diff(np.unique(dates))
+    gaps = _gaps(dates)
     if 0 < maxlags < gaps.min():
         warn(
             f"The closest times are {gaps.min():,} apart, so maxlags={maxlags} allows for no "

@@ -89,12 +89,18 @@ class _Windows:
 
     def add(self, values: Array, steps: Indices) -> Array:
         """The windows that the sums of some dates complete. They lie `steps` after the last."""
-        dates = np.zeros((*values.shape[:-1], 1 + self.width + steps[-1]))
-        dates[..., 1 : 1 + self.width] = self.recent
-        dates[..., self.width + steps] += values
+        dates = np.empty((*values.shape[:-1], 1 + self.width + steps[-1]))
+        dates[..., 0], dates[..., 1 : 1 + self.width] = 0, self.recent
+        if continued := int(steps[0] == 0):
+            dates[..., self.width] += values[..., 0]
+        if steps[-1] == len(steps) - continued:  # There are no gaps.
+            dates[..., 1 + self.width :] = values[..., continued:]
+        else:
+            dates[..., 1 + self.width :] = 0
+            dates[..., self.width + steps[continued:]] = values[..., continued:]
         self.recent = dates[..., -self.width :].copy()
-        running = np.cumsum(dates[..., :-1], axis=-1)
-        return running[..., self.width :] - running[..., : -self.width]
+        running = np.cumsum(dates, axis=-1, out=dates)
+        return running[..., self.width : -1] - running[..., : -self.width - 1]
 
     def last(self) -> Array:
         return self.add(np.zeros_like(self.recent[..., :1]), np.array([self.width]))

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from ..bases import RadialBasis
 from ..blocks import Array, Block, Indices, Source, total
-from ..formula import Column, Factor, Rows, Subterm, places, stack
+from ..formula import Column, Factor, Rows, Subterm, Transform, places, stack
 from ..linalg.vectors import Averaging
 from ..operations import Derivative, Level, Scenario, Slopes
 from ..problem import Problem
@@ -94,6 +95,11 @@ class _ProfileTerm:
         part, columns = self._part(lambda factor: factor not in self._moving)
         return Level([part], self.scenario)(data)[columns]
 
+    @cached_property
+    def mix(self) -> Array:
+        """A separable term's columns are this matrix times the products of its two functions."""
+        return np.eye(len(self.subterm.names))
+
     def each_point(self, data: Rows, reduce: Callable[[Array], Array]) -> Array:
         """For any other term, `reduce` of its columns by rows, for one point after another."""
         data = self.scenario.applied(data)
@@ -107,22 +113,57 @@ class _ProfileTerm:
         """The term's columns by rows."""
         if self.separable:
             across = block.remembered(id(self), lambda block: self.across(block.data))
-            return self.along[:, point, None] * across
+            return self.mix * self.along[:, point] @ across
         kind, place = divmod(point, len(self.axis.grid))
         x = np.full(block.size, self.axis.grid[place])
         return self._at(self.subterm, self.scenario.applied(block.data), x)[kind]
 
     def sums(self, block: Block) -> Array:
         if self.separable:
-            return self.along * block.weighted(self.across(block.data)).sum(axis=1)[:, None]
+            return self.mix * block.weighted(self.across(block.data)).sum(axis=1) @ self.along
         return self.each_point(block.data, lambda values: block.weighted(values).sum(axis=1)).T
 
     def values(self, block: Block, function: Array) -> Array:
         """The term's part of `function`: points by rows."""
         own = function[self.subterm.places]
         if self.separable:
-            return (self.along.T * own) @ self.across(block.data)
+            return (self.along.T * (own @ self.mix)) @ self.across(block.data)
         return self.each_point(block.data, lambda values: own @ values)
+
+
+class _RadialTerm(_ProfileTerm):
+    """``rbf`` of the variable itself and some others. Its kernels are products over them."""
+
+    separable = True
+
+    @property
+    def _node(self) -> Any:
+        return self.subterm.factors[0].node
+
+    @cached_property
+    def mix(self) -> Array:
+        return self._node.state.mix
+
+    @cached_property
+    def along(self) -> Array:
+        factors = self._node.state.factors(self._node.arguments.index(self.column), self.axis.grid)
+        return np.hstack(factors[: 1 if self.axis.slopes is None else 2])
+
+    def across(self, data: Rows) -> Array:
+        data, state = self.scenario.applied(data), self._node.state
+        others = (pair for pair in enumerate(self._node.arguments) if pair[1] is not self.column)
+        return reduce(np.multiply, (state.factors(i, data.numbers(n))[0] for i, n in others))
+
+
+def _term(subterm: Subterm, axis: Axis, scenario: Scenario, column: Column) -> _ProfileTerm:
+    term, node = _ProfileTerm(subterm, axis, scenario, column), subterm.factors[0].node
+    if term.separable or len(subterm.factors) > 1 or not isinstance(node, Transform):
+        return term
+    moving = [argument for argument in node.arguments if axis.name in argument.columns]
+    is_radial = isinstance(node.state, RadialBasis) and moving == [column]
+    if is_radial and node.state.variable_count == len(node.arguments):
+        return _RadialTerm(subterm, axis, scenario, column)
+    return term
 
 
 def _term_means(terms: Sequence[_ProfileTerm], rows: Source, data: Rows) -> list[Array]:
@@ -133,7 +174,10 @@ def _term_means(terms: Sequence[_ProfileTerm], rows: Source, data: Rows) -> list
         ends = np.cumsum([len(term.subterm.names) for term in varying])
         means = iter(np.split(sums / rows.nobs, ends[:-1]))
     first = data.take(slice(0, 1))
-    return [next(means) if term in varying else term.along * term.across(first) for term in terms]
+    return [
+        next(means) if term in varying else term.mix @ (term.along * term.across(first))
+        for term in terms
+    ]
 
 
 class Profile:
@@ -155,7 +199,7 @@ class Profile:
         self._moved = [s for s in subterms if s.reads([axis.name, *at, *(against or {})])]
         sides = [(1, at)] if against is None else [(1, at), (-1, against)]
         self._terms = [
-            (sign, _ProfileTerm(subterm, axis, Scenario(values), data.column(axis.name)))
+            (sign, _term(subterm, axis, Scenario(values), data.column(axis.name)))
             for sign, values in sides
             for subterm in self._moved
         ]

@@ -41,6 +41,7 @@ def assert_is_params(table, res):
         SIEVE,
         "y ~ w + g + [spline(x, df=3) + x:w ~ spline(z, df=5) + z:w]",
         "y ~ w + [spline(x, df=2) + np.tanh(x * w) ~ spline(z, df=3) + z:w]",
+        "y ~ [rbf(w.clip(0), x, df=5) ~ rbf(w.clip(0), z, df=8)]",
     ],
 )
 @pytest.mark.parametrize(
