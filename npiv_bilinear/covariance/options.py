@@ -61,7 +61,7 @@ def _clustered(problem: Problem, groups: Any) -> Dependence:
 
 def _gaps(dates: Indices) -> Indices:
     """Those between the distinct dates."""
-    gaps = np.diff(np.sort(dates))
+    gaps: Any = np.diff(np.sort(dates))
     return gaps[gaps > 0]
 
 
