@@ -19,7 +19,7 @@ from .families import clustered
 from .report import machine, publish
 from .speed import LINEAR, SPLINES, linear_data
 
-PARTITION, ROWS_OF_A_UNIT = 500_000, 100
+PARTITION, ROWS_OF_A_UNIT = 250_000, 100
 
 
 def partition(seed: int, units: int, layout: str, log: Path) -> pd.DataFrame:

@@ -73,6 +73,10 @@ class NPIV:
             outcome, endogenous, instruments, controls, targets, weights
         )
 
+    @staticmethod
+    def _from_arrays(*arrays: Any, weights: Any) -> NPIV:
+        return NPIV(*arrays, weights=weights)
+
     @classmethod
     def _of(cls, specification: Specification) -> NPIV:
         model = cls.__new__(cls)
@@ -200,14 +204,17 @@ class NPIV:
             By default the whole sample is used, with the exact error.
         assume_solvable : {None, "primary", "secondary", "both"}
             Drops the score's term for each equation that is assumed to have a solution (Remark 6).
-        cov_type : {"robust", "cluster", "HAC", "nonrobust", "HC0", "HC1"}
-            The first three are valid under misspecification; the others are the textbook errors
+        cov_type : {"robust", "cluster", "HAC", "spatial", "shift_share", "nonrobust", "HC0", "HC1"}
+            The first five are valid under misspecification; the others are the textbook errors
             of 2SLS. Clusters and HAC enter the rank test, so under a sieve they can move the
             estimate. `NPIVResults.get_robustcov_results` changes the error alone.
         cov_kwds : dict, optional
             ``groups`` (one or two) for clusters. For HAC, ``time`` gives the rows' dates, which are
             by default those of a date index, and ``maxlags`` is by default about 1.3 times the root
-            of their number. Errors allow for leverage unless
+            of their number. Spatial errors take a ``cutoff``, with ``latitude`` and ``longitude``
+            or with ``coordinates``, and optionally ``kernel``, ``time`` and ``maxlags``.
+            Shift-share errors take ``shares``, and optionally ``shocks``, ``shock_controls`` and
+            ``groups``, each by sector. Errors allow for leverage unless
             ``use_correction`` is given: True is Stata's small-sample factor, and False none.
         use_t : bool, optional
             Use Student's t. By default, where errors allow for leverage, and where textbook errors

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from .blocks import Array, Effect, Indices, Source, by_rows
+from .blocks import Array, Effect, Indices, Source, by_rows, total
 from .data.effects import Effects
 from .data.memory import MemorySource
 from .data.partitioned import PartitionSource
@@ -19,6 +19,7 @@ from .errors import DataError, IdentificationError, NPIVWarning, UnavailableErro
 from .formula import Design, Subterm, places, spread_rows, stack
 from .identification import FixedEffects
 from .judges import Judges
+from .linalg.effects import net_of_effects
 from .linalg.equations import Equations, ProjectedInstruments
 from .linalg.moments import Moments, gather
 from .linalg.spaces import RightHandSide, whiten
@@ -187,6 +188,15 @@ class Problem:
         if not (self.effects and isinstance(source, MemorySource) and source.absorbed):
             return []
         return [source.absorbed.effects[i].only(own) for i, own in self.effects.distinct().items()]
+
+    def net_of(self, basis: Array, columns: Array, purpose: str) -> Array:
+        """The residuals of some `columns`, on an orthonormal `basis` and any absorbed effects."""
+        rows, weights = self.rows(), self.sample(purpose).weights
+        sums = total(rows, lambda block: block.sums(block.weighted(columns[:, block.rows])))
+        fitted = basis @ (basis.T @ sums) / rows.nobs
+        if effects := self.absorbed_effects(purpose):
+            columns = net_of_effects(effects, columns, weights)
+        return columns - by_rows(rows, lambda block: block.values(fitted))
 
     def _learnt_from(self, purpose: str) -> Sample:
         return (

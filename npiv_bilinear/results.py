@@ -6,6 +6,7 @@ from .errors import check_alpha, warn
 from .labelled.checks import CheckResults
 from .labelled.curves import CurveResults
 from .labelled.overview import OverviewResults
+from .labelled.sectors import ShiftShareResults
 from .labelled.weak import WeakInstrumentResults
 from .report import curve_plots, paper_plots, plots
 from .report.cautions import cautions
@@ -13,7 +14,9 @@ from .report.summary import summarise
 from .report.tables import Summary
 
 
-class NPIVResults(CheckResults, CurveResults, WeakInstrumentResults, OverviewResults):
+class NPIVResults(
+    CheckResults, CurveResults, WeakInstrumentResults, ShiftShareResults, OverviewResults
+):
     """The results of `NPIV.fit`.
 
     They can be pickled and copied, for the same version of the package. `to_frame` is the

@@ -88,6 +88,14 @@ MOST_CANCELLATION = 300
 # A critical value moves in its fourth digit when the largest eigenvalue is off by this share.
 LARGEST_EIGENVALUE = 1e-2
 
+# Shift-share designs
+
+# A sector's shares with less than this of their norm left are collinear with those before, as in R.
+COLLINEAR_SHARES = 1e-7
+# A sum of shares with less than this of its squares left is among the controls. Shares are often
+# stored to three or four digits.
+SPANNED_SHARES = 1e-6
+
 # Zeros and ties
 
 # A canonical correlation below this is a zero that rounding has moved.
@@ -108,6 +116,8 @@ UNDETERMINED = 1e3
 DEPENDENT_DUMMY = 1e-10
 # A leverage this close to 1 means that the other rows say nothing.
 FULL_LEVERAGE = 1e-9
+# A distance this near the cutoff is within it, as on a grid whose spacing is the cutoff.
+SAME_DISTANCE = 1e-10
 # Two values that agree to eight digits are one value, computed in two ways.
 SAME_VALUE = 1e-8
 # Errors come from sums of squares, which keep fewer digits.

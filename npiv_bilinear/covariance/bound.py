@@ -16,11 +16,11 @@ import numpy as np
 
 from ..blocks import Array, Block, Score, fingerprint, inner, products, ratio
 from ..linalg.dummies import orthonormal
-from .dependence import Variance
 from .hat import SATURATED, Hat, Leverage
 from .leverage import LeveragedSums, variance_of
 from .projected import UnitGrams
 from .statistics import Pending, Statistic, Totals, Units, by_field
+from .variance import Variance
 
 # Below this leverage a cruder bound serves, and adds at most 1% to an error.
 _SMALL = 0.02

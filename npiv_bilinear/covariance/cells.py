@@ -52,14 +52,14 @@ class Cells:
     functions: Mapping[int, slice]
     nested: Sequence[Collection[int]] = ((),)
 
-    def _effects(self, absorbed: Absorbed) -> dict[int, Effect]:
+    def effects(self, absorbed: Absorbed) -> dict[int, Effect]:
         return {place: absorbed.effects[place].only(own) for place, own in self.functions.items()}
 
     def by_row(self, absorbed: Absorbed | None, rows: slice | Indices = slice(None)) -> Array:
         """Each row's own leverage."""
         assert absorbed is not None
         weights = 1 if absorbed.weights is None else absorbed.weights[rows]
-        bases = (effect.basis[:, rows] for effect in self._effects(absorbed).values())
+        bases = (effect.basis[:, rows] for effect in self.effects(absorbed).values())
         return _joined(weights * np.einsum("jn,jn->n", basis, basis) for basis in bases)
 
     def fitted(self, block: Block, functions: Array, squares: Array, scales: Array) -> Array:
@@ -69,7 +69,7 @@ class Cells:
         """
         parts = []
         assert block.absorbed is not None and block.units is not None
-        for place, effect in self._effects(block.absorbed).items():
+        for place, effect in self.effects(block.absorbed).items():
             if place not in self.nested[block.units.way]:
                 parts.append(_fitted(effect, place, block, functions, squares, scales))
             elif effect.intercept and functions[0].any():
@@ -94,7 +94,7 @@ class Cells:
         masses = _masses(absorbed)
         masses = np.ones(len(values)) if masses is None else masses
         fitted = []
-        for effect in self._effects(absorbed).values():
+        for effect in self.effects(absorbed).values():
             firsts = first_rows(units.codes, effect.codes)
             sums = [np.bincount(firsts, masses * values * own, len(values)) for own in effect.basis]
             fitted.append(np.bincount(units.codes, np.sum(np.square(sums), axis=0)))
@@ -121,7 +121,7 @@ class Cells:
             return clusters
 
         def task(part: Any, groupings: Sequence[Grouping]) -> list[dict[int, Keyed]]:
-            effects = self._effects(part.absorbed)
+            effects = self.effects(part.absorbed)
             return [
                 {
                     place: _split_pieces(effects[place], own, part.absorbed)

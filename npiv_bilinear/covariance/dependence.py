@@ -4,49 +4,21 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from ..blocks import Array, Grouping, Indices, Part, Score, Source, Stored, T, by_rows, dots
+from ..blocks import Array, Grouping, Indices, Part, Score, Source, T
 from ..errors import OptionError, UnavailableError
+from ..linalg.vectors import Averaging
 from .cells import Cells
+from .hat import Hat
+from .leverage import leveraged_variance
 from .passes import Statistics
 from .shocks import Shocks
 from .statistics import Pending, Shape, Squares, Totals, UnitCount
-
-
-@dataclass(frozen=True)
-class Variance:
-    """The covariance of some means, or only its diagonal.
-
-    Attributes
-    ----------
-    factor : float
-        The small-sample factor in it.
-    effective_df : ndarray or None
-        The degrees of freedom of each variance, where leverage is allowed for.
-    inflation : ndarray or float
-        By what factor each variance grows, if it allows for each cluster's own share.
-    unevenness : ndarray or float
-        By what factor that cuts the effective number of clusters.
-    """
-
-    matrix: Array
-    count: UnitCount = field(default_factory=UnitCount)
-    factor: float = 1.0
-    effective_df: Array | None = None
-    inflation: Array | float = 1.0
-    unevenness: Array | float = 1.0
-
-    @property
-    def diagonal(self) -> Array:
-        return self.matrix if self.matrix.ndim == 1 else np.diag(self.matrix)
-
-    @property
-    def errors(self) -> Array:
-        return np.sqrt(np.where(self.diagonal >= 0, self.diagonal, np.nan))
+from .variance import Variance
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +41,7 @@ class Dependence(ABC):
     source: Source | None
     cells: Cells | None = None
     shocks: Sequence[Shocks] = ()
-    # Whether each row is a unit; and whether there are units at all, which leverage needs.
+    # Whether each row is a unit; and whether there are units at all, which `totals` can sum.
     independent: ClassVar[bool] = False
     has_units: ClassVar[bool] = True
     # Whether other packages apply the small-sample factor unasked.
@@ -112,6 +84,17 @@ class Dependence(ABC):
         squared = self.rows.nobs**2
         totals = Pending.of(Squares(score, shape))
         return totals.then(lambda sums: Variance(sums.combined() / squared, sums.count))
+
+    def leveraged_variance(
+        self,
+        score: Score,
+        duals: Array,
+        hat: Hat,
+        shape: Shape,
+        averaging: Sequence[Averaging] = (),
+    ) -> Pending[Variance]:
+        """`meat` with an allowance for leverage, and with degrees of freedom for each dual."""
+        return leveraged_variance(score, duals, hat, shape, averaging)
 
     def small_sample_factor(self, count: UnitCount, df_resid: int) -> float:
         """n/(n − k), as in Stata and statsmodels."""
@@ -166,40 +149,6 @@ class Dependence(ABC):
 
 
 LEAVE_OUT_REMEDY = "Cluster one way, and change the error alone with get_robustcov_results()."
-
-
-@dataclass(frozen=True, kw_only=True)
-class Kernel(Dependence):
-    """A variance s'Ks for the rows' scores s, which need be no sum of squares over units."""
-
-    has_units: ClassVar[bool] = False
-
-    @abstractmethod
-    def times_kernel(self, values: Array) -> Array:
-        """`values`, which have the rows on their last axis, times K."""
-
-    def totals(self, statistics: Statistics) -> list[Totals[Any]]:
-        in_memory(self.rows, f"cov_type={self.name!r}")
-        squares = [statistic for statistic in statistics if isinstance(statistic, Squares)]
-        if len(squares) < len(statistics):
-            raise self.refusal(
-                "The allowance for leverage and for weak instruments",
-                "independent units",
-                "Pass inference='textbook', or inference='wald' with use_correction.",
-            )
-        return [Totals([self._meat(statistic)]) for statistic in squares]
-
-    def _meat(self, squares: Squares) -> Array:
-        scores = by_rows(self.rows, squares.values)
-        if squares.shape != "blocks":
-            scores = scores.reshape(-1, scores.shape[-1])
-        smoothed = self.times_kernel(scores)
-        if squares.shape == "diagonal":
-            return dots(scores, smoothed)
-        return scores @ smoothed.swapaxes(-1, -2)
-
-    def neighbours(self, score: Score, purpose: str) -> Score:
-        return Stored(self.times_kernel(by_rows(self.rows, Squares(score).values)))
 
 
 def in_memory(source: Source, purpose: str) -> Part:

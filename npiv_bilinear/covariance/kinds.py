@@ -15,10 +15,11 @@ from ..blocks import Array, Clusters, Grouping, Indices, Score, Source, Stored, 
 from ..data.memory import KnownClusters
 from ..errors import DataError, OptionError
 from .by_cluster import CLUSTER_SIGNS, by_cluster
-from .dependence import LEAVE_OUT_REMEDY, Dependence, Variance, in_memory
+from .dependence import LEAVE_OUT_REMEDY, Dependence, in_memory
 from .hat import OnCells
 from .passes import Statistics, by_row, by_window
 from .statistics import Factored, Pending, Products, Shape, Squares, Totals, UnitCount
+from .variance import Variance
 
 # Windows overlap, so counting them as clusters gives too few degrees of freedom. That offsets the
 # downward bias of Bartlett's weights, but below this number it overdoes it.

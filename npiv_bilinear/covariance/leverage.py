@@ -18,9 +18,9 @@ import numpy as np
 from ..blocks import Array, Block, Score, dots, products, ratio
 from ..linalg.vectors import Averaging
 from ..tolerances import CANCELLED, SINGULAR
-from .dependence import Variance
 from .hat import SATURATED, Hat, Leverage, UnitLeverage
 from .statistics import Pending, Shape, Statistic, Summand, Totals, Units
+from .variance import Variance, with_diagonal
 
 # Saturated units may hold this share of a target, and are then given the variance of the others.
 # With more, the target has no finite error.
@@ -62,7 +62,7 @@ def variance_of(totals: Totals[LeveragedSums], nobs: int) -> Variance:
         saturated > _SATURATED_SHARE, np.inf, shown / (1 - np.minimum(saturated, 0.5))
     )
     if full:
-        matrix = _with_diagonal(
+        matrix = with_diagonal(
             _at_least_one_way(squares), np.where(diagonal < np.inf, diagonal, shown)
         )
         np.fill_diagonal(matrix, diagonal)
@@ -99,12 +99,6 @@ def _at_least_one_way(squares: Totals[Array]) -> Array:
     along = white.map(lambda matrix: np.einsum("ij,ij->j", axes, matrix @ axes)).at_least_one_way()
     axes = errors[:, None] * vectors * roots @ axes
     return axes * along @ axes.T
-
-
-def _with_diagonal(matrix: Array, diagonal: Array) -> Array:
-    """With the same correlations."""
-    scales = np.sqrt(ratio(diagonal, np.diag(matrix)))
-    return matrix * np.outer(scales, scales)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,9 @@ from .cells import Cells
 from .dependence import Dependence
 from .kinds import Clustered, Homoskedastic, Independent, Serial
 from .rule import Covariance, ErrorRule, InferenceKind
+from .shift_share import shift_share
 from .shocks import Shocks
+from .spatial import spatial
 
 
 def _cells(problem: Problem) -> Cells | None:
@@ -106,6 +108,8 @@ class CovarianceType:
         Whether the name itself asks for the textbook's errors.
     correction : bool or None
         The ``use_correction`` that the name implies, and which is then no option.
+    has_own_textbook : bool
+        Whether `build` also takes ``textbook``, since it differs by more than the rule.
     """
 
     build: Callable[..., Dependence]
@@ -113,12 +117,22 @@ class CovarianceType:
     optional: Sequence[str] = ()
     textbook: bool = False
     correction: bool | None = None
+    has_own_textbook: bool = False
 
 
 COVARIANCES = {
     "robust": CovarianceType(_independent),
     "cluster": CovarianceType(_clustered, ["groups"]),
     "HAC": CovarianceType(_serial, optional=["maxlags", "time"]),
+    "spatial": CovarianceType(
+        spatial, ["cutoff"], ["latitude", "longitude", "coordinates", "kernel", "time", "maxlags"]
+    ),
+    "shift_share": CovarianceType(
+        shift_share,
+        ["shares"],
+        ["shocks", "shock_controls", "groups", "variable"],
+        has_own_textbook=True,
+    ),
     "nonrobust": CovarianceType(_homoskedastic, textbook=True),
     "HC0": CovarianceType(_independent, textbook=True, correction=False),
     "HC1": CovarianceType(_independent, textbook=True, correction=True),
@@ -154,6 +168,7 @@ def choose_covariance(
         interval=inference,
         use_t=None if use_t is None else bool(use_t),
     )
+    options |= {"textbook": inference == "textbook"} if kind.has_own_textbook else {}
     covariance = Covariance(replace(kind.build(problem, **options), name=name), rule)
     if not (kind.textbook or inference == "textbook"):
         return covariance

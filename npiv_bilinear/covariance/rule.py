@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from ..blocks import Array, Score, Source, T
 from ..linalg.equations import Equations
-from .dependence import Dependence, Variance
+from .dependence import Dependence
 from .hat import Hat
+from .kernel import Kernel, at_least
 from .kinds import Homoskedastic, Independent
 from .leverage import mean_leverage, mean_on_cells
 from .statistics import Pending, Shape, Squares, Totals
+from .variance import Variance
 
 InferenceKind = Literal["default", "wald", "textbook"]
 
@@ -133,8 +135,10 @@ class Covariance:
         Fixed effects may take half of the residual, whether they are absorbed or dummies. If the
         rule allows for leverage, the meat is divided by the share that they leave.
         """
+        if isinstance(self.dependence, Kernel) and self.rule.allows_for_leverage:
+            return self._of_moments_by_kernel(self.dependence, equations, score, functions, shape)
         no_effects = equations.dummies is None and self.dependence.cells is None
-        if no_effects or not self.rule.allows_for_leverage:
+        if no_effects or not (self.rule.allows_for_leverage and self.dependence.has_units):
             return self.dependence.meat(score, shape)
         leverage = self._leverage_on_effects(equations, functions)
         squared = self.rows.nobs**2
@@ -147,6 +151,24 @@ class Covariance:
             return Variance(replace(sums, ways=ways).combined(), sums.count)
 
         return Pending.both(Pending.of(Squares(score, shape)), leverage).then(finish)
+
+    def _of_moments_by_kernel(
+        self, kernel: Kernel, equations: Equations, score: Score, functions: Array, shape: Shape
+    ) -> Pending[Variance]:
+        """With the correction along the first function, and at least that of independent rows."""
+        alone = replace(self, dependence=Independent(source=self.rows, cells=kernel.cells))
+        floor = kernel.as_independent(alone.of_moments(equations, score, functions, shape))
+        correction = kernel.correction(functions[:, :1], self.hat(equations, functions[:, :0]))
+
+        def finish(parts: list[Any]) -> Variance:
+            meat, least = parts[0].matrix * parts[2].factor, parts[1].matrix
+            return Variance(
+                at_least(meat, least)
+                if shape == "full"
+                else np.array(list(map(at_least, meat, least)))
+            )
+
+        return Pending.all([kernel.meat(score, shape), floor, correction]).then(finish)
 
     def _leverage_on_effects(self, equations: Equations, functions: Array) -> Pending[Array]:
         """For each grouping, the units' mean leverage along some functions."""

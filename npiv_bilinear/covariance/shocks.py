@@ -7,7 +7,7 @@ take far more from a shock that is common to a cluster, as workers' effects do f
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -47,27 +47,27 @@ class Shocks:
         """For each way of clustering whose shocks none of the effects at `places` removes."""
         if not places:
             return []
-        finest = max(places, key=lambda place: np.count_nonzero(survey.weights[place]))
+        finest = max(places, key=lambda place: len(survey.weights[place].ids))
         weights, rows = (
             survey.weights[finest],
             rows.once if isinstance(rows, RepeatedSource) else rows,
         )
         return [
-            cls(rows, clusters, way, cells, finest, len(weights))
+            cls(rows, clusters, way, cells, finest, int(weights.ids.max()) + 1)
             for way, own in enumerate(survey.clusters)
             if not survey.nested(way).intersection(places)
-            and own.values[:, 1].max() >= _LEAST_SHARE * weights[weights > 0].min()
+            and own.values[:, 1].max() >= _LEAST_SHARE * weights.values.min()
         ]
 
     def _sums(self, duals: Array) -> Keyed:
         """Where each cluster meets each cell: the weight, and the sums of the duals and squares."""
-        way, cells, place = self.way, self.cells, self.place
+        way, cells, place, levels = self.way, self.cells, self.place, self.levels
 
         def of_way(part: Any, units: Grouping) -> Keyed:
             effect, masses = cells(part.sample)[place], part.sample.total_weights
             pieces = crossed([units.codes, effect.codes])
             ids = np.empty(int(pieces.max()) + 1, dtype=np.int64)
-            ids[pieces] = piece_ids(effect, units)
+            ids[pieces] = piece_ids(replace(effect, count=levels), units)
             values = np.zeros((0, len(pieces)))
             if duals.size:
                 values = np.hstack([block.values(duals) for block in part.blocks()])

@@ -89,9 +89,7 @@ def _solved(levels: Sequence[Levels], origin: Array, normal: NormalEquations) ->
     sums = normal.sums[normal.intercepts.index(True)].values[:, 0]
     means, squares = sums[:, 0] @ sums / normal.squares[0], normal.squares / normal.squares[0]
     noise = tolerances.LEFT_BY_EFFECTS * np.sqrt(squares) + tolerances.LEFT_BY_MEAN * np.abs(origin)
-    solved = normal.solve(_NULL_VECTORS)
-    null = [table[..., len(origin) :].copy() for table in solved]
-    tables = [table[..., : len(origin)].copy() for table in solved]
+    tables, null = normal.solve(_NULL_VECTORS)
     # The constant stays, orthogonal to all else, for the targets that are levels.
     for table in tables:
         table[..., 0] = 0

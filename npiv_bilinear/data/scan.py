@@ -30,8 +30,17 @@ class Scan:
     @classmethod
     def of(cls, sample: Sample, names: Sequence[str], size: int) -> Scan:
         columns = {name: sample.table.column(name).array[sample.positions] for name in names}
-        rows = pd.DataFrame(columns)
+        rows = pd.DataFrame(columns, copy=False)
         hashes = row_hashes(rows)
+        # Most rows can be seen at once to be of no use.
+        ordered = np.sort(hashes)
+        distinct = np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
+        keep = hashes <= distinct[:size].max(initial=0)
+        for _, column in rows.items():
+            if column.dtype.kind in "iuf" and not keep.all():
+                values = column.to_numpy(dtype=float, na_value=np.nan)
+                keep |= (values == np.fmin.reduce(values)) | (values == np.fmax.reduce(values))
+        rows, hashes = rows[keep], hashes[keep]
         weight = sample.nobs if sample.weights is None else sample.weights.sum()
         ones = np.ones(len(rows), dtype=np.int64)
         return cls(rows, hashes, ones, sample.nobs, float(weight), sample.dropped).thinned(size)

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..blocks import Array, Effect, Grouping, Indices
+from ..blocks import Effect, Grouping
 from ..linalg.keyed import Keyed
 from ..sample import Sample
 
+_LEAST = np.iinfo(np.int64).min
 CellsOn = Callable[[Sample], Sequence[Effect]]
 
 
@@ -21,41 +22,45 @@ class Survey:
     ----------
     clusters : sequence of Keyed
         For each way, each cluster's rows, their weight, and the number of parts that they lie in.
-    weights : sequence of ndarray
+    weights : sequence of Keyed
         For each effect, the weight of each level.
-    extremes : sequence of ndarray
-        For each effect, way and level, the greatest id of its clusters, and the least with its
+    extremes : sequence of Keyed
+        For each effect, level and way, the greatest id of its clusters, and the least with its
         bits flipped.
     """
 
     clusters: Sequence[Keyed]
-    weights: Sequence[Array]
-    extremes: Sequence[Indices]
+    weights: Sequence[Keyed]
+    extremes: Sequence[Keyed]
 
     @classmethod
     def of(cls, ways: Sequence[Grouping], effects: Sequence[Effect], sample: Sample) -> Survey:
-        masses, clusters, extremes = sample.total_weights, [], []
+        masses, clusters, sizes, extremes = sample.total_weights, [], [], []
         for way in ways:
             rows = np.bincount(way.codes)
             weights = rows if masses is None else np.bincount(way.codes, masses)
             clusters.append(Keyed(way.ids, np.column_stack([rows, weights, np.ones(len(rows))])))
         by_row = [way.ids[way.codes] for way in ways if effects]
-        for effect in effects:
-            extremes.append(np.full((len(ways), 2, effect.count), np.iinfo(np.int64).min))
-            for (greatest, least), ids in zip(extremes[-1], by_row, strict=True):
+        for levels, effect in (effect.compact() for effect in effects):
+            values = np.full((len(ways), 2, effect.count), _LEAST)
+            for (greatest, least), ids in zip(values, by_row, strict=True):
                 np.maximum.at(greatest, effect.codes, ids)
                 np.maximum.at(least, effect.codes, ~ids)
-        sizes = [np.bincount(own.codes, masses, own.count).astype(float) for own in effects]
+            extremes.append(Keyed(levels, values.transpose(2, 0, 1)))
+            sizes.append(Keyed(levels, np.bincount(effect.codes, masses).astype(float)))
         return cls(clusters, sizes, extremes)
 
     def merged(self, other: Survey) -> Survey:
         return Survey(
             list(map(Keyed.merged, self.clusters, other.clusters)),
-            list(map(np.add, self.weights, other.weights)),
-            list(map(np.maximum, self.extremes, other.extremes)),
+            list(map(Keyed.merged, self.weights, other.weights)),
+            [
+                a.merged(b, np.maximum, _LEAST)
+                for a, b in zip(self.extremes, other.extremes, strict=True)
+            ],
         )
 
     def nested(self, way: int) -> set[int]:
         """The effects each of whose levels lies in one cluster of a way."""
-        pairs = (own[way] for own in self.extremes)
+        pairs = (own.values[:, way].T for own in self.extremes)
         return {place for place, (most, least) in enumerate(pairs) if np.all(most <= ~least)}

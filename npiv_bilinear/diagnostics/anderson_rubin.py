@@ -11,9 +11,9 @@ import numpy as np
 from scipy import special
 
 from ..blocks import Array
-from ..covariance.dependence import Variance
 from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending
+from ..covariance.variance import Variance
 from ..estimation import Estimation
 from ..linalg.equations import Equations
 from .hypothesis import EXACT_FIT, SINGULAR_MOMENTS, TOO_MANY_LEVELS, HypothesisTest, quadratic_form
@@ -75,8 +75,6 @@ def anderson_rubin(equations: Equations, covariance: Covariance) -> Pending[Ande
     """
     if equations.projected:
         return Pending.ready(TOO_MANY_LEVELS)
-    if not (covariance.dependence.has_units or covariance.rule.interval == "textbook"):
-        return Pending.ready("it needs independent units, or inference='textbook'")
     # A sieve of one column is the line in other units, and β is the slope of the line itself.
     operator, moments = equations.first_stage, equations.moments
     ordinary, column = operator.regressors.project(equations.outcome), operator.x_basis.kept[0]

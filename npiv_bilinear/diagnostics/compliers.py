@@ -13,11 +13,10 @@ from functools import cached_property
 import numpy as np
 
 from ..blocks import Array, Stored, by_rows, ratio, total
-from ..covariance.dependence import Variance
 from ..covariance.hat import SATURATED
-from ..covariance.leverage import leveraged_variance
 from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending
+from ..covariance.variance import Variance
 from ..errors import DataError, OptionError, listing
 from ..formula import written
 from ..inference.intervals import critical
@@ -107,7 +106,7 @@ class Population:
         if covariance.rule.allows_for_leverage:
             hat = covariance.hat(equations, equations.operator.z_basis.functions)
             duals = np.tile(self.instrument[:, None], len(scores))
-            pending = leveraged_variance(Stored(scores), duals, hat, "full")
+            pending = covariance.dependence.leveraged_variance(Stored(scores), duals, hat, "full")
         else:
             pending = covariance.variance(Stored(scores), equations.df_resid)
         spread = covariance.dependence.meat(Stored(np.abs(parts)), "diagonal")

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg import null_space
 
 from ..blocks import Array
-from ..covariance.dependence import Variance
 from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending, Products
+from ..covariance.variance import Variance
 from ..estimators.classical import least_squares
 from ..linalg.equations import Equations
 from ..tolerances import SINGULAR

@@ -10,11 +10,10 @@ from functools import partial
 import numpy as np
 
 from ..blocks import Array, Mask
-from ..covariance.dependence import Variance
 from ..covariance.kinds import Homoskedastic
-from ..covariance.leverage import leveraged_variance
 from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending, Products
+from ..covariance.variance import Variance
 from ..linalg.equations import Equations
 from ..linalg.spaces import RightHandSide
 from ..tolerances import SINGULAR
@@ -149,7 +148,7 @@ def first_stage_table(
     products = Products(moments, duals, (function - fitted)[:, None])
     if covariance.rule.allows_for_leverage:
         hat = covariance.hat(equations, z_basis.functions)
-        variance = leveraged_variance(products, duals, hat, "diagonal")
+        variance = covariance.dependence.leveraged_variance(products, duals, hat, "diagonal")
     else:
         variance = covariance.dependence.meat_with_factor(
             products, equations.free_rows - z_basis.size

@@ -15,11 +15,12 @@ from scipy.sparse import linalg
 
 from ..blocks import Array, Indices, ratio
 from ..covariance.by_cluster import CLUSTER_SIGNS
-from ..covariance.dependence import Variance, in_memory
+from ..covariance.dependence import in_memory
 from ..covariance.hat import SATURATED, Leverage
 from ..covariance.kinds import Homoskedastic
 from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending, Products
+from ..covariance.variance import Variance
 from ..judges import Judges
 from ..linalg.dummies import on_basis
 from ..linalg.equations import Equations

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import special
 
 from ..blocks import Array
-from ..covariance.dependence import Variance
 from ..covariance.kinds import Homoskedastic
 from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending, Products
+from ..covariance.variance import Variance
 from ..linalg.equations import Equations
 from ..tolerances import SAME_VALUE, SINGULAR
 

@@ -14,10 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..blocks import Array, Block, products, ratio
-from ..covariance.dependence import Variance
 from ..covariance.hat import SATURATED, Hat, Leverage, UnitLeverage
+from ..covariance.kernel import Kernel, at_least
 from ..covariance.rule import Covariance
+from ..covariance.shift_share import ShiftShare
 from ..covariance.statistics import Pending, Products, Squares, Statistic, Summand, Totals, Units
+from ..covariance.variance import Variance
 from ..linalg.equations import Equations
 from ..linalg.spaces import RightHandSide, Space
 
@@ -103,7 +105,43 @@ class Regression:
             support = Support(count**2 / largest.concentration, df, largest.saturated / count)
             return Variance(matrix / moments.nobs**2, totals.count), support
 
-        return Pending.of(_Inflated(self, hat)).then(finish)
+        dependence, statistic = covariance.dependence, _Inflated(self, hat)
+        if isinstance(dependence, ShiftShare):
+            return self._by_sectors(dependence, hat)
+        if isinstance(dependence, Kernel):
+            return self._by_kernel(dependence, statistic, Pending.of(statistic).then(finish))
+        return Pending.of(statistic).then(finish)
+
+    def _by_sectors(self, dependence: ShiftShare, hat: Hat) -> Pending[tuple[Variance, Support]]:
+        """With the null imposed, it is Adão, Kolesár and Morales' test."""
+        if self.imposed:
+            return Pending.both(dependence.meat(self.score), Pending.ready(Support()))
+
+        def finish(variance: Variance) -> tuple[Variance, Support]:
+            df = float(np.min(variance.effective_df))  # type: ignore[arg-type]
+            return variance, Support(df + 1, df)
+
+        return dependence.leveraged_variance(self.score, self.tested, hat, "full").then(finish)
+
+    def _by_kernel(
+        self, kernel: Kernel, statistic: _Inflated, by_rows: Pending[tuple[Variance, Support]]
+    ) -> Pending[tuple[Variance, Support]]:
+        """With the kernel's correction along the fitted outcome."""
+        hat = (
+            replace(statistic.hat, directions=self.tested[:, :0]) if self.imposed else statistic.hat
+        )
+
+        def finish(parts: list[Any]) -> tuple[Variance, Support]:
+            (floor, support), meat, correction = parts
+            matrix = meat.matrix * correction.factor ** (2 if self.jackknife else 1)
+            df = float(correction.df[0])
+            support = replace(support, units=min(support.units, df + 1), df=min(support.df, df))
+            return Variance(at_least(matrix, floor.matrix)), support
+
+        correction = kernel.correction(statistic.fitted[:, None], hat)
+        return Pending.all(
+            [kernel.as_independent(by_rows), kernel.meat(self.score), correction]
+        ).then(finish)
 
 
 class _SlopeTotals(NamedTuple):
@@ -127,7 +165,7 @@ class _Inflated(Statistic[_SlopeTotals]):
     hat: Hat
 
     @cached_property
-    def _fitted(self) -> Array:
+    def fitted(self) -> Array:
         slopes = self.regression.slopes[:, -1]
         return self.regression.tested @ (slopes if slopes.any() else np.ones(len(slopes)))
 
@@ -172,12 +210,12 @@ class _Inflated(Statistic[_SlopeTotals]):
 
     @cached_property
     def _f_times_tested(self) -> Summand:
-        return self._on_tested.times_directions(self._fitted)
+        return self._on_tested.times_directions(self.fitted)
 
     @cached_property
     def _leverages(self) -> list[UnitLeverage]:
         """Along f; and of the constant, where the instruments may hold a unit's dummy."""
-        hat, functions = self.hat, [self._fitted]
+        hat, functions = self.hat, [self.fitted]
         if hat.directions.shape[1] > 1 and not self.regression.imposed:
             functions.append(hat.moments.column(0))
         return [UnitLeverage(hat, function[:, None]) for function in functions]

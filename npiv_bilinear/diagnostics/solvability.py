@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from ..blocks import Score
-from ..covariance.dependence import Variance
 from ..covariance.rule import Covariance
 from ..covariance.statistics import MOST_ENTRIES, Pending, Products
+from ..covariance.variance import Variance
 from ..estimators.filters import Truncation
 from ..estimators.fit import added, outcome_terms
 from ..inference.secondary import secondary_score

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..blocks import Array
-from ..covariance.dependence import Variance
 from ..covariance.statistics import Shape
+from ..covariance.variance import Variance
 from ..errors import UnavailableError
 from ..estimation import Estimation
 from .estimates import Estimates

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..blocks import Array, Block, Indices
-from ..covariance.dependence import Variance
 from ..covariance.kinds import Independent
 from ..covariance.rule import Covariance, ErrorRule
 from ..covariance.statistics import Pending
+from ..covariance.variance import Variance
 from ..errors import NPIVError
 from ..estimation import ESTIMATORS, Estimation, suited
 from ..estimators.classical import LeastSquares, LinearTwoStage

@@ -9,10 +9,10 @@ import numpy as np
 
 from ..blocks import Array, Indices
 from ..covariance.bound import VarianceBound, quadratic_forms, variance_bound
-from ..covariance.dependence import Variance
-from ..covariance.leverage import leveraged_variance
 from ..covariance.rule import Covariance, ErrorRule
+from ..covariance.shift_share import ShiftShare
 from ..covariance.statistics import Pending, Shape
+from ..covariance.variance import Variance
 from ..estimators.fit import Fit
 from .intervals import Interval
 
@@ -42,11 +42,17 @@ def estimates(fit: Fit, covariance: Covariance, shape: Shape = "full") -> Pendin
     """A fit's estimates, with the error that `covariance` reports."""
     equations, rule = fit.equations, covariance.rule
     values, scores = zip(*fit.repeats(), strict=True)
+    if isinstance(covariance.dependence, ShiftShare):
+        # With one instrument the two scores agree, and only this one keeps its residual apart.
+        scores = (fit.textbook_score(),)
     if rule.score == "textbook":
         each = [covariance.variance(fit.textbook_score(), equations.df_resid, shape)]
     elif rule.allows_for_leverage:
         hat = covariance.hat(equations, fit.instruments)
-        each = [leveraged_variance(s, fit.whole_dual, hat, shape, fit.averaging) for s in scores]
+        each = [
+            covariance.dependence.leveraged_variance(s, fit.whole_dual, hat, shape, fit.averaging)
+            for s in scores
+        ]
     else:
         each = [covariance.variance(score, equations.df_resid, shape) for score in scores]
     combined = Pending.all(each).then(partial(_median_rule, np.array(values) - fit.estimates))

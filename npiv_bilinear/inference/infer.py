@@ -13,10 +13,11 @@ from typing import Any, Generic
 
 import numpy as np
 
-from ..blocks import Array, Mask, T
-from ..covariance.dependence import Variance
+from ..blocks import Array, Mask, T, ratio
 from ..covariance.rule import Covariance
+from ..covariance.shift_share import ShiftShare
 from ..covariance.statistics import Pending, Shape
+from ..covariance.variance import Variance
 from ..estimation import Estimation
 from ..estimators.classical import two_stage
 from ..estimators.fit import Fit
@@ -44,6 +45,7 @@ UNSETTLED = (
     "the search of the controls has not settled, and what it missed seems to bias the estimate. "
     "The controls may act through steps or through an index, so add any that you suspect"
 )
+SHOCKS = "few effective shocks, and for the noise in the first stage"
 CLUSTERS = "a few clusters that carry the estimate, or fixed effects that tie clusters together"
 
 
@@ -149,6 +151,10 @@ class Inference:
 
 def infer(run: Estimation, request: Request, shape: Shape = "diagonal") -> Pending[Inference]:
     """The inference for what is requested. `shape` is that of the estimates' covariance."""
+    if request.matrix is None and isinstance(run.covariance.dependence, ShiftShare):
+        raise run.covariance.dependence.refusal(
+            "A curve or a prediction", "errors for the controls"
+        )
     allowance = Allowance.of(run, request.matrix is not None, request.for_band)
     own, measure = (
         estimates(request.fit, run.covariance, shape),
@@ -188,6 +194,8 @@ class Ingredients(Generic[T]):
         `Problem.event_share`.
     hidden : ndarray or None
         As `Allowance.hidden_bends` gives it.
+    null_imposed : Ratio or None
+        In a shift-share design, the one interval beside Wald's.
     """
 
     functionals: Array
@@ -201,6 +209,7 @@ class Ingredients(Generic[T]):
     shock_inflation: Array | float = 1.0
     events: float = 1.0
     hidden: Array | None = None
+    null_imposed: Ratio | None = None
 
     def mixed(self, combinations: Array) -> Ingredients[T]:
         """For some combinations of the functionals. Each T is left as it is."""
@@ -214,6 +223,9 @@ class Ingredients(Generic[T]):
 
     def inference(self, estimates_of: Callable[[T], Estimates]) -> Inference:
         own = estimates_of(self.own)
+        if (imposed := self.null_imposed) is not None:
+            hull = Hull(own.wald(), [imposed], imposed.relevance, first_stage_df=np.inf)
+            return Inference(own, hull)
         if self.left_out is None:
             return Inference(own, Hull(own.wald()))
         equations, rank = self.left_out.equations, self.left_out.rank
@@ -271,6 +283,11 @@ def ingredients(
     equations, covariance, targets = run.equations, run.covariance, request.fit.targets
     if not run.has_default_interval:
         return own.then(partial(Ingredients, targets.means, None, Treatment()))
+    if isinstance(dependence := covariance.dependence, ShiftShare):
+        imposed = _null_imposed(dependence, request.fit)
+        return own.then(
+            partial(Ingredients, targets.means, None, Treatment(), null_imposed=imposed)
+        )
     debiased: Pending[T | None] = Pending.ready(None)
     if not run.is_papers:
         debiased = measure(run.debiased.fit(equations, targets), covariance)  # type: ignore[assignment]
@@ -307,6 +324,21 @@ def ingredients(
         hidden=hidden,
     )
     return pending.then(lambda parts: made(*parts))
+
+
+def _null_imposed(dependence: ShiftShare, fit: Fit) -> Ratio:
+    """Adão, Kolesár and Morales' set, whose test takes its variance under the null."""
+    equations, multiples = fit.equations, dependence.multiples(fit.dual)
+    x = equations.operator.x_basis.functions[:, 0]
+    residual, regressor = dependence.by_cluster(np.column_stack([equations.y - fit.function, x]))
+    noise, spread = np.linalg.norm([residual, regressor], axis=1)
+    first_stage = equations.moments.inner(dependence.instrument, x)
+    correlation = np.sign(multiples * first_stage) * ratio(residual @ regressor, noise * spread)
+    relevance = np.full(len(multiples), abs(first_stage) / spread)
+    errors = np.abs(multiples) * noise
+    return Ratio(
+        fit.estimates, errors, np.inf, SHOCKS, relevance=relevance, correlation=correlation, sides=2
+    )
 
 
 def _corrected(fitted: Estimates, left_out: LeaveOut) -> Estimates:

@@ -69,15 +69,16 @@ class Ratio(Interval):
 
     Where the errors of the ratio and the denominator have a high `correlation`, Wald's interval
     misses on one side alone. So each end of this one is a one-sided bound, and it passes Wald's
-    only where the denominator's noise matters.
+    only where the denominator's noise matters. With two `sides` it is Fieller's own.
     """
 
     relevance: Array
     correlation: Array
+    sides: int = 1
 
     def bounds(self, alpha: float) -> Bounds:
         check_alpha(alpha)
-        value = np.maximum(-special.stdtrit(np.minimum(self.df, _NORMAL), alpha), 0)
+        value = np.maximum(-special.stdtrit(np.minimum(self.df, _NORMAL), alpha / self.sides), 0)
         bounded = value < self.relevance
         k = value * bounded / np.where(bounded, self.relevance, 1)
         tilt, root = k * self.correlation, np.sqrt(1 - k**2 * (1 - self.correlation**2))
@@ -94,7 +95,7 @@ class Ratio(Interval):
             )
 
     def pvalues(self, null: Array | float = 0) -> Array:
-        return super().pvalues(null) / 2
+        return super().pvalues(null) * self.sides / 2
 
 
 @dataclass(frozen=True, kw_only=True)

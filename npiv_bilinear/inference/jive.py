@@ -14,9 +14,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..blocks import Array, Block, Grouping, Mask, Source, dots, ratio
+from ..blocks import Array, Block, Grouping, Mask, Score, Source, Stored, by_rows, dots, ratio
 from ..covariance.by_cluster import CLUSTER_SIGNS, by_cluster
+from ..covariance.dependence import in_memory
 from ..covariance.hat import Hat, Leverage, LeverageParts, UnitLeverage
+from ..covariance.kernel import Correction, Kernel
 from ..covariance.leverage import degrees_of_freedom
 from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending, Statistic, Summand, Totals, Units, by_field
@@ -195,7 +197,9 @@ def leave_out(
     hat = covariance.hat(equations, operator.z_basis.functions)
     terms = _OwnTerms(equations, rank, equations.y - h, mix, hat, judges)
     pending = Pending.of(terms)
-    if judges and (ways := covariance.dependence.groupings("judges")):
+    if isinstance(covariance.dependence, Kernel):
+        pending = terms.by_kernel(covariance.dependence)
+    elif judges and (ways := covariance.dependence.groupings("judges")):
         each = [terms.over_clusters(covariance.rows, judges, way) for way in ways]
         pending = Pending.ready(Totals(each, CLUSTER_SIGNS[: len(each)]))
 
@@ -275,6 +279,47 @@ class _OwnTerms(Statistic[_LeaveOutTotals]):
         terms = replace(self, on_judges=sums.transpose(1, 2, 0))
         return by_cluster(rows, [terms], KnownClusters([way]))[0].combined()
 
+    def by_kernel(self, kernel: Kernel) -> Pending[Totals[_LeaveOutTotals]]:
+        """A row's own terms are those with all its neighbours.
+
+        The totals are those of the kernel, and of independent rows as a second way that the
+        intersection cancels. So the variances are at least those of independent rows.
+        """
+        own = None
+        if self.equations.instrument_count > self.rank:
+            own = Stored(kernel.own_projections(self.hat, self._functions[:, :-2]))
+
+        def on_rows(block: Block) -> Array:
+            terms, kept, first_stage = self._row_terms(block, own)
+            return np.vstack([*terms, kept.values, first_stage.values])
+
+        sizes = list(
+            map(len, self._row_terms(next(in_memory(kernel.rows, "").blocks(np.arange(1))))[0])
+        )
+        *arrays, (kept, first_stage) = np.split(by_rows(kernel.rows, on_rows), np.cumsum(sizes))
+        terms, scores = _Terms(*arrays), _Scores.of(_Terms(*arrays))
+        ends = np.cumsum(list(map(len, scores)))[:-1]
+        alone = _total(terms, Leverage(kept), Leverage(first_stage), first_stage, self._by_pairs)
+
+        def with_kernel(_: Array, smoothed: Array) -> _LeaveOutTotals:
+            return _with_products(alone, scores, _Scores(*np.split(smoothed, ends)), self._by_pairs)
+
+        def finish(parts: tuple[_LeaveOutTotals, Correction]) -> Totals[_LeaveOutTotals]:
+            (total, correction), names = (
+                parts,
+                [n for n in alone._fields if n.startswith(("var", "cov"))],
+            )
+            scaled = {name: getattr(total, name) * correction.factor.max() for name in names}
+            rows = self.finish_rows(alone)
+            spread = 1 / (correction.df.min() + 1) / np.max(alone.concentration)
+            total = total._replace(concentration=alone.concentration * max(spread, 1), **scaled)
+            return Totals([self.finish_rows(total), rows, rows], CLUSTER_SIGNS)
+
+        correction = kernel.correction(self._by_direction[:, : self.rank], self.hat)
+        return Pending.both(
+            kernel.product(lambda: np.vstack(scores), with_kernel), correction
+        ).then(finish)
+
     @cached_property
     def _by_direction(self) -> Array:
         """f and then v for each kept direction, and last e and p."""
@@ -328,6 +373,16 @@ class _OwnTerms(Statistic[_LeaveOutTotals]):
         return (instruments - self.rank) / max(among, 1) * controls.capped
 
     def of_rows(self, block: Block) -> _LeaveOutTotals:
+        terms, kept, first_stage = self._row_terms(block)
+        return _total(terms, kept, first_stage, first_stage.values, self._by_pairs)
+
+    def _row_terms(
+        self, block: Block, projected: Score | None = None
+    ) -> tuple[_Terms, Leverage, Leverage]:
+        """With the leverages on the kept instruments and on all.
+
+        `projected` gives each row's own part of Pf and Pv, if that is more than its diagonal term.
+        """
         (f, v, e, _), hat = self._variables(block), self.hat
         controls = hat.on_controls(block)
         if self.judges:
@@ -335,11 +390,15 @@ class _OwnTerms(Statistic[_LeaveOutTotals]):
             first_stage = Leverage(controls.values + leverage)
         else:
             leverage, first_stage = hat.on_directions(block), hat.on_all(block)
-        x, counted = f + v, hat.masses(block) * leverage * self._multiplier(controls)
-        own_x, own_v = x * counted, v * counted
+        x, counted = f + v, hat.masses(block) * self._multiplier(controls)
+        if projected is None:
+            counted *= leverage
+            own_x, own_v = x * counted, v * counted
+        else:
+            own_f, own_v = np.split(projected(block) * counted, 2)
+            own_x = own_f + own_v
         own = self._product(own_x, x), own_x * e, self._product(own_v, x), own_v * e
-        terms, kept = _Terms(*own, *self._plain(block)), self._kept.on_all(block)
-        return _total(terms, kept, first_stage, first_stage.values, self._by_pairs)
+        return _Terms(*own, *self._plain(block)), self._kept.on_all(block), first_stage
 
     def finish_rows(self, total: _LeaveOutTotals) -> _LeaveOutTotals:
         return _for_targets(total, self.mix) if self.mix is not None and self._by_pairs else total
@@ -404,25 +463,55 @@ def _with_more(parts: LeverageParts, sums: Array) -> LeverageParts:
     return parts._replace(directions=parts.directions + more)
 
 
+class _Scores(NamedTuple):
+    """Each unit's influence on 2SLS, its d of (L3), and the two parts of its n of (L4)."""
+
+    influence: Array
+    d: Array
+    numerator: Array
+    slope: Array
+
+    @classmethod
+    def of(cls, terms: _Terms) -> _Scores:
+        influence, d = terms.fe + terms.pv, terms.fv - terms.vx
+        return cls(
+            influence, d, influence - terms.xe - terms.ve, terms.ff + terms.fv - terms.xx + d
+        )
+
+
+def _cross(first: Array, second: Array, by_pairs: bool) -> Array:
+    return first @ second.T if by_pairs else dots(first, second)
+
+
+def _with_products(
+    totals: _LeaveOutTotals, scores: _Scores, scaled: _Scores, by_pairs: bool
+) -> _LeaveOutTotals:
+    """With the variances from the products of the scores, and of the same `scaled`."""
+    return totals._replace(
+        var_2sls=_cross(scaled.influence, scores.influence, by_pairs),
+        var_d=_cross(scaled.d, scores.d, by_pairs),
+        var_numerator=_cross(scaled.numerator, scores.numerator, by_pairs),
+        cov_numerator_slope=_cross(scaled.numerator, scores.slope, by_pairs),
+        var_slope=_cross(scaled.slope, scores.slope, by_pairs),
+        cov_numerator_d=_cross(scaled.numerator, scores.d, by_pairs),
+        cov_slope_d=_cross(scaled.slope, scores.d, by_pairs),
+    )
+
+
 def _total(
     terms: _Terms, kept: Leverage, first_stage: Leverage, largest: Array, by_pairs: bool
 ) -> _LeaveOutTotals:
-    def cross(first: Array, second: Array) -> Array:
-        return first @ second.T if by_pairs else dots(first, second)
-
-    influence, d = terms.fe + terms.pv, terms.fv - terms.vx
-    numerator, slope = influence - terms.xe - terms.ve, terms.ff + terms.fv - terms.xx + d
-    scaled_numerator, scaled_slope = kept.hc3_factor * numerator, kept.hc3_factor * slope
-    return _LeaveOutTotals(
-        own_xx=terms.xx.sum(axis=1),
-        own_xe=terms.xe.sum(axis=1),
-        leverage=dots(largest, terms.ff),
-        concentration=cross(terms.ff, terms.ff),
-        var_2sls=cross(kept.hc3_factor * influence, influence),
-        var_d=cross(first_stage.capped * d, d),
-        var_numerator=cross(scaled_numerator, numerator),
-        cov_numerator_slope=cross(scaled_numerator, slope),
-        var_slope=cross(scaled_slope, slope),
-        cov_numerator_d=cross(scaled_numerator, d),
-        cov_slope_d=cross(scaled_slope, d),
+    scores, factor = _Scores.of(terms), kept.hc3_factor
+    scaled = _Scores(
+        factor * scores.influence,
+        first_stage.capped * scores.d,
+        factor * scores.numerator,
+        factor * scores.slope,
     )
+    sums = (
+        terms.xx.sum(axis=1),
+        terms.xe.sum(axis=1),
+        dots(largest, terms.ff),
+        _cross(terms.ff, terms.ff, by_pairs),
+    )
+    return _with_products(_LeaveOutTotals(*sums, *[np.zeros(0)] * 7), scores, scaled, by_pairs)

@@ -70,7 +70,9 @@ class SharedPredictions:
 
 
 def shared_predictions(run: Estimation) -> Pending[SharedPredictions | None]:
-    """None where too many directions are kept for that."""
+    """None where too many directions are kept for that, or where there are no units."""
+    if not run.covariance.dependence.has_units:
+        return Pending.ready(None)
     if run.has_default_interval and not run.smoothed and run.tuning.rank > _MOST_DIRECTIONS:
         return Pending.ready(None)
     allowance = Allowance.of(run, with_targets=False)
@@ -102,8 +104,8 @@ def predictions(
         return
     if not has_rows:
         raise UnavailableError(
-            f"With over {_MOST_DIRECTIONS} endogenous directions, get_prediction needs the rows, "
-            "which remove_data() has dropped. Ask for it before remove_data(), or fit again."
+            f"With spatial errors or over {_MOST_DIRECTIONS} endogenous directions, get_prediction "
+            "needs the rows, which remove_data() has dropped. Ask for it first, or fit again."
         )
     for some in (slice(start, start + MOST_EXACT) for start in range(0, count, MOST_EXACT)):
 

@@ -9,8 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..blocks import Array, Block, fingerprint, ratio
+from ..blocks import Array, Block, fingerprint, ratio, total
 from ..covariance.hat import Hat
+from ..covariance.kernel import Kernel
 from ..covariance.projected import Projected
 from ..covariance.statistics import Pending, Statistic, Totals, Units
 from ..estimation import Estimation
@@ -63,7 +64,14 @@ def smooth_allowance(run: Estimation, smoothed: Smoothed) -> Pending[SmoothAllow
         share = (count - lines) / max(count - 1, 1)
         return SmoothAllowance(unresolved, directions @ (share * gains * own_terms.combined()))
 
-    return Pending.of(_OwnTerms(hat, directions, equations.y - run.fit.function)).then(finish)
+    residual, dependence = equations.y - run.fit.function, run.covariance.dependence
+    if isinstance(dependence, Kernel):
+        (own,) = dependence.own_projections(hat, residual[:, None])
+        sums = total(
+            dependence.rows, lambda b: b.values(directions) @ (hat.masses(b) * own[b.rows])
+        )
+        return Pending.ready(finish(Totals([sums])))
+    return Pending.of(_OwnTerms(hat, directions, residual)).then(finish)
 
 
 @dataclass(frozen=True)

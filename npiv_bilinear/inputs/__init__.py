@@ -13,6 +13,7 @@ from .groupings import (
     ways,
 )
 from .labels import Labels, text_of
+from .shares import Sectors
 from .tables import DataTable, PandasTable, as_series, as_table
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "DataTable",
     "Labels",
     "PandasTable",
+    "Sectors",
     "absorbed_names",
     "absorbed_terms",
     "as_numbers",

@@ -90,26 +90,26 @@ class NormalEquations:
             return sparse.eye_array(self.sums[i].values[..., 0].size)
         return self.crosses[i, j] if i < j else self.crosses[j, i].T
 
-    def solve(self, null_vectors: int = 0) -> list[Array]:
-        """Each effect's coefficients, by level, function and column.
+    def solve(self, null_vectors: int = 0) -> tuple[list[Array], list[Array]]:
+        """Each effect's coefficients, by level, function and column. They overwrite the sums.
 
-        Any `null_vectors` come last: random coefficients that add up to zero on every row.
+        Then come any `null_vectors`: random coefficients that add up to zero on every row.
         """
-        rng, places = np.random.default_rng(0), range(len(self.sums))
-        sums = [each.values.reshape(-1, len(self.squares)) for each in self.sums]
-        draws = [rng.standard_normal((len(own), null_vectors)) for own in sums]
-        if null_vectors:
-            images = [sum(self.block(i, j) @ draws[j] for j in places) for i in places]
-            sums = [np.hstack(pair) for pair in zip(sums, images, strict=True)]
-        (first, *rest), others = sums, places[1:]
-        if rest:
+        rng, places, width = np.random.default_rng(0), range(len(self.sums)), len(self.squares)
+        tables = [each.values.reshape(-1, width) for each in self.sums]
+        draws = [rng.standard_normal((len(own), null_vectors)) for own in tables]
+        null = [
+            sum(self.block(i, j) @ draws[j] for j in places) if null_vectors else draws[i]
+            for i in places
+        ]
+        if others := places[1:]:
             shared = self.crosses[0, 1]
             if len(others) > 1:
                 shared = sparse.hstack([self.crosses[0, j] for j in others], format="csr")
             among = sparse.block_array(
                 [[self.block(i, j) for j in others] for i in others], format="csr"
             )
-            starts = np.cumsum([0, *map(len, rest)])
+            starts = np.cumsum([0, *map(len, tables[1:])])
             graphs = [
                 (start + np.arange(len(own.values)) * own.values.shape[1], own.values[:, 0, 0])
                 for start, own, intercept in zip(
@@ -117,14 +117,20 @@ class NormalEquations:
                 )
                 if intercept
             ]
+            right = np.hstack([np.vstack(own[1:]) - shared.T @ own[0] for own in (tables, null)])
             squares = np.append(self.squares, np.sum(draws[0] ** 2, axis=0))
-            values = solve_schur(among, shared, np.vstack(rest) - shared.T @ first, squares, graphs)
-            first, rest = first - shared @ values, np.split(values, starts[1:-1])
-        tables = []
-        for table, draw, own in zip([first, *rest], draws, self.sums, strict=True):
-            table[:, len(self.squares) :] -= draw
-            tables.append(table.reshape(*own.values.shape[:2], -1))
-        return tables
+            solution = solve_schur(among, shared, right, squares, graphs)
+            for own, values in zip((tables, null), np.hsplit(solution, [width]), strict=True):
+                own[0] -= shared @ values
+                own[1:] = np.split(np.ascontiguousarray(values), starts[1:-1])
+        shapes = [each.values.shape[:2] for each in self.sums]
+        return (
+            [own.reshape(*shape, width) for own, shape in zip(tables, shapes, strict=True)],
+            [
+                (a - b).reshape(*shape, null_vectors)
+                for a, b, shape in zip(null, draws, shapes, strict=True)
+            ],
+        )
 
 
 def subtract(effects: Sequence[Effect], tables: Sequence[Array], rows: Array) -> None:
@@ -141,5 +147,5 @@ def net_of_effects(effects: Sequence[Effect], columns: Array, masses: Array | No
     effects = [whitened(effect, whitener(level_grams(effect, masses))) for effect in effects]
     rows = np.ones((columns.shape[1], 1 + len(columns)))
     rows[:, 1:] = columns.T
-    subtract(effects, NormalEquations.of(effects, rows, masses).solve(), rows)
+    subtract(effects, NormalEquations.of(effects, rows, masses).solve()[0], rows)
     return rows.T[1:]

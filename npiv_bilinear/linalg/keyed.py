@@ -18,8 +18,8 @@ class Keyed:
     values: Any
     labels: Any = None
 
-    def merged(self, other: Keyed) -> Keyed:
-        """The sums of both, in the order of the ids."""
+    def merged(self, other: Keyed, operation: np.ufunc = np.add, identity: int = 0) -> Keyed:
+        """The sums of both, or another `operation` on them, in the order of the ids."""
         both = np.concatenate([self.ids, other.ids])
         order = np.argsort(both, kind="stable")
         is_first = np.ones(len(both), dtype=bool)
@@ -27,9 +27,9 @@ class Keyed:
         places = np.empty(len(both), dtype=int)
         places[order] = np.cumsum(is_first) - 1
         own, others = np.split(places, [len(self.ids)])
-        values = np.zeros((is_first.sum(), *self.values.shape[1:]), self.values.dtype)
+        values = np.full((is_first.sum(), *self.values.shape[1:]), identity, self.values.dtype)
         values[own] = self.values
-        values[others] += other.values
+        values[others] = operation(values[others], other.values)
         labels = None if self.labels is None else self.labels.append(other.labels)[order[is_first]]
         return Keyed(both[order[is_first]], values, labels)
 

@@ -7,7 +7,7 @@ Laplacian, whose approximate Cholesky factor (Gao, Kyng and Spielman) is then th
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import approx_chol
@@ -25,6 +25,7 @@ Map = Callable[[Array], Array]
 _FEW_LEVELS, _PLAIN_STEPS, _MOST_STEPS = 300, 15, 5000
 # The products that forming the Schur complement may take.
 _MOST_PRODUCTS = 2**29
+_AT_ONCE = 2**22
 
 
 def solve_schur(
@@ -35,13 +36,17 @@ def solve_schur(
     `squares` are those of the columns behind `right`. For each effect with intercepts, `graphs`
     has their places, and their coefficients in the constant function.
     """
-    diagonal = 1 - np.bincount(shared.indices, shared.data**2, len(right))
+    diagonal = 1 - sum(np.bincount(own.indices, own.data**2, len(right)) for own in _parts(shared))
     # A level that the largest effect spans has no equation of its own.
     free = 1.0 * (diagonal > DEPENDENT_DUMMY)[:, None]
     scales, solution, residual = ratio(free, diagonal[:, None]), np.zeros_like(right), right * free
     can_form = np.sum(np.diff(shared.indptr) ** 2.0) <= _MOST_PRODUCTS
+
+    def formed() -> Any:
+        return sparse.csr_array(among - sum(own.T @ own for own in _parts(shared)))
+
     if can_form and len(right) <= _FEW_LEVELS:
-        return generalized_inverse((among - shared.T @ shared).toarray())[0] @ right
+        return generalized_inverse(formed().toarray())[0] @ right
 
     def times(values: Array) -> Array:
         return among @ values - shared.T @ (shared @ values)
@@ -53,13 +58,20 @@ def solve_schur(
     if converges(times, scales.__mul__, _PLAIN_STEPS if can_form else _MOST_STEPS):
         return solution
     if can_form:
-        schur = sparse.csr_array(among - shared.T @ shared)
+        schur = formed()
         if converges(schur.dot, _preconditioner(schur, scales, graphs), _MOST_STEPS):
             return solution
     raise DataError(
         "The absorbed effects could not be taken out to full accuracy. Enter the one with the "
         "fewest levels as a C(...) control."
     )
+
+
+def _parts(matrix: Any) -> Iterator[Any]:
+    """A few million entries at a time, since a transpose is a copy."""
+    step = -(-matrix.shape[0] // (1 + matrix.nnz // _AT_ONCE))
+    starts = range(0, matrix.shape[0], step)
+    return (matrix[start : start + step] if len(starts) > 1 else matrix for start in starts)
 
 
 def _preconditioner(schur: Any, scales: Array, graphs: Sequence[tuple[Indices, Array]]) -> Map:

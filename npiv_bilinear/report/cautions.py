@@ -11,12 +11,11 @@ from ..errors import (
     NPIVWarning,
     PartialReachWarning,
     WeakInstrumentWarning,
-    listing,
 )
 from ..labelled.overview import OverviewResults as Results
 from .cells import joined
 from .evidence import at_risk, copied
-from .wording import few_clusters, no_error
+from .wording import few_clusters, no_error, undefined_errors
 
 # With fewer clusters than this, a note in the summary is not enough.
 _VERY_FEW_CLUSTERS = 5
@@ -42,12 +41,8 @@ def cautions(results: Results) -> Iterator[tuple[str, type[NPIVWarning]]]:
         yield no_error(decided), CovarianceWarning
     if text := few_clusters(results, _VERY_FEW_CLUSTERS):
         yield text, CovarianceWarning
-    if undefined := [target.name for target, error in pairs if np.isnan(error)]:
-        yield (
-            f"The two-way clustered variance of {listing(undefined)} is negative, which happens "
-            "with few clusters, so its error is NaN. Cluster one way.",
-            CovarianceWarning,
-        )
+    if text := undefined_errors(results):
+        yield text, CovarianceWarning
 
 
 def _weak(results: Results) -> str:

@@ -119,14 +119,14 @@ def _ours(results: OverviewResults, alpha: float) -> FitColumn:
         zeros = results._exact_zeros(problem.outcome_name, problem.names, results._estimates)
         table.loc[zeros, ["estimate", "se", "pvalue", "lower", "upper"]] = 0, 0, np.nan, 0, 0
     fields = ["estimate", "se", "pvalue", "lower", "upper", "wide", "partial"]
-    kind = wording.error_kind(results)
+    kind, is_clustered = wording.error_kind(results), results.cov_type == "cluster"
     return FitColumn(
         results,
         results.method,
         problem.outcome_name,
         {name: Estimate(*row) for name, *row in table[fields].itertuples()},
         [term for term in description.controls if not is_intercept(term.name)],
-        "clustered" if variance.count.clusters else covariance.dependence.describe(variance.count),
+        "clustered" if is_clustered else covariance.dependence.describe(variance.count),
         # The names of these types say that they are the textbook's.
         kind.removeprefix("textbook").lstrip(", ")
         if COVARIANCES[results.cov_type].textbook
@@ -136,7 +136,7 @@ def _ours(results: OverviewResults, alpha: float) -> FitColumn:
         problem.absorbed,
         wording.weights(results),
         covariance.dependence.cluster_names,
-        variance.count.clusters,
+        variance.count.clusters if is_clustered else (),
     )
 
 

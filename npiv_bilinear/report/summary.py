@@ -194,5 +194,7 @@ def _numbers(
 
 
 def _cells(value: float, error: float, ratio: float, pvalue: float, *bounds: float) -> list[str]:
+    if math.isnan(error):
+        return [number(value), *[""] * 5]
     shown = fixed(ratio, 3) if abs(ratio) < 1e6 else number(ratio)
     return [number(value), number(error), shown, fixed(pvalue, 3), *map(number, bounds)]

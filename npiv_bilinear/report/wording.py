@@ -7,7 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ..covariance.options import COVARIANCES
+from ..covariance.shift_share import ShiftShare, missing_controls
 from ..curves.weights import total_weight
+from ..errors import listing
 from ..estimators.filters import Cutoff, Shrinkage
 from ..formula import places
 from ..inference.infer import OFF_SUPPORT, UNSETTLED
@@ -58,8 +60,15 @@ def few_clusters(results: Results, least: int) -> str:
 
 def few_degrees_of_freedom(results: Results, targets: Sequence[int]) -> str:
     df, names = results._estimates.df, results._run.problem.names
-    few = [f"{df[i]:.1f} for {names[i]}" for i in targets if df[i] < _FEW_DF]
-    return f"The degrees of freedom are few: {joined(few, last=' and ')}." if few else ""
+    # A cutoff decides them, and no count in the header shows how many they are.
+    is_spatial = results.cov_type == "spatial" and results._run.covariance.rule.allows_for_leverage
+    shown = [
+        f"{df[i]:,.1f} for {names[i]}"
+        for i in targets
+        if df[i] < (np.inf if is_spatial else _FEW_DF)
+    ]
+    start = "The degrees of freedom are" + ("" if is_spatial else " few:")
+    return f"{start} {joined(shown, last=' and ')}." if shown else ""
 
 
 def method(results: Results) -> str:
@@ -261,5 +270,39 @@ def about_the_data(results: Results) -> Iterator[str]:
         if share >= 0.01:
             yield f"{name} extrapolates the sieve past the sample's range on {share:.1%} of rows."
     yield few_clusters(results, _FEW_CLUSTERS)
-    if np.isnan(results._estimates.errors).any():
-        yield "An error is NaN where the two-way clustered variance is negative."
+    yield from about_the_errors(results)
+
+
+def undefined_errors(results: Results) -> str:
+    """Why some errors are NaN, unless shift-share errors are simply not for those targets."""
+    names = np.array(results._run.problem.names)[np.isnan(results._estimates.errors)].tolist()
+    if not names or results.cov_type == "shift_share":
+        return ""
+    if results.cov_type == "spatial":
+        kind, remedy = "spatial", "with a long cutoff, so its error is NaN. The default never is."
+    else:
+        kind, remedy = (
+            "two-way clustered",
+            "with few clusters, so its error is NaN. Cluster one way.",
+        )
+    return f"The {kind} variance of {listing(names)} is negative, which happens {remedy}"
+
+
+def about_the_errors(results: Results) -> Iterator[str]:
+    dependence, estimates = results._run.covariance.dependence, results._estimates
+    names = results._run.problem.names
+    yield undefined_errors(results)
+    if floored := [
+        names[i]
+        for i in featured(results)
+        if np.broadcast_to(estimates.variance.floored, len(names))[i]
+    ]:
+        yield (
+            f"The spatial variance of {joined(floored, last=' and ')} is below that for "
+            "independent rows, which is used instead."
+        )
+    if isinstance(dependence, ShiftShare):
+        yield f"The effective number of shocks is {dependence.effective_shocks:.1f}."
+        yield missing_controls(dependence.unspanned) if dependence.unspanned else ""
+        if np.isnan(estimates.errors).any():
+            yield "Shift-share errors are for the effect of the shocks, so the others have none."

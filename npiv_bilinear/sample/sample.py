@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ..blocks import Array, Grouping, Indices
+from ..errors import DataError
 from ..formula.rows import Rows
 from ..inputs.absorbed import AbsorbedTerm
-from ..inputs.columns import widened
+from ..inputs.columns import as_numbers, finished, widened
 from ..inputs.groupings import cells, crossed, ways
 from ..inputs.tables import DataTable
 from ..inputs.times import check_in_order, holds_times, positions_in_time
@@ -94,6 +95,18 @@ class Sample:
         if value not in self._labels:
             self._labels[value] = cells(self.table, self.positions, value, what)
         return self._labels[value]
+
+    def numbers(self, value: Any, what: str) -> Array:
+        """A column of finite numbers given by the user, on the sample's rows."""
+        name = f"{what} ({value!r})" if isinstance(value, str) else what
+        column = widened(self.table.aligned(value, what).array[self.positions], name)
+        values = as_numbers(finished(column, name), name)
+        if count := np.count_nonzero(~np.isfinite(values)):
+            raise DataError(
+                f"{name} is missing or infinite on {count:,} rows of the sample. Fill it in, or "
+                "leave those rows out with subset=."
+            )
+        return values
 
     def cells(self, term: AbsorbedTerm) -> tuple[Indices, pd.Index]:
         if term.grouping:
