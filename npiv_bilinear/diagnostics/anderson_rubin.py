@@ -1,4 +1,4 @@
-"""The Anderson-Rubin test of one endogenous coefficient, and the set that inverts it."""
+"""The Anderson-Rubin test of all the endogenous coefficients, and the set for one."""
 
 from __future__ import annotations
 
@@ -15,11 +15,10 @@ from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending
 from ..covariance.variance import Variance
 from ..estimation import Estimation
+from ..inference.inversion import Intervals
 from ..linalg.equations import Equations
 from .hypothesis import EXACT_FIT, SINGULAR_MOMENTS, TOO_MANY_LEVELS, HypothesisTest, quadratic_form
 from .instrument_regression import Regression, Support
-
-Intervals = list[tuple[float, float]]
 
 # Residuals under the null keep the size whatever the leverage. But a false null inflates them, and
 # with fewer degrees of freedom than this, that costs much of the power.
@@ -33,21 +32,24 @@ class AndersonRubin:
     Attributes
     ----------
     slopes, variance : ndarray
-        Of two outcomes on the instruments. Their mix (1, −b) is y − βx for β = `origin` + b·`unit`.
+        Of the outcomes of `standard_regression` on the instruments.
     df : float
         The Wald statistic over the number of instruments is an F with this denominator; or the
         Wald statistic is χ², if it is infinite.
     """
 
     slopes: Array
-    origin: float
-    unit: float
+    origin: Array
+    unit: Array
     variance: Array
     df: float = math.inf
 
-    def test(self, value: float) -> HypothesisTest:
-        b, count = (value - self.origin) / self.unit, len(self.slopes)
-        wald = quadratic_form(self.slopes @ (1, -b), _at(self.variance, b))
+    def test(self, values: Array) -> HypothesisTest:
+        mix, count = (
+            np.append(1, -np.linalg.solve(self.unit, values - self.origin)),
+            len(self.slopes),
+        )
+        wald = quadratic_form(self.slopes @ mix, _of_mix(self.variance, mix))
         if math.isnan(wald):
             return HypothesisTest.undefined(count, SINGULAR_MOMENTS)
         if math.isinf(self.df):
@@ -64,8 +66,26 @@ class AndersonRubin:
             pieces = _accepted(self.slopes, critical * self.variance)
         except np.linalg.LinAlgError:
             return SINGULAR_MOMENTS
-        ends = [sorted(self.origin + self.unit * np.array(interval)) for interval in pieces]
+        ends = [sorted(self.origin + self.unit[0] * np.array(interval)) for interval in pieces]
         return sorted((float(low), float(high)) for low, high in ends)
+
+
+def standard_regression(equations: Equations) -> tuple[Regression, Array, Array] | str:
+    """The residual of least squares and the regressors, orthonormal, on the instruments.
+
+    Their mix (1, −b) is y − Xβ for β = origin + unit·b, and those two follow. In these units b is
+    of order one, whatever the data's scale. The answer is a reason where there is no such test.
+    """
+    if equations.projected:
+        return TOO_MANY_LEVELS
+    # A sieve of one column is the line in other units, and β is the slope of the line itself.
+    operator, moments = equations.first_stage, equations.moments
+    ordinary, columns = operator.regressors.project(equations.outcome), operator.x_basis.kept
+    if moments.vanishes(residual := equations.y - ordinary):
+        return EXACT_FIT
+    spread, x = moments.norm(residual), operator.x_basis.functions
+    regression = Regression(equations, operator.z_basis, np.column_stack([residual / spread, x]))
+    return regression, ordinary[columns], spread * x[columns]
 
 
 def anderson_rubin(equations: Equations, covariance: Covariance) -> Pending[AndersonRubin | str]:
@@ -73,17 +93,10 @@ def anderson_rubin(equations: Equations, covariance: Covariance) -> Pending[Ande
 
     The answer is a reason in words where the test is undefined.
     """
-    if equations.projected:
-        return Pending.ready(TOO_MANY_LEVELS)
-    # A sieve of one column is the line in other units, and β is the slope of the line itself.
-    operator, moments = equations.first_stage, equations.moments
-    ordinary, column = operator.regressors.project(equations.outcome), operator.x_basis.kept[0]
-    if moments.vanishes(residual := equations.y - ordinary):
-        return Pending.ready(EXACT_FIT)
-    # Measured from least squares in these units, β is of order one whatever the data's scale.
-    spread, x = moments.norm(residual), operator.x_basis.functions[:, 0]
-    regression = Regression(equations, operator.z_basis, np.column_stack([residual / spread, x]))
-    test = partial(AndersonRubin, regression.slopes, ordinary[column], spread * x[column])
+    if isinstance(standard := standard_regression(equations), str):
+        return Pending.ready(standard)
+    regression, origin, unit = standard
+    test = partial(AndersonRubin, regression.slopes, origin, unit)
     count = len(regression.slopes)
 
     def textbook(variance: Variance) -> AndersonRubin | str:
@@ -119,11 +132,11 @@ def own_anderson_rubin(run: Estimation) -> Pending[AndersonRubin | str]:
     return anderson_rubin(run.equations, run.covariance)
 
 
-def _at(matrix: Array, b: float) -> Array:
-    """The covariance of m₀ − b·m₁, from that of both."""
-    count = len(matrix) // 2
-    cross = matrix[:count, count:] + matrix[count:, :count]
-    return matrix[:count, :count] - b * cross + b**2 * matrix[count:, count:]
+def _of_mix(matrix: Array, mix: Array) -> Array:
+    """The covariance of a mix of the outcomes' slopes, from that of them all."""
+    return np.einsum(
+        "a,aibj,b->ij", mix, matrix.reshape((len(mix), len(matrix) // len(mix)) * 2), mix
+    )
 
 
 def _accepted(slopes: Array, moment: Array) -> Intervals:
@@ -135,8 +148,10 @@ def _accepted(slopes: Array, moment: Array) -> Intervals:
     count = len(slopes)
 
     def accepts(b: float) -> bool:
-        mean = slopes @ (1, -b)
-        return bool(np.sum(np.linalg.solve(np.linalg.cholesky(_at(moment, b)), mean) ** 2) <= 1)
+        mean = slopes @ (mix := np.array([1, -b]))
+        return bool(
+            np.sum(np.linalg.solve(np.linalg.cholesky(_of_mix(moment, mix)), mean) ** 2) <= 1
+        )
 
     pencil = moment - np.outer(slopes.T, slopes.T)
     linear = pencil[:count, count:] + pencil[count:, :count]

@@ -39,6 +39,8 @@ class HypothesisTest:
         The degrees of freedom; for F, those of the numerator.
     df_denom : float or None
         The denominator's degrees of freedom for F; None for χ².
+    family : str
+        The name of a distribution that is neither.
     norm : float
         For a solvability test, the root mean square of the residual function.
     """
@@ -49,6 +51,7 @@ class HypothesisTest:
     df_denom: float | None = None
     norm: float = math.nan
     reason: str = ""
+    family: str = "chi2"
 
     @classmethod
     def chi2(cls, statistic: float | Array, df: int, norm: float = math.nan) -> HypothesisTest:
@@ -89,7 +92,7 @@ class HypothesisTest:
         if self.reason:
             return "undefined"
         if self.df_denom is None:
-            return f"chi2({self.df})"
+            return f"{self.family}({self.df})"
         return f"F({self.df}, {round(self.df_denom, 1 if self.df_denom < 10 else 0):.10g})"
 
     def __str__(self) -> str:

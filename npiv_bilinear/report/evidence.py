@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from ..diagnostics.anderson_rubin import Intervals
 from ..estimation import ESTIMATORS
+from ..inference.inversion import Intervals
 from ..labelled.overview import OverviewResults as Results
 from .cells import Phrase, joined, union
 from .wording import MOST_TARGETS, featured
@@ -76,6 +76,8 @@ def weak(results: Results) -> str:
     pieces = results._default_anderson_rubin if results._shows_anderson_rubin else ""
     if pieces and not isinstance(pieces, str):
         text += " The Anderson-Rubin set allows for that, but assumes valid instruments."
+    if any(not isinstance(own, str) for own in results._subvector_sets.values()):
+        text += " The Anderson-Rubin sets allow for that, but assume valid instruments."
     return text
 
 

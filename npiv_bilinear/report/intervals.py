@@ -33,6 +33,13 @@ def useful_range(table: Array, typical: float = np.nan) -> tuple[float, float]:
     return low - margin, high + margin
 
 
+def whole_range(table: Array) -> tuple[float, float]:
+    """Limits that hold every finite number."""
+    points = table[np.isfinite(table)]
+    margin = (0.2 if np.isinf(table).any() else 0.06) * np.ptp(points) or abs(points[0]) or 1
+    return points.min() - margin, points.max() + margin
+
+
 def draw(
     ax: Axes,
     places: Any,
@@ -40,6 +47,7 @@ def draw(
     colours: Sequence[str],
     limits: tuple[float, float],
     upright: bool = False,
+    says_unbounded: bool = True,
 ) -> None:
     """An interval that passes the limits ends in an arrow, and one that has no end says so."""
 
@@ -53,7 +61,7 @@ def draw(
         for end, arrow in zip(ends, "v^" if upright else "<>", strict=True):
             if end < limits[0] or end > limits[1]:
                 plot([np.clip(end, *limits)], place, arrow, color=colour, clip_on=False)
-        if np.isinf(ends).any():
+        if says_unbounded and np.isinf(ends).any():
             ax.annotate(
                 "unbounded",
                 (place, estimate) if upright else (estimate, place),
@@ -67,10 +75,13 @@ def draw(
 
 
 def forest(
-    ax: Axes, labels: Sequence[str], table: Array, colours: Sequence[str], typical: float = np.nan
+    ax: Axes,
+    labels: Sequence[str],
+    table: Array,
+    colours: Sequence[str],
+    limits: tuple[float, float],
 ) -> None:
     """One interval to a line, from the top down."""
-    limits = useful_range(table, typical)
     draw(ax, range(len(table)), table, colours, limits)
     if limits[0] < 0 < limits[1]:
         ax.axvline(0, color="0.8", linewidth=0.8, zorder=0)
