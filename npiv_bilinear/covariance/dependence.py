@@ -137,7 +137,7 @@ class Dependence(ABC):
 
     def partition(self, purpose: str) -> Indices | None:
         """The cluster of each row, for leaving one out at a time; None if each row is its own."""
-        raise self.refusal(purpose, "independent units to leave out", LEAVE_OUT_REMEDY)
+        raise self.refusal(purpose, "independent rows or clusters", LEAVE_OUT_REMEDY)
 
     def draw_folds(self, folds: int, rng: np.random.Generator) -> Indices:
         """The fold of each row, such that different folds are independent."""

@@ -143,8 +143,8 @@ class Clustered(Dependence):
         groupings = self.groupings(purpose)
         if len(groupings) > 1:
             raise OptionError(
-                f"{purpose} needs independent units to leave out, and under two-way clusters there "
-                f"are none. {LEAVE_OUT_REMEDY}"
+                f"{purpose} needs independent units, and under two-way clusters there are "
+                f"none. {LEAVE_OUT_REMEDY}"
             )
         return groupings[0].codes
 
@@ -153,7 +153,7 @@ class Clustered(Dependence):
         return rng.permutation(_even_folds(int(units.max()) + 1, folds, "separate clusters"))[units]
 
     def respects(self, labels: Indices) -> bool:
-        return all(_is_nested(way.codes, labels) for way in self.groupings("crossfit"))
+        return all(is_nested(way.codes, labels) for way in self.groupings("crossfit"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -224,7 +224,7 @@ class Serial(Dependence):
         return bool(np.all(ordered[1:] >= ordered[:-1]))
 
 
-def _is_nested(cells: Indices, groups: Indices) -> bool:
+def is_nested(cells: Indices, groups: Indices) -> bool:
     """Whether each cell lies in one group."""
     group_of = np.empty(int(cells.max()) + 1, dtype=groups.dtype)
     group_of[cells] = groups
