@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..blocks import Array, Stored, by_rows, ratio, total
+from ..blocks import Array, Stored, by_rows, ratio
 from ..covariance.hat import SATURATED
 from ..covariance.rule import Covariance
 from ..covariance.statistics import Pending
@@ -20,7 +20,6 @@ from ..covariance.variance import Variance
 from ..errors import DataError, OptionError, listing
 from ..formula import written
 from ..inference.intervals import critical
-from ..linalg.effects import net_of_effects
 from ..linalg.spaces import RightHandSide
 from ..problem import Problem
 from ..tolerances import SAME_VALUE
@@ -48,6 +47,7 @@ class Population:
     parts: Array
     slopes: Array
     arms: Array
+    treated: Array
 
     @classmethod
     def of(cls, problem: Problem, covariance: Covariance) -> Population:
@@ -75,7 +75,7 @@ class Population:
         slopes = np.array([always, -never, 1 - 2 * p])
         parts, slopes = (np.vstack([own[2] - own[0] - own[1], own]) for own in (parts, slopes))
         arms = np.array([p * (1 - z), (1 - p) * z])
-        return cls(problem, covariance, scale * instrument, parts, slopes, arms)
+        return cls(problem, covariance, scale * instrument, parts, slopes, arms, d)
 
     @cached_property
     def _weights(self) -> Array | None:
@@ -86,16 +86,16 @@ class Population:
 
     def _influence(self, values: Array, slopes: Array) -> Array:
         """Of the means of `values`, which have these `slopes` in p, with p estimated."""
-        problem, rows = self.problem, self.covariance.rows
-        controls = problem.equations.operator.controls.functions
-        net = slopes
-        if effects := problem.absorbed_effects("compliers"):
-            net = net_of_effects(effects, net, self._weights)
-        sums = total(rows, lambda b: b.values(controls) @ b.weighted(slopes[:, b.rows]).T)
-        functions = np.column_stack([controls @ sums / rows.nobs, self.instrument])
-        on_rows = by_rows(rows, lambda block: block.values(functions))
-        explained = slopes - net + on_rows[:-1]
-        return values - self._mean(values)[:, None] + explained * on_rows[-1]
+        explained = slopes - self._net(slopes)
+        return values - self._mean(values)[:, None] + explained * self._on_rows
+
+    def _net(self, columns: Array) -> Array:
+        controls = self.problem.equations.operator.controls.functions
+        return self.problem.net_of(controls, columns, "compliers")
+
+    @cached_property
+    def _on_rows(self) -> Array:
+        return by_rows(self.covariance.rows, lambda block: block.values(self.instrument))
 
     def _variance(self, scores: Array, parts: Array) -> tuple[Variance, Array, Array]:
         """The covariance of the mean `scores`, with their degrees of freedom.
@@ -143,6 +143,25 @@ class Population:
         table = _table(shares, variance.errors, critical(df, alpha))
         table[1:] = self._with_wilson(table[1:], self.arms, alpha)
         return table
+
+    def outcomes(self, alpha: float) -> Array:
+        """The same for the compliers' mean of y, with the treatment and then without.
+
+        Each is the IV coefficient of y·t on t, where t is d or 1 − d.
+        """
+        y, d = self.problem.raw_outcome("compliers"), self.treated
+        rows = []
+        for state in (d, 1 - d):
+            size = self._mean(state * self._on_rows)
+            mean = self._mean(y * state * self._on_rows) / size
+            scores = self._net(np.array([(y - mean) * state, state])) * self._on_rows / size
+            variance, df, _ = self._variance(scores - self._mean(scores)[:, None], self.parts[:1])
+            (row,) = _table(np.array([mean]), variance.errors[:1], value := critical(df[0], alpha))
+            if self.covariance.rule.interval != "textbook":
+                low, high = mean + _fieller(variance.matrix, variance.errors[0], float(value))
+                row[2:] = min(low, row[2]), max(high, row[3])
+            rows.append(row)
+        return np.array(rows)
 
     def means(self, column: Array, alpha: float) -> Array:
         """The same for each group's mean of `column`, among the rows where that is not NaN."""

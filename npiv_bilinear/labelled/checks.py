@@ -52,20 +52,20 @@ class CheckResults(Results):
         self._need_rows()
         names = self._problem.names if targets is None else np.atleast_1d(targets).tolist()
         chosen = self._problem.vectors[np.array([self._place_of(name) for name in names], int)]
-        units, index = self._units(by)
+        units, index = self._units(by, "leave_one_out")
         if len(index) < 2:
             raise OptionError("by= puts every row in one group, so leaving it out leaves none.")
         return pd.DataFrame(leave_one_out(self._run, units, chosen), index, names)
 
-    def _units(self, by: Any) -> tuple[Indices, pd.Index]:
+    def _units(self, by: Any, purpose: str) -> tuple[Indices, pd.Index]:
         """The unit of each row, and the units' labels: in order, if they have one."""
-        sample = self._problem.sample("leave_one_out")
+        sample = self._problem.sample(purpose)
         if by is not None:
             units, labels = sample.labels(by, "by")
             name = name_of(by)
         elif not isinstance(clustered := self._run.covariance.dependence, Clustered):
             return np.arange(sample.nobs), sample.index
-        elif len(ways := clustered.groupings("leave_one_out")) == 1:
+        elif len(ways := clustered.groupings(purpose)) == 1:
             (name,), units, labels = clustered.names, ways[0].codes, ways[0].labels
         else:
             raise OptionError("The errors are clustered two ways. Name one of them with by=.")
@@ -92,7 +92,8 @@ class CheckResults(Results):
         -------
         DataFrame
             ``estimate``, ``se``, ``lower`` and ``upper``, indexed by ``"share"`` or the column, and
-            by the group. A group with no members has NaN for its means.
+            by the group. A group with no members has NaN for its means. The last two rows have
+            the compliers' mean outcome with and without the treatment, whose gap is the effect.
         """
         check_alpha(alpha)
         self._need_rows()
@@ -104,8 +105,15 @@ class CheckResults(Results):
                 raise OptionError(f"Two rows of the table would be called {name!r}. Rename one.")
             tables[name] = population.means(values, alpha)
         index = [(name, group) for name, table in tables.items() for group in GROUPS[: len(table)]]
+        rows = list(tables.values())
+        if self._run.equations.has_y:
+            index += [
+                (self._problem.outcome_name, f"{state} compliers")
+                for state in ("treated", "untreated")
+            ]
+            rows.append(population.outcomes(alpha))
         labels = pd.MultiIndex.from_tuples(index, names=["variable", "group"])
-        return pd.DataFrame(np.vstack(list(tables.values())), labels, _COLUMNS)
+        return pd.DataFrame(np.vstack(rows), labels, _COLUMNS)
 
     def delta_method(
         self, f: Callable[[pd.Series], Any], alpha: float = 0.05, method: str = "default"

@@ -34,7 +34,7 @@ def diagnose(run: Estimation) -> Pending[Diagnostics]:
         solvability.primary_test(equations, kept, covariance),
         solvability.secondary_tests(equations, kept, run.problem.vectors, covariance),
     ]
-    if equations.linear.x_basis.size <= _EAGER_FIRST_STAGES:
+    if 0 < equations.linear.x_basis.size <= _EAGER_FIRST_STAGES:
         parts.append(_strength(run, in_full=False))
     return Pending.all(parts).then(lambda tests: Diagnostics(run, *tests))
 
@@ -65,9 +65,16 @@ class Diagnostics:
         self._run, self._primary = run, primary
         self._secondary_tests, self._eager_strength = secondary_tests, eager_strength
 
+    @property
+    def _equations(self) -> Equations:
+        if not self._run.equations.instrumented:
+            raise UnavailableError("A regression has no instruments, and so no such diagnostic.")
+        return self._run.equations
+
     @cached_property
     def _strength(self) -> strength.Strength:
-        if self._eager_strength and not self._run.problem.judges:
+        has_judges = self._equations.projected
+        if self._eager_strength and not has_judges:
             return self._eager_strength
         return self._run.covariance.run(_strength(self._run, in_full=True))
 
@@ -91,6 +98,8 @@ class Diagnostics:
 
     @cached_property
     def _verdict(self) -> strength.Verdict:
+        if not self._run.equations.operator.x_basis.size:
+            return strength.Verdict(np.nan, np.nan)
         strong = self._eager_strength
         return strong.verdict if strong else strength.quick_verdict(self._run.equations)
 
@@ -195,7 +204,7 @@ class Diagnostics:
     def first_stage_table(self, name: str | None = None) -> pd.DataFrame:
         """The instruments' coefficients in the first stage of one column; by default the first."""
         names = self.endogenous_columns
-        equations, covariance = self._run.equations, self._run.covariance
+        equations, covariance = self._equations, self._run.covariance
         name = spelt_as(name, names)
         if name is not None and name not in names:
             raise OptionError(f"There is no first stage for {name!r}. {suggestion(name, names)}")
@@ -217,7 +226,7 @@ class Diagnostics:
 
         The p-value is for underidentification: it refers the statistic times K/df to its F.
         """
-        return rank.stock_yogo_form(rank.cragg_donald(self._run.equations), self._run.equations)
+        return rank.stock_yogo_form(rank.cragg_donald(self._equations), self._equations)
 
     @property
     def kleibergen_paap(self) -> HypothesisTest:
@@ -230,11 +239,11 @@ class Diagnostics:
 
         It is ivreg2's, under the fit's covariance. With ``"nonrobust"`` it is Anderson's LM test.
         """
-        equations, covariance = self._run.equations, self._run.covariance
+        equations, covariance = self._equations, self._run.covariance
         return covariance.run(rank.underidentification(equations, covariance))
 
     def _with_outcome(self, name: str) -> Equations:
-        if not self._run.equations.has_y:
+        if not self._equations.has_y:
             raise UnavailableError(f"{name} needs an outcome y, and this model has a functional.")
         return self._run.equations
 

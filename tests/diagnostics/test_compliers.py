@@ -54,6 +54,7 @@ def test_errors_are_the_derivatives_in_the_weights():
     options = {"cov_type": "cluster", "cov_kwds": {"groups": "firm", **PLAIN["cov_kwds"]}}
     for formula, absorb in (("y ~ w + C(t) + [d ~ z]", None), ("y ~ w + [d ~ z]", "t")):
         found = fit(formula, data, weights="weight", absorb=absorb, **options).compliers(["age"])
+        found = found.drop("y", level=0)
         assert_allclose(found["estimate"], literal(w))
         assert_allclose(found["se"], np.linalg.norm(sums, axis=0), rtol=1e-6)
 
@@ -73,7 +74,9 @@ def test_the_share_of_compliers_is_the_first_stage(options):
     data = trial()
     res = fit("y ~ site + [d ~ z]", data, **options)
     found, stage = res.compliers(), res.first_stage()
-    assert found.iloc[0, 0] == approx(stage.params["z"]) and found["estimate"].sum() == approx(1)
+    assert found.iloc[0, 0] == approx(stage.params["z"]) and found.loc[
+        "share", "estimate"
+    ].sum() == approx(1)
     assert found.iloc[0, 1] == approx(stage.bse["z"])
     assert_allclose(fit("y ~ site + [d ~ I(7 - 2 * z)]", data, **options).compliers(), found)
 
@@ -140,3 +143,14 @@ def test_the_alphabet_does_not_choose_the_treatment(data, yes, no, kind):
     for term in (f"I(took == '{yes}')", f"C(took, Treatment('{no}'))"):
         shares = fit(f"y ~ [{term} ~ offer]", data).compliers()["estimate"]
         assert shares["share", "always_takers"] == approx(data.t[data.offer == 0].mean())
+
+
+@pytest.mark.parametrize("options", [{"cov_type": "HC0"}, {"absorb": "g", "weights": "weight"}])
+def test_the_compliers_mean_outcomes_are_iv_coefficients(data, options):
+    data = data.assign(offer=1 * (data.q > 0), untreated=1 - data.t)
+    res = fit("y ~ w + [t ~ offer]", data, **options)
+    means = res.compliers().loc["y"]
+    for group, state in {"treated compliers": "t", "untreated compliers": "untreated"}.items():
+        right = fit(f"I(y * {state}) ~ w + [{state} ~ offer]", data, **options)
+        assert means.loc[group, :"se"].tolist() == approx([right.params[state], right.bse[state]])
+    assert -means.estimate.diff().iloc[1] == approx(res.params["t"])
