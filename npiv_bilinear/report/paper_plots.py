@@ -7,15 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import OptionError, check_count, listing, suggestion
+from ..errors import OptionError, check_count, suggestion
 from ..formula import spelt_as
 from ..inference.binned import partial_regression
 from ..inputs import text_of
 from ..labelled.overview import OverviewResults as Results
-from . import intervals
 from .axes import GREY, MAIN, SECOND, axes_or_new, label_axes
 from .cells import interval, number
-from .columns import FitColumn, listed, named_columns
 from .wording import level
 
 if TYPE_CHECKING:
@@ -133,57 +131,3 @@ def _name_extremes(ax: Axes, names: Sequence[Any], values: np.ndarray, count: in
                 parse_math=False,
                 arrowprops={"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "shrinkB": 3},
             )
-
-
-def plot_fits(
-    results: Any,
-    target: str | Sequence[str] | None = None,
-    *,
-    names: Sequence[str] | None = None,
-    alpha: float = 0.05,
-    ax: Axes | None = None,
-) -> Axes:
-    """One target across several fits, each with its own interval.
-
-    Parameters
-    ----------
-    results : list or dict of results
-        As for `summary_table`. The keys of a dict, or `names`, label the lines.
-    target : str or list of str, optional
-        Give a list if the fits call it by different names; each shows the first that it has. By
-        default each shows its first headline target.
-    """
-    heads, columns = named_columns(results, names, alpha)
-    labels = heads or [f"({i}) {column.method}" for i, column in enumerate(columns, 1)]
-    default = [column.headline[0] for column in columns if column.headline]
-    wanted = default if target is None else listed(target)
-    chosen = [
-        _first_of(
-            column.headline[:1] if target is None and column.headline else wanted, column, label
-        )
-        for column, label in zip(columns, labels, strict=True)
-    ]
-    estimates = [column.estimates[name] for column, name in zip(columns, chosen, strict=True)]
-    kinds = [column.results.inference if column.is_ours else "default" for column in columns]
-    common = kinds[0] if len(set(kinds)) == 1 else "default"
-    labels = [
-        label + " (partial)" * own.partial + f" ({level(kind, alpha)})" * (kind != common)
-        for label, own, kind in zip(labels, estimates, kinds, strict=True)
-    ]
-    table, ax = np.array([[own.value, own.lower, own.upper] for own in estimates]), axes_or_new(ax)
-    # OLS is often far more precise than IV, and must not push the IV intervals off the axis.
-    widths = (table[:, 2] - table[:, 1])[[column.is_iv for column in columns]]
-    typical = np.median(widths) if len(widths) else np.nan
-    intervals.forest(ax, labels, table, [MAIN] * len(estimates), typical)
-    shown = " or ".join(dict.fromkeys(chosen))
-    return label_axes(ax, f"{shown}, with {level(common, alpha)} intervals", "")
-
-
-def _first_of(names: Sequence[str], column: FitColumn, label: str) -> str:
-    for name in names:
-        if name in column.estimates:
-            return name
-    raise OptionError(
-        f"The fit {label!r} has no target {' or '.join(map(repr, names)) or 'by default'}. It has "
-        f"{listing(column.estimates)}; name one in target=."
-    )

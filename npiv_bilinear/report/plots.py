@@ -55,8 +55,9 @@ def plot_compare(
     labels = ["\n= ".join(names[name] for name in group) for group in groups]
     colours = [MAIN if own in group else GREY for group in groups]
     ax = axes_or_new(ax)
+    ends = shown[_INTERVAL].to_numpy()
     intervals.forest(
-        ax, labels, shown[_INTERVAL].to_numpy(), colours, _width(results, target, alpha)
+        ax, labels, ends, colours, intervals.useful_range(ends, _width(results, target, alpha))
     )
     mark = " (partial)" if results.diagnostics.partial[target] else ""
     return label_axes(ax, f"{target}{mark}, with {level(results.inference, alpha)} intervals", "")
@@ -238,5 +239,5 @@ def plot_sensitivity(
         label = f"breakdown, {start['breakdown']:.3g}"
         ax.axvline(start["breakdown"], color=SECOND, linestyle="--", label=label)
     ax.set_ylim(*limits)
-    title = "" if unreached > 0 else "The model has no bend that is out of reach"
+    title = "" if unreached > 0 else "Nothing is out of reach"
     return label_axes(ax, "root mean square of the unseen part of h", target, title)

@@ -181,3 +181,20 @@ def test_every_report_names_the_kind_of_interval(data, inference, word):
         assert f"95% {word}" in " ".join([ax.get_xlabel(), *legend])
     labels = [label.get_text() for label in nb.plot_fits([default, res]).get_yticklabels()]
     assert [word in label for label in labels] == [False, True]
+
+
+def test_a_path_of_several_fits_or_of_one(data):
+    data = data.assign(**{f"x{h}": data.x * (1 + h) for h in range(3)})
+    data["x2"] = 0.05 * data.z + data.q
+    fits = {h: fit(f"y ~ w + [x{h} ~ z]", data) for h in (2, 0, 1)}
+    fits[3] = fit("I(100 * y) ~ w + [x ~ z]", data)
+    ax = nb.plot_fits(fits)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("horizon", "estimate, with 95% intervals")
+    assert ax.lines[1].get_ydata().tolist() == [fits[h].params.iloc[-1] for h in range(4)]
+    assert ax.get_ylim()[1] > fits[3].conf_int().loc["x", 1]
+    assert nb.plot_fits(list(fits.values())).get_xlim()[1] > fits[3].conf_int().loc["x", 1]
+    res = nb.OLS.from_formula("y ~ C(s, Treatment(1))", data).fit()
+    ax = nb.plot_fits(res, at=[-2, 0, 1], reference=-1)
+    assert ax.lines[2].get_ydata().tolist() == [res.params.iloc[1], 0, *res.params.iloc[2:]]
+    with pytest.raises(nb.OptionError, match="different number"):
+        nb.plot_fits(res, at=[0, 1])
