@@ -27,9 +27,9 @@ from .functionals import (
     NonlinearFunctional,
     Shift,
 )
-from .model import NPIV
+from .model import NPIV, OLS
 from .proximal import proximal
-from .report.paper_plots import plot_fits
+from .report.fit_plots import plot_fits
 from .report.side_by_side import summary_table
 from .results import NPIVResults
 
@@ -37,6 +37,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "NPIV",
+    "OLS",
     "AverageDerivative",
     "Coefficient",
     "Contrast",

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from .covariance.rule import Covariance
+from .covariance.shift_share import ShiftShare
 from .errors import OptionError, UnavailableError, check_choice
 from .estimators.classical import Released
 from .estimators.completion import Completion
@@ -59,7 +60,12 @@ def _ujive_is_cheap(run: Estimation) -> bool:
 
 
 ESTIMATORS = {
-    "liml": Method("LIML", lambda *_: Liml(), removes_bias=True),
+    "liml": Method(
+        "LIML",
+        lambda *_: Liml(),
+        is_compared=lambda run: not isinstance(run.covariance.dependence, ShiftShare),
+        removes_bias=True,
+    ),
     "ujive": Method("UJIVE", Ujive.of, is_compared=_ujive_is_cheap, removes_bias=True),
     "fuller": Method(
         "Fuller", lambda *_: Liml(fuller=1), is_compared=lambda run: False, removes_bias=True
@@ -188,6 +194,8 @@ def estimate_by(
     """By one of the `ESTIMATORS`."""
     check_choice("assume_solvable", assume_solvable, [None, "both"])
     method, equations = ESTIMATORS[name], problem.equations
+    if isinstance(covariance.dependence, ShiftShare):
+        raise OptionError(f"cov_type='shift_share' is for 2SLS, and not for {method.label}.")
     tuning = tune(equations, "auto", covariance)
     is_special = equations.residual_roles is not None or problem.design.is_penalised
     if is_special or not method.suits(equations):

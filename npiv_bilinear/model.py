@@ -7,7 +7,7 @@ import inspect
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, cast
+from typing import Any, Literal, Self, cast
 
 from .arrays import array_problem
 from .covariance.options import choose_covariance
@@ -15,14 +15,17 @@ from .covariance.rule import InferenceKind
 from .curves.selection import select
 from .curves.shape import SHAPES
 from .errors import OptionError, UnavailableError, check_choice
-from .estimation import ESTIMATORS, PAPERS, Estimation, estimate, estimate_by
+from .estimation import Estimation
 from .estimators.filters import Regularization
 from .estimators.splitting import Plan
+from .fitting import FitOptions
+from .formula import Formula, parse
 from .functionals import LinearFunctional
 from .labelled.matrices import Matrices, matrices
+from .outcomes import SeveralModels
 from .problem import Problem
 from .results import NPIVResults
-from .specification import Specification, specify
+from .specification import Specification, sharing_rows, specify
 
 
 def _caller_namespace() -> Mapping[str, Any]:
@@ -33,7 +36,98 @@ def _caller_namespace() -> Mapping[str, Any]:
     return {} if frame is None else ChainMap(frame.f_locals, frame.f_globals)
 
 
-class NPIV:
+class Model:
+    """What `NPIV` and `OLS` share."""
+
+    _problem: Problem
+
+    @classmethod
+    def _from_formula(cls, formula: Formula, data: Any, **options: Any) -> Any:
+        """One model, or a mapping of them if the formula has several outcomes."""
+        namespace = _caller_namespace()
+        if not formula.other_outcomes or options.get("outcome") is not None:
+            return cls._of(specify(replace(formula, other_outcomes=()), data, namespace, **options))
+        models: dict[str, Any] = {}
+        for names in sharing_rows(formula, data, namespace, options["subset"]):
+            while names:
+                given = specify(formula.with_outcomes(names), data, namespace, **options)
+                first, shared = cls._of(given), given.terms.formula.other_outcomes
+                models |= {names[0]: first} | {
+                    y: first._with(first._problem.with_outcome(y)) for y in shared
+                }
+                names = [name for name in names if name not in models]
+        return SeveralModels({name: models[name] for name in formula.outcomes})
+
+    @staticmethod
+    def _from_arrays(*arrays: Any, weights: Any) -> NPIV:
+        return NPIV(*arrays, weights=weights)
+
+    @classmethod
+    def _of(cls, specification: Specification) -> Self:
+        model = cls.__new__(cls)
+        model._problem = specification.problem()
+        return model
+
+    @property
+    def _specification(self) -> Specification | None:
+        return cast("Specification | None", self._problem.specification)
+
+    @property
+    def formula(self) -> str | None:
+        """The formula; None for a model made from arrays."""
+        return self._problem.formula
+
+    @property
+    def endog_names(self) -> str:
+        """The outcome's name, as statsmodels calls it."""
+        return self._problem.outcome_name
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The targets' names, where statsmodels' tables look for the rows' labels."""
+        return self._problem.names
+
+    def __repr__(self) -> str:
+        return (
+            f"<{type(self).__name__} {self.formula or 'from arrays'}; "
+            f"{self._problem.equations.moments.nobs:,} rows>"
+        )
+
+    def _searched(self, cov_type: str, cov_kwds: Mapping[str, Any] | None) -> Self:
+        """The model with the columns of ``smooth`` chosen, for rows with this covariance."""
+        if (given := self._specification) is None or given.smoothing is None:
+            return self
+        dependence = choose_covariance(self._problem, cov_type, cov_kwds).dependence
+        if given.partitions is None:
+            return self._of(given.searched(given.sample, dependence.dependent_groups("smooth")))
+        sample = given.partitions.in_whole_cells(names := dependence.cluster_names)
+        return self._of(given.searched(sample, [sample.labels(n, "groups")[0] for n in names]))
+
+    def _linearised(self, run: Estimation) -> Self:
+        """The model with each nonlinear target's tangent at the estimate of `run`."""
+        if self._specification is None or not self._specification.nonlinear:
+            return self
+        return self._of(self._specification.linearised(run.problem, run.fit.function))
+
+    def matrices(self) -> Matrices:
+        """y, X, Z and each target's vector, labelled, from which a fit can be redone by hand."""
+        if self._specification is not None and self._specification.awaits_search:
+            raise UnavailableError(
+                "A fit chooses the columns of smooth. Use fit().model.matrices()."
+            )
+        if self._specification is not None and not self._specification.all_linear:
+            raise UnavailableError(
+                "A nonlinear target has a vector only at an estimate. Use fit().model.matrices()."
+            )
+        return matrices(self._problem.with_copies())
+
+    def _with(self, problem: Problem) -> Self:
+        model = copy.copy(self)
+        model._problem = problem
+        return model
+
+
+class NPIV(Model):
     """An instrumental-variable model whose equations need not have an exact solution.
 
     Most users start from `from_formula`. This constructor takes bases that are built already.
@@ -69,23 +163,7 @@ class NPIV:
         targets: Any = None,
         weights: Any = None,
     ) -> None:
-        self._problem: Problem = array_problem(
-            outcome, endogenous, instruments, controls, targets, weights
-        )
-
-    @staticmethod
-    def _from_arrays(*arrays: Any, weights: Any) -> NPIV:
-        return NPIV(*arrays, weights=weights)
-
-    @classmethod
-    def _of(cls, specification: Specification) -> NPIV:
-        model = cls.__new__(cls)
-        model._problem = specification.problem()
-        return model
-
-    @property
-    def _specification(self) -> Specification | None:
-        return cast("Specification | None", self._problem.specification)
+        self._problem = array_problem(outcome, endogenous, instruments, controls, targets, weights)
 
     @classmethod
     def from_formula(
@@ -110,7 +188,8 @@ class NPIV:
         Parameters
         ----------
         formula : str
-            The intercept is implicit; ``0 +`` removes it.
+            The intercept is implicit; ``0 +`` removes it. With several outcomes, as in
+            ``y1 + y2 ~ ...``, the answer is a `SeveralModels`.
         data : DataFrame
             From pandas, polars or Dask; or an Arrow table, or a dict of arrays. It is not changed.
         targets : dict or list of functionals, optional
@@ -135,40 +214,17 @@ class NPIV:
             ``"terms in X ~ terms in Z"``, added to the classes in which a⊥ and r⊥ are learnt
             (Remark 11). It needs sample splitting.
         """
-        return cls._of(
-            specify(
-                formula,
-                data,
-                _caller_namespace(),
-                targets=targets,
-                weights=weights,
-                freq_weights=freq_weights,
-                subset=subset,
-                missing=missing,
-                absorb=absorb,
-                outcome=outcome,
-                residuals=residuals,
-            )
-        )
-
-    @property
-    def formula(self) -> str | None:
-        """The formula; None for a model made from arrays."""
-        return self._problem.formula
-
-    @property
-    def endog_names(self) -> str:
-        """The outcome's name, as statsmodels calls it."""
-        return self._problem.outcome_name
-
-    @property
-    def exog_names(self) -> list[str]:
-        """The targets' names, where statsmodels' tables look for the rows' labels."""
-        return self._problem.names
-
-    def __repr__(self) -> str:
-        return (
-            f"<NPIV {self.formula or 'from arrays'}; {self._problem.equations.moments.nobs:,} rows>"
+        return cls._from_formula(
+            parse(formula),
+            data,
+            targets=targets,
+            weights=weights,
+            freq_weights=freq_weights,
+            subset=subset,
+            missing=missing,
+            absorb=absorb,
+            outcome=outcome,
+            residuals=residuals,
         )
 
     def fit(
@@ -225,62 +281,18 @@ class NPIV:
             the errors, intervals and tests of ivreg2 and fixest, under any covariance. The
             p-values, summary, tables and plots follow the choice. The estimates do not change.
         """
-        check_choice("estimator", estimator, [PAPERS, *ESTIMATORS])
-
-        def run_on(problem: Problem) -> Estimation:
-            covariance = choose_covariance(problem, cov_type, cov_kwds, use_t, inference)
-            if estimator == PAPERS:
-                return estimate(
-                    problem, covariance, regularization, baseline, crossfit, assume_solvable
-                )
-            if regularization in ("auto", None) and baseline is None and crossfit is None:
-                return estimate_by(estimator, problem, covariance, assume_solvable)
-            raise OptionError(
-                f"estimator={estimator!r} takes no regularization, baseline or crossfit, which "
-                "belong to the default estimator. Leave them out."
-            )
-
-        def fitted(built: NPIV) -> NPIVResults:
-            built = built._searched(cov_type, cov_kwds)
-            run = run_on(built._problem)
-            model = built._linearised(run)
-            return NPIVResults(model, run if model is built else run_on(model._problem), inference)
-
-        try:
-            return fitted(self)
-        except UnavailableError:
-            # HAC, sample splitting and the like need the copies that freq_weights stand for.
-            if (problem := self._problem.with_copies()) is self._problem:
-                raise
-            return fitted(self._with(problem))
-
-    def _searched(self, cov_type: str, cov_kwds: Mapping[str, Any] | None) -> NPIV:
-        """The model with the columns of ``smooth`` chosen, for rows with this covariance."""
-        if (given := self._specification) is None or given.smoothing is None:
-            return self
-        dependence = choose_covariance(self._problem, cov_type, cov_kwds).dependence
-        if given.partitions is None:
-            return self._of(given.searched(given.sample, dependence.dependent_groups("smooth")))
-        sample = given.partitions.in_whole_cells(names := dependence.cluster_names)
-        return self._of(given.searched(sample, [sample.labels(n, "groups")[0] for n in names]))
-
-    def _linearised(self, run: Estimation) -> NPIV:
-        """The model with each nonlinear target's tangent at the estimate of `run`."""
-        if self._specification is None or not self._specification.nonlinear:
-            return self
-        return self._of(self._specification.linearised(run.problem, run.fit.function))
-
-    def matrices(self) -> Matrices:
-        """y, X, Z and each target's vector, labelled, from which a fit can be redone by hand."""
-        if self._specification is not None and self._specification.awaits_search:
-            raise UnavailableError(
-                "A fit chooses the columns of smooth. Use fit().model.matrices()."
-            )
-        if self._specification is not None and not self._specification.all_linear:
-            raise UnavailableError(
-                "A nonlinear target has a vector only at an estimate. Use fit().model.matrices()."
-            )
-        return matrices(self._problem.with_copies())
+        options = FitOptions(
+            estimator=estimator,
+            regularization=regularization,
+            baseline=baseline,
+            crossfit=crossfit,
+            assume_solvable=assume_solvable,
+            cov_type=cov_type,
+            cov_kwds=cov_kwds,
+            use_t=use_t,
+            inference=inference,
+        )
+        return options.results([self])[0]
 
     def select_sieve(
         self,
@@ -322,7 +334,52 @@ class NPIV:
         results._select(replace(selection, shape=shape))
         return results
 
-    def _with(self, problem: Problem) -> NPIV:
-        model = copy.copy(self)
-        model._problem = problem
-        return model
+
+class OLS(Model):
+    """A regression with no instruments, for balance tables and placebos. Start from `from_formula`.
+
+    It has the effects, weights, covariances, tables and plots of `NPIV`.
+    """
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        raise TypeError("Build a regression with nb.OLS.from_formula('y ~ x + w', data).")
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        data: Any,
+        *,
+        targets: Mapping[str, LinearFunctional]
+        | Sequence[LinearFunctional]
+        | LinearFunctional
+        | None = None,
+        weights: Any = None,
+        freq_weights: Any = None,
+        subset: Any = None,
+        missing: Literal["drop", "raise"] = "drop",
+        absorb: str | Sequence[str] | None = None,
+    ) -> OLS:
+        """Build a model from ``y ~ regressors``. The options are those of `NPIV.from_formula`."""
+        return cls._from_formula(
+            parse(formula, has_brackets=False),
+            data,
+            targets=targets,
+            weights=weights,
+            freq_weights=freq_weights,
+            subset=subset,
+            missing=missing,
+            absorb=absorb,
+        )
+
+    def fit(
+        self,
+        *,
+        cov_type: str = "robust",
+        cov_kwds: Mapping[str, Any] | None = None,
+        use_t: bool | None = None,
+        inference: InferenceKind = "default",
+    ) -> NPIVResults:
+        """Least squares. The options are those of `NPIV.fit`, and the interval is Wald's."""
+        options = FitOptions(cov_type=cov_type, cov_kwds=cov_kwds, use_t=use_t, inference=inference)
+        return options.results([self])[0]

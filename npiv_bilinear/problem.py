@@ -138,6 +138,16 @@ class Problem:
         """The positions of the headline targets."""
         return np.flatnonzero([target.headline for target in self.targets])
 
+    @property
+    def default_target(self) -> int:
+        """The first headline target. In a regression, it is that of the first term typed."""
+        first = [s for s in self.design.ordered if set(s.term) == set(self.design.first_term)]
+        for place in self.headline:
+            target = self.targets[place]
+            if target.column in places(first) or any(s.reads(target.variables) for s in first):
+                return int(place)
+        return int(next(iter(self.headline), 0))
+
     def column_names(self, columns: Any) -> list[str]:
         return [self.design.matrix.names[column] for column in columns]
 
@@ -350,10 +360,24 @@ def _determined_defaults(
                 warn(message, NPIVWarning)
         elif target.column not in dropped:
             kept.append(replace(target, headline=moves or target.column in endogenous))
+    if not equations.instrumented:
+        return _headlines_of_regression(kept, design)
     if any(target.headline for target in kept):
         return kept
     names = design.matrix.names
     return kept + [Target(names[i], column=int(i)) for i in sorted(endogenous - dropped)]
+
+
+def _headlines_of_regression(targets: Sequence[Target], design: Design) -> list[Target]:
+    """All but the intercept and any sets of dummies; or all, if that would leave none."""
+    sets = (
+        p for p in design.ordered if len(p.names) >= 3 and any(f.is_categorical for f in p.factors)
+    )
+    minor = {0, *places(sets)}
+    marked = [replace(target, headline=target.column not in minor) for target in targets]
+    if any(target.headline for target in marked):
+        return marked
+    return [replace(target, headline=target.column != 0 or len(targets) == 1) for target in targets]
 
 
 def _undetermined(target: Target, design: Design, equations: Equations) -> str:
@@ -375,6 +399,12 @@ def _check_determined(design: Design, equations: Equations) -> None:
             f"The model has {widest + equations.absorbed:,} columns for "
             f"{equations.moments.nobs:,} rows, and needs more rows than columns. Use fewer terms."
         )
+    if not equations.instrumented:
+        if not operator.controls.size:
+            raise IdentificationError(
+                "No regressor is left to estimate. Add one that varies within any effects."
+            )
+        return
     among = "the controls and absorbed effects" if equations.absorbed else "the controls"
     for term in dict.fromkeys(part.term for part in design.endogenous if not part.origin):
         columns = places(subterm for subterm in design.endogenous if subterm.term == term)

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from .errors import check_alpha, warn
-from .labelled.checks import CheckResults
+from .labelled.bootstrap import BootstrapResults
 from .labelled.curves import CurveResults
-from .labelled.overview import OverviewResults
+from .labelled.exclusion import ExclusionResults
 from .labelled.sectors import ShiftShareResults
 from .labelled.weak import WeakInstrumentResults
-from .report import curve_plots, paper_plots, plots
+from .report import curve_plots, design_plots, paper_plots, plots
 from .report.cautions import cautions
 from .report.summary import summarise
 from .report.tables import Summary
 
 
 class NPIVResults(
-    CheckResults, CurveResults, WeakInstrumentResults, ShiftShareResults, OverviewResults
+    BootstrapResults, CurveResults, WeakInstrumentResults, ShiftShareResults, ExclusionResults
 ):
     """The results of `NPIV.fit`.
 
@@ -65,3 +65,5 @@ class NPIVResults(
     plot_primary_residual = plots.plot_primary_residual
     plot_secondary_residual = plots.plot_secondary_residual
     plot_sensitivity = plots.plot_sensitivity
+    plot_exclusion_sensitivity = design_plots.plot_exclusion_sensitivity
+    plot_rotemberg_weights = design_plots.plot_rotemberg_weights

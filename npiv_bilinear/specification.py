@@ -24,7 +24,6 @@ from .formula import (
     Formula,
     Terms,
     build,
-    parse,
     parse_residuals,
     places,
     regression,
@@ -142,7 +141,8 @@ class Specification:
     def with_outcome(self, code: str) -> Specification:
         """For another of the formula's outcomes."""
         check_choice("The outcome", code, self.terms.formula.outcomes)
-        formula = self.terms.formula.with_outcome(code)
+        others = (other for other in self.terms.formula.outcomes if other != code)
+        formula = self.terms.formula.with_outcomes([code, *others])
         return replace(self, terms=replace(self.terms, formula=formula))
 
     def on(self, sample: Sample) -> Specification:
@@ -203,7 +203,7 @@ class Specification:
 
 
 def specify(
-    formula: str,
+    parsed: Formula,
     data: Any,
     namespace: Mapping[str, Any],
     *,
@@ -213,13 +213,15 @@ def specify(
     subset: Any,
     missing: str,
     absorb: str | Sequence[str] | None,
-    outcome: LinearFunctional | None,
-    residuals: str | None,
-    other_outcomes: Sequence[str] = (),
+    outcome: LinearFunctional | None = None,
+    residuals: str | None = None,
 ) -> Specification:
-    """Fix the sample, and then learn the terms on it. Its rows have the `other_outcomes` too."""
+    """Fix the sample, and then learn the terms on it.
+
+    Any other outcomes of the formula must be missing on the same rows. They are left out if some
+    columns depend on the outcome, as those of ``smooth`` and of judges do.
+    """
     check_choice("missing", missing, ["drop", "raise"])
-    parsed = replace(parse(formula), other_outcomes=tuple(other_outcomes))
     functionals = named(targets)
     absorbed = absorbed_names(absorb)
     everything = _checked_functionals(parsed, functionals or {}, outcome, absorbed)
@@ -233,8 +235,9 @@ def specify(
     )
     terms = terms.with_shared_as_controls()
     if smoothing := Smoothing.of(terms):
+        smoothing = replace(smoothing, plain=smoothing.plain.for_one_outcome())
         terms = smoothing.plain
-        if outcome is not None or other_outcomes:
+        if outcome is not None:
             raise OptionError(
                 "smooth chooses its columns for one outcome y, and takes no outcome=."
             )
@@ -274,9 +277,9 @@ def specify(
             f"{'smooth' if smoothing else 'nb.Functional'} is not available {TOO_MANY_COPIES}"
         )
     terms.check_roles(sample.data)
-    is_plain = outcome is None and not (other_outcomes or smoothing)
-    if partitions is None and sample.counts is None and is_plain:
+    if partitions is None and sample.counts is None and outcome is None and not smoothing:
         terms = set_judges_apart(terms, sample.data)
+        terms = terms.for_one_outcome() if terms.judges else terms
     terms.learn(sample.data, (partitions or sample).nobs)
     for factor in groups.values():
         factor.learn(sample.data, 0)
@@ -285,6 +288,28 @@ def specify(
     names = name_of(weights), None if freq_weights is None else name_of(freq_weights)
     given = Specification(terms, sample, functionals, outcome, effects, groups, partitions, *names)
     return replace(given, smoothing=smoothing, absorbed_names=absorbed)
+
+
+def sharing_rows(
+    formula: Formula, data: Any, namespace: Mapping[str, Any], subset: Any
+) -> list[list[str]]:
+    """The formula's outcomes, in groups that are missing on the same rows."""
+    if is_partitioned(data):
+        return [[code] for code in formula.outcomes]
+    table, groups = as_table(data), dict[bytes, list[str]]()
+    for code in formula.outcomes:
+        terms = Terms.compile(
+            Formula(formula.text, code, True, (), (), (), formula.spans),
+            None,
+            Compiler(table, namespace),
+        )
+        rows = (
+            Reader([terms.factors[code].node], selection=RowChoice(subset=subset))
+            .learn(table)
+            .positions
+        )
+        groups.setdefault(b"" if isinstance(rows, slice) else rows.tobytes(), []).append(code)
+    return list(groups.values())
 
 
 def _checked_functionals(

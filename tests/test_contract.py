@@ -20,10 +20,17 @@ from npiv_bilinear.estimation import ESTIMATORS, PAPERS
 COV_KWDS = {
     "cluster": [{"groups": "firm"}, {"groups": "region"}, {"groups": ["firm", "date"]}],
     "HAC": [{"maxlags": 2, "time": "date"}],
+    "spatial": [{"coordinates": ["firm", "date"], "cutoff": 3}],
+    # It gives errors to one coefficient alone, and has its own test of the contract below.
+    "shift_share": [],
 }
 COVARIANCE_CASES = [(name, own) for name in COVARIANCES for own in COV_KWDS.get(name, [{}])]
 # The only crossings that may be refused, with what the message must name.
-REFUSALS = {("ujive", "HAC"): "HAC", ("ujive", "firm-date"): "two-way"}
+REFUSALS = {
+    ("ujive", "HAC"): "HAC",
+    ("ujive", "firm-date"): "two-way",
+    ("ujive", "spatial"): "spatial",
+}
 POINT = 0.7
 
 
@@ -166,7 +173,9 @@ def test_each_kind_of_inference(case, inference, sieve):
 
 
 @pytest.mark.parametrize("sieve", [False, True])
-@pytest.mark.parametrize("case", [c for c in COVARIANCE_CASES if c[0] != "HAC"], ids=label)
+@pytest.mark.parametrize(
+    "case", [c for c in COVARIANCE_CASES if c[0] not in ("HAC", "spatial")], ids=label
+)
 def test_an_absorbed_effect_is_its_dummies(case, sieve):
     data, brackets = random_model(case, sieve=sieve)
     absorbed, dummies = (
@@ -210,6 +219,48 @@ def test_the_covariance_of_the_estimates_gives_the_error_of_a_combination(case):
     ]
     matrix = res.cov_params().to_numpy()
     errors = [np.sqrt(pair @ matrix @ pair) for pair in pairs]
-    tolerance = {"firm-date": 0.1}.get(label(case), 0.03 if case[1] else 1e-9)
+    tolerance = {"firm-date": 0.1, "spatial": 0.1}.get(label(case), 0.03 if case[1] else 1e-9)
     assert errors == approx(res.t_test(np.array(pairs)).sd, rel=tolerance)
     assert np.linalg.eigvalsh(matrix)[0] > 0
+
+
+@pytest.mark.filterwarnings("ignore::npiv_bilinear.CovarianceWarning")
+@pytest.mark.parametrize("inference", ["default", "wald", "textbook"])
+@pytest.mark.parametrize("effects", [None, "dummies", "absorb"])
+def test_shift_share(effects, inference):
+    data, rng = random_model(effects, inference)[0], np.random.default_rng(0)
+    shares, shocks = rng.dirichlet(np.full(40, 0.1), len(data)), rng.normal(size=40)
+    data = data.assign(z=shares @ shocks, x=data.x + 2 * shares @ shocks)
+    targets = {"shift": nb.Shift("x", 2), "x": nb.Coefficient("x"), "w": nb.Coefficient("w")}
+    options = {"cov_type": "shift_share", "cov_kwds": {"shares": shares, "shocks": shocks}}
+
+    def fit(brackets="[x ~ z]", **more):
+        formula = f"y ~ w + {'C(region) + ' * (effects == 'dummies')}{brackets}"
+        absorb = "region" if effects == "absorb" else None
+        model = nb.NPIV.from_formula(
+            formula, data, targets=targets, weights="weight", absorb=absorb
+        )
+        return model.fit(inference=inference, **options | more)
+
+    res = fit()
+    ends = res.to_frame(0.1)[["estimate", "se", "lower", "upper"]]
+    test = res.t_test("-x")
+    close(ends.loc["shift"], 2 * ends.loc["x"])
+    close([*test.sd, *test.conf_int(0.1)[0]], ends.loc["x", ["se", "upper", "lower"]] * [1, -1, -1])
+    close(
+        fit(cov_type="robust", cov_kwds={}).get_robustcov_results(**options).conf_int(),
+        res.conf_int(),
+    )
+    (lean := fit()).remove_data()
+    assert len(res.compare()) and str(res.summary()) == str(lean.summary())
+    assert ends.loc["w", "se":].isna().all() and "others have none" in str(res.summary())
+    for attempt in (
+        lambda: res.curve("x"),
+        lambda: res.wild_bootstrap("x"),
+        lambda: fit("[x ~ z + q]"),
+        lambda: fit("[spline(x) ~ spline(z)]"),
+        lambda: fit(estimator="ujive"),
+        lambda: fit(estimator="liml"),
+    ):
+        with pytest.raises(nb.OptionError, match="shift_share"):
+            attempt()

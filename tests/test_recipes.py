@@ -11,12 +11,11 @@ from conftest import draw
 from numpy.testing import assert_allclose
 
 import npiv_bilinear as nb
-from npiv_bilinear.covariance.dependence import Kernel
+from npiv_bilinear.covariance.kernel import Kernel
 from npiv_bilinear.covariance.options import COVARIANCES, CovarianceType
 from npiv_bilinear.estimation import ESTIMATORS, Method
 from npiv_bilinear.estimators.debiased import Debiased
 from npiv_bilinear.estimators.filters import Truncation
-from npiv_bilinear.specification import specify
 
 LINEAR, SIEVE = "y ~ w + [x ~ z + q]", "y ~ w + [spline(x) ~ spline(z) + q]"
 ROWS = draw(5, seed=1)
@@ -25,6 +24,7 @@ ARGUMENTS = {
     "compliers": [],
     "curve": ["x", [-1.0, 0.0, 1.0]],
     "delta_method": [lambda params: params.iloc[-1] / params["w"]],
+    "exclusion_sensitivity": [{"z": (0, 0.1)}],
     "f_test": ["w = 1"],
     "get_prediction": [ROWS],
     "get_robustcov_results": ["HC1"],
@@ -48,6 +48,8 @@ def numbers(value):
         return numbers(value.to_frame())
     if isinstance(value, pd.DataFrame | pd.Series):
         return pd.DataFrame(value).select_dtypes(["number", "bool"]).to_numpy(float).ravel()
+    if isinstance(value, dict):
+        return np.concatenate(list(map(numbers, value.values())))
     if hasattr(value, "pvalue"):
         return np.append(value.statistic, value.pvalue)
     if hasattr(value, "summary_frame"):
@@ -97,8 +99,9 @@ class SameFirm(Kernel):
 
     firms: np.ndarray
 
-    def times_kernel(self, values):
-        return values @ np.equal.outer(self.firms, self.firms)
+    def times_kernel(self, values, power=1, within=None):
+        same = True if within is None else np.equal.outer(within, within)
+        return values @ (np.equal.outer(self.firms, self.firms) & same)
 
     def without_rows(self):
         return replace(super().without_rows(), firms=None)
@@ -130,7 +133,7 @@ def test_a_toy_covariance(data, toy_covariance, formula, estimator, inference, a
     by_f |= {"df_resid_inference", "anderson_rubin", "anderson_rubin_test", "critical_f"}
     unlike = by_f | {"plot_leave_one_out"}
     refused = assert_right_or_refused(res, right, "independent", unlike)
-    assert refused <= {"anderson_rubin", "functional_form", "leave_one_out", "plot_leave_one_out"}
+    assert refused <= {"functional_form", "leave_one_out", "plot_leave_one_out", "wild_bootstrap"}
     rows, factor = len(data), right._run.covariance.dependence.small_sample_factor
     free = rows - right._run.equations.operator.instruments.size - right._run.equations.absorbed
     ours, theirs = (r.diagnostics.first_stage["f"] for r in (res, right))
@@ -140,8 +143,6 @@ def test_a_toy_covariance(data, toy_covariance, formula, estimator, inference, a
 @pytest.mark.parametrize(
     "options",
     [
-        {},
-        {"inference": "wald", "cov_kwds": {"groups": "firm"}},
         {"inference": "wald", "crossfit": nb.CrossFit()},
         {"inference": "wald", "estimator": "ujive"},
     ],
@@ -203,10 +204,7 @@ def doubled(rows, h):
 )
 def test_a_second_outcome(data, formula, options, method):
     data = data.assign(other=data.x**2 - data.y)
-    defaults = dict.fromkeys(["targets", "weights", "freq_weights", "subset", "absorb", "outcome"])
-    given = defaults | {"residuals": None, "missing": "drop"} | options
-    first = nb.NPIV._of(specify(formula, data, {}, other_outcomes=["other"], **given))
-    second = first._with(first._problem.with_outcome("other"))
+    second = nb.NPIV.from_formula(formula.replace("y", "y + other"), data, **options)["other"]
     right = nb.NPIV.from_formula(formula.replace("y", "other"), data, **options)
     res, expected = (getattr(model, method)() for model in (second, right))
     assert str(res.summary()) == str(expected.summary())

@@ -155,7 +155,10 @@ class Fit:
     @property
     def averaging(self) -> list[Averaging]:
         """The targets that average the controls, as a level under absorbed effects does."""
-        controls = self.equations.operator.controls.functions
+        operator = self.equations.operator
+        # In a regression, every regressor is a control.
+        own = operator.controls if self.equations.instrumented else operator.regressors
+        controls = own.functions
         levels = self.equations.levels(self.targets.means)
 
         def with_level(each: Averaging) -> Averaging:

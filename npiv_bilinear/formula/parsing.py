@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from tokenize import TokenError
@@ -49,10 +49,15 @@ class Formula:
     def outcomes(self) -> tuple[str, ...]:
         return (self.outcome, *self.other_outcomes) if self.outcome else ()
 
-    def with_outcome(self, code: str) -> Formula:
-        """The formula for another of its `outcomes`."""
-        others = tuple(other for other in self.outcomes if other != code)
-        return replace(self, outcome=code, other_outcomes=others).renamed({})
+    def with_outcomes(self, codes: Sequence[str]) -> Formula:
+        """The formula for some of its `outcomes`. Its text has only the first."""
+        tilde = next(t.start() for t, depth in _tokens(self.text) if t.group() == "~" and not depth)
+        shift = len(codes[0]) + 1 - tilde
+        spans = {code: (a + shift, b + shift) for code, (a, b) in self.spans.items() if a > tilde}
+        text = f"{codes[0]} {self.text[tilde:]}"
+        return replace(
+            self, text=text, outcome=codes[0], other_outcomes=tuple(codes[1:]), spans=spans
+        )
 
     def pointer(self, code: str) -> str:
         """Two lines that underline a factor, to end a message with."""
@@ -124,7 +129,7 @@ def _tokens(text: str) -> Iterator[tuple[re.Match[str], int]]:
         raise _error(text, opened[-1].span(), f"This {opened[-1].group()!r} is never closed.")
 
 
-def _split(text: str) -> tuple[Span, list[Span], Span, Span]:
+def _split(text: str, has_brackets: bool) -> tuple[Span, list[Span], list[Span]]:
     """Where the outcome, the controls, the endogenous terms and the instruments stand."""
     tokens = list(_tokens(text))
     top = [token for token, depth in tokens if depth == 0]
@@ -139,8 +144,15 @@ def _split(text: str) -> tuple[Span, list[Span], Span, Span]:
             f"| has no meaning here. Write {_FORM}, and give fixed effects as absorb=.",
         )
     starts = [i for i in range(tilde + 1, len(top)) if words[i] == "[" and words[i - 1] in "~+-*:/"]
+    if not (starts or has_brackets):
+        return (0, top[tilde].start()), [(top[tilde].end(), len(text))], []
+    if not has_brackets:
+        raise _error(text, top[starts[0]].span(), "OLS takes no brackets. For IV, use nb.NPIV.")
     if not starts:
-        raise FormulaError(f"The formula has no brackets. Write {_FORM}, not {text!r}.")
+        raise FormulaError(
+            f"The formula has no brackets. Write {_FORM}, not {text!r}. For a regression with no "
+            "instruments, use nb.OLS."
+        )
     if len(starts) > 1:
         raise _error(
             text,
@@ -163,12 +175,8 @@ def _split(text: str) -> tuple[Span, list[Span], Span, Span]:
         raise _error(text, (left, right), "The brackets hold one ~: [endogenous ~ instruments].")
     before = top[at - 1].start() if words[at - 1] == "+" else left
     controls = [(top[tilde].end(), before), (right, len(text))]
-    return (
-        (0, top[tilde].start()),
-        controls,
-        (left + 1, inner[0].start()),
-        (inner[0].end(), right - 1),
-    )
+    brackets = [(left + 1, inner[0].start()), (inner[0].end(), right - 1)]
+    return (0, top[tilde].start()), controls, brackets
 
 
 def _is_sum(tree: Any) -> bool:
@@ -280,32 +288,45 @@ def _text(text: Any, what: str) -> str:
     return text
 
 
-def parse(text: str) -> Formula:
-    """Parse a whole formula."""
-    return _parse(_text(text, "The formula"))
+def parse(text: str, has_brackets: bool = True) -> Formula:
+    """Parse a whole formula. That of a regression has no brackets."""
+    return _parse(_text(text, "The formula"), has_brackets)
 
 
 @lru_cache(maxsize=256)
-def _parse(text: str) -> Formula:
-    left, outside, endogenous, instruments = _split(text)
-    reader, outcome = _Reader(text), None
+def _parse(text: str, has_brackets: bool) -> Formula:
+    left, outside, brackets = _split(text, has_brackets)
+    reader, outcomes = _Reader(text), list[str]()
     if (left_side := reader.side([left])) is not None:
         operators = [
-            t for t, depth in _tokens(text[: left[1]]) if not depth and t.group() in "+-*/:"
+            t.group() for t, depth in _tokens(text[: left[1]]) if not depth and t.group() in "+-*/:"
         ]
-        if operators or len(left_side.terms) != 1 or len(left_side.terms[0].factors) != 1:
+        outcomes = [term[0] for term in _terms(left_side)]
+        if operators != ["+"] * (len(outcomes) - 1) or not outcomes:
             written = text[: left[1]].strip()
-            raise _error(text, left, f"There is one outcome. For arithmetic, write I({written}).")
-        outcome = left_side.terms[0].factors[0].code
+            raise _error(
+                text,
+                left,
+                f"Distinct outcomes are joined by +. For arithmetic, write I({written}).",
+            )
     controls = reader.side(outside)
+    if controls is None and not has_brackets:
+        raise FormulaError(
+            f"The formula has nothing after its ~: {text!r}. For a mean, write y ~ 1."
+        )
+    endogenous, instruments = [*map(reader.terms, brackets, ["endogenous term", "instrument"])] or [
+        (),
+        (),
+    ]
     return Formula(
         text,
-        outcome,
+        outcomes[0] if outcomes else None,
         controls is None or not controls.intercept_removed,
         () if controls is None else _terms(controls),
-        reader.terms(endogenous, "endogenous term"),
-        reader.terms(instruments, "instrument"),
+        endogenous,
+        instruments,
         reader.spans,
+        tuple(outcomes[1:]),
     )
 
 

@@ -54,6 +54,14 @@ class Terms:
                     raise type(error)(f"{error}{part.pointer(code)}") from error.__cause__
         return cls(formula, factors, residuals)
 
+    def for_one_outcome(self) -> Terms:
+        others, formula = self.formula.other_outcomes, replace(self.formula, other_outcomes=())
+        return replace(
+            self,
+            formula=formula,
+            factors={c: f for c, f in self.factors.items() if c not in others},
+        )
+
     def columns(self, *sides: tuple[Term, ...]) -> list[str]:
         return list(
             dict.fromkeys(n for code in codes_in(*sides) for n in self.factors[code].columns)
@@ -222,6 +230,8 @@ class Design:
     precision: Precision = field(kw_only=True)
     masses: Sequence[int] = field(default=(), kw_only=True)
     smoothed: frozenset[str] = field(default=frozenset(), kw_only=True)
+    # The first term as it was typed, since patsy moves categories to the front.
+    first_term: Term = field(default=(), kw_only=True)
 
     @property
     def controls(self) -> list[Subterm]:
@@ -278,6 +288,9 @@ def build(
     matrix.close(sparse=not (absorbed or terms.judges))
 
     layouts = [Roles(places(controls), places(x), places(z)) for x, z in sides]
+    if not formula.endogenous:
+        # That its regressors are their own instruments is what marks a regression.
+        layouts[0] = replace(layouts[0], instruments=layouts[0].endogenous)
     residual = None if terms.residuals is None else layouts.pop()
     return Design(
         matrix,
@@ -294,6 +307,7 @@ def build(
         precision=Precision.of(matrix, data),
         masses=[subterm.start for subterm in masses],
         smoothed=terms.smoothed,
+        first_term=() if formula.endogenous else next(iter(formula.controls), ()),
     )
 
 

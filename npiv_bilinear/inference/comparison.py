@@ -10,6 +10,7 @@ import numpy as np
 from ..blocks import Array, Block, Indices
 from ..covariance.kinds import Independent
 from ..covariance.rule import Covariance, ErrorRule
+from ..covariance.shift_share import ShiftShare
 from ..covariance.statistics import Pending
 from ..covariance.variance import Variance
 from ..errors import NPIVError
@@ -134,7 +135,7 @@ def _plug_in(
     function, equations = fit.nuisances.primary, fit.equations
     values = targets.values(function)
     normal = np.full(len(targets), np.inf)
-    if not targets.places:
+    if not targets.places or isinstance(covariance.dependence, ShiftShare):
         return Pending.ready(Estimates(values, Variance(np.nan * normal), normal))
 
     def score(block: Block) -> Array:

@@ -11,12 +11,15 @@ from typing import Any
 import numpy as np
 
 from ..blocks import Mask
-from ..diagnostics.anderson_rubin import Intervals, own_anderson_rubin
+from ..diagnostics.anderson_rubin import own_anderson_rubin
+from ..diagnostics.score_tests import own_score_tests
+from ..errors import UnavailableError
 from ..estimation import Estimation
 from ..formula import Subterm
 from ..inference.companions import FEW, Companions, companions
 from ..inference.comparison import Rivals
 from ..inference.estimates import Estimates
+from ..inference.inversion import Intervals
 from ..problem import Problem
 from ..tolerances import CANCELLED
 from .cache import Computation
@@ -146,6 +149,16 @@ class OverviewResults(Results):
         test = self._cache.get(self._run, own_anderson_rubin)
         return test if isinstance(test, str) else test.accepted(0.05)
 
+    @cached_property
+    def _subvector_sets(self) -> dict[str, Intervals | str]:
+        """The 95% Anderson-Rubin set of each of a few regressors, if their first stage is weak."""
+        names = self.diagnostics.endogenous_columns
+        if not (self._is_classical and 1 < len(names) <= FEW and self.diagnostics.weak):
+            return {}
+        if isinstance(tests := self._cache.get(self._run, own_score_tests), str):
+            return dict.fromkeys(names, tests)
+        return {name: tests.anderson_rubin_set(place, 0.05) for place, name in enumerate(names)}
+
     @property
     def _is_classical(self) -> bool:
         """Whether this is linear IV as the textbooks have it, with nothing regularized or split."""
@@ -172,8 +185,12 @@ class OverviewResults(Results):
         return largest * own <= CANCELLED * sizes.get(outcome, np.nan)
 
     @property
-    def _r_squared(self) -> float:
+    def rsquared(self) -> float:
         """The centred R² of a regression. Absorbed effects count as regressors."""
+        if self.instrumented:
+            raise UnavailableError(
+                "R² has no meaning for IV. Ask for it on ols() or first_stage()."
+            )
         equations, variance = self._run.equations, self._description.variance
         residual = float(equations.moments.norm(equations.y - self._run.fit.function))
         return 1 - residual**2 / variance if variance > 0 else math.nan

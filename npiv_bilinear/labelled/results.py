@@ -23,6 +23,7 @@ from ..curves import path
 from ..curves.selection import Selection
 from ..diagnostics.anderson_rubin import own_anderson_rubin
 from ..diagnostics.reach import unreached
+from ..diagnostics.score_tests import own_score_tests
 from ..errors import OptionError, UnavailableError, check_alpha, check_choice, suggestion
 from ..estimation import Estimation
 from ..estimators.splitting import SplitFit
@@ -31,12 +32,12 @@ from ..inference.combinations import combine
 from ..inference.companions import companions
 from ..inference.comparison import Rivals, compare, own_row
 from ..inference.estimates import Estimates
-from ..inference.infer import Request, infer
+from ..inference.infer import Inference, Request, infer
 from ..inference.intervals import breakdown
 from ..inference.prediction import predictions, shared_predictions
 from ..problem import Problem
 from .cache import Cache, Computation
-from .diagnostics import diagnose
+from .diagnostics import Diagnostics, diagnose
 from .functions import NuisanceFunctions, Prediction
 from .hypotheses import CombinationTest, wald_test, worst_combination
 
@@ -51,16 +52,47 @@ class Results(ResultsWrapper):
     def __init__(
         self, model: Any, run: Estimation, asked: InferenceKind, selection: Selection | None = None
     ) -> None:
-        """Take the one pass that the errors, the intervals and the diagnostics share."""
+        run.covariance.run(self._start(model, run, asked, selection))
+        self._finish()
+
+    def _start(
+        self,
+        model: Any,
+        run: Estimation,
+        asked: InferenceKind,
+        selection: Selection | None,
+        alone: bool = True,
+    ) -> Pending[None]:
+        """The one pass that the errors, the intervals and the diagnostics share."""
         self.model, self.selection = model, selection
         self._run, self._asked, self._cache = run, asked, Cache()
         own = Pending.both(infer(run, Request.of_targets(run), "full"), diagnose(run))
-        both = Pending.both(own, self._cache.fill(run, self._in_advance()))
-        (self._inference, self.diagnostics), _ = run.covariance.run(both)
-        if run.covariance.rows.whole is None:
+
+        def keep(values: tuple[tuple[Inference, Diagnostics], None]) -> None:
+            self._inference, self.diagnostics = values[0]
+
+        return Pending.both(own, self._cache.fill(run, self._in_advance() if alone else [])).then(
+            keep
+        )
+
+    def _finish(self) -> None:
+        if self._run.covariance.rows.whole is None:
             # The partitions, or the cluster, may be gone by the time the summary is asked for.
             self._prepare_summary()
         self._announce()
+
+    @classmethod
+    def _together(cls, fits: Sequence[tuple[Any, Estimation]], asked: InferenceKind) -> list[Self]:
+        """The results of some models and their runs. Those on the same rows share a pass."""
+        every, passes = [cls.__new__(cls) for _ in fits], dict[int, list[Any]]()
+        for results, (model, run) in zip(every, fits, strict=True):
+            pending = results._start(model, run, asked, None, alone=len(fits) == 1)
+            passes.setdefault(id(run.covariance.dependence), [run.covariance]).append(pending)
+        for covariance, *pendings in passes.values():
+            covariance.run(Pending.all(pendings))
+        for results in every:
+            results._finish()
+        return every
 
     def _in_advance(self) -> list[Computation[Any]]:
         """What else is to share the fit's pass."""
@@ -150,7 +182,7 @@ class Results(ResultsWrapper):
         target = spelt_as(target, names)
         if target is not None and target not in names:
             raise OptionError(f"There is no target {target!r}. {suggestion(target, names)}")
-        return names.index(target or (self.headline or names)[0])
+        return names.index(target) if target else self._problem.default_target
 
     def _rivals(self, which: Sequence[int] | None = None) -> dict[str, Estimates]:
         """`compare` as arrays; for some targets alone, without the slow classical estimators."""
@@ -445,11 +477,18 @@ class Results(ResultsWrapper):
         DataFrame
             ``max_bias`` is ‖a⊥‖·M, by which ``lower`` and ``upper`` of the Wald interval are
             widened. ``breakdown`` is the M at which the interval touches zero. It is NaN where
-            nothing is out of reach, as in a linear model, which assumes every bend away.
+            nothing is out of reach. A linear model assumes every bend away, and is refused; see
+            `exclusion_sensitivity`.
         """
         if not isinstance(bound, numbers.Real) or not 0 <= float(bound) < math.inf:
             raise OptionError(f"bound must be a finite number, 0 or more, not {bound!r}.")
         run, main = self._run, self._estimates
+        if not run.equations.has_sieve and run.method != "Debiased IV":
+            raise UnavailableError(
+                "sensitivity bounds the part of a curve that the instruments cannot reach, and a "
+                "linear model assumes that there is none. For a direct effect of the instruments "
+                "on the outcome, use exclusion_sensitivity."
+            )
         if not run.equations.linear_regressors:
             run.of_the_paper("sensitivity")
         missing = unreached(run.equations, run.tuning.filter, self._problem.vectors.means)
@@ -465,6 +504,8 @@ class Results(ResultsWrapper):
 
     def regularization_path(self, target: str | None = None, alpha: float = 0.05) -> pd.DataFrame:
         """One whole-sample estimate at each rank, or for a Tikhonov fit at a range of penalties."""
+        if not self.instrumented:
+            raise UnavailableError("A regression has no regularization, and so no path.")
         return path.regularization_path(self._run, self._place_of(target), alpha)
 
     def remove_data(self) -> None:
@@ -475,7 +516,9 @@ class Results(ResultsWrapper):
         later: list[Computation[Any]] = [Rivals(None)]
         later += [] if self._problem.absorbed else [shared_predictions]
         later += [companions] if self.instrumented and self._run.equations.has_y else []
-        later += [own_anderson_rubin] if self._run.equations.has_one_regressor else []
+        later += (
+            [own_anderson_rubin, own_score_tests] if self._run.equations.linear_regressors else []
+        )
         self._run.covariance.run(self._cache.fill(self._run, later))
         self._run = self._run.without_rows()
         self.model = self.model._with(self._problem)

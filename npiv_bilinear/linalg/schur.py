@@ -36,7 +36,8 @@ def solve_schur(
     `squares` are those of the columns behind `right`. For each effect with intercepts, `graphs`
     has their places, and their coefficients in the constant function.
     """
-    diagonal = 1 - sum(np.bincount(own.indices, own.data**2, len(right)) for own in _parts(shared))
+    squares_of = [np.bincount(own.indices, own.data**2, len(right)) for own in _parts(shared)]
+    diagonal = 1 - np.sum(squares_of, axis=0)
     # A level that the largest effect spans has no equation of its own.
     free = 1.0 * (diagonal > DEPENDENT_DUMMY)[:, None]
     scales, solution, residual = ratio(free, diagonal[:, None]), np.zeros_like(right), right * free

@@ -125,10 +125,11 @@ def _strength(results: Results) -> Iterator[list[str]]:
 
 
 def _tests(results: Results) -> Iterator[list[str]]:
+    sets = results._subvector_sets
     if results._shows_anderson_rubin:
-        pieces, label = results._default_anderson_rubin, "Anderson-Rubin 95%"
-        (column,) = results.diagnostics.endogenous_columns
-        label += "" if results.headline == [column] else f", {column}"
+        sets = {results.diagnostics.endogenous_columns[0]: results._default_anderson_rubin}
+    for column, pieces in sets.items():
+        label = "Anderson-Rubin 95%" + ("" if results.headline == [column] else f", {column}")
         if isinstance(pieces, str):
             yield [label, "undefined", pieces]
         else:

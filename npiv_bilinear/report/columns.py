@@ -182,5 +182,5 @@ def outcome_mean(column: FitColumn) -> float:
 def r_squared(column: FitColumn) -> float:
     """NaN for IV, where it has no meaning."""
     if column.is_ours:
-        return math.nan if column.is_iv else column.results._r_squared
+        return math.nan if column.is_iv else column.results.rsquared
     return getattr(column.results, "rsquared", math.nan)

@@ -84,21 +84,24 @@ def _terms(terms: Sequence[TermColumns]) -> str:
     return next((text for text in lists if len(text) <= _LIST_WIDTH), joined(names, 1))
 
 
+def model_lines(results: Results) -> Iterator[tuple[str, str]]:
+    description = results._description
+    if results.instrumented:
+        yield "Endogenous:", _terms(description.endogenous)
+        yield "Instruments:", _terms(description.instruments)
+    if sieves := [term for term in description.controls if term.has_sieve]:
+        yield "Sieve controls:" if results.instrumented else "Sieves:", _terms(sieves)
+    if names := ", ".join(results._run.problem.absorbed):
+        yield "Absorbed:", f"{names} ({results._run.equations.absorbed:,} effects)"
+
+
 def _header(results: Results) -> Table:
     """The model on the left and the sample on the right, or one below the other if too wide."""
-    problem, description = results._run.problem, results._description
-    model, sample = [], [("Observations:", f"{results.nobs:,}")]
-    if results.instrumented:
-        model.append(("Endogenous:", _terms(description.endogenous)))
-        model.append(("Instruments:", _terms(description.instruments)))
-    if sieves := [term for term in description.controls if term.has_sieve]:
-        model.append(("Sieve controls:", _terms(sieves)))
-    if names := ", ".join(problem.absorbed):
-        model.append(("Absorbed:", f"{names} ({results._run.equations.absorbed:,} effects)"))
+    model, sample = list(model_lines(results)), [("Observations:", f"{results.nobs:,}")]
     if weights := wording.weights(results):
         sample.append(("Weights:", weights))
     if not results.instrumented:
-        sample.append((Symbols("R²:"), f"{results._r_squared:.3f}"))
+        sample.append((Symbols("R²:"), f"{results.rsquared:.3f}"))
     model += [*_method(results), ("Errors:", wording.covariance(results))]
     width = sum(max(len(pair[i]) for pair in side) + 2 for side in (model, sample) for i in (0, 1))
     if width > WIDTH:

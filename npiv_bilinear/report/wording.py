@@ -40,7 +40,7 @@ def featured(results: Results) -> list[int]:
     return [*headline.tolist(), *np.setdiff1d(partial, headline).tolist()]
 
 
-def few_clusters(results: Results, least: int) -> str:
+def few_clusters(results: Results, least: int = _FEW_CLUSTERS) -> str:
     count, covariance = (
         min(results._estimates.variance.count.clusters, default=least),
         results._run.covariance,
@@ -269,7 +269,7 @@ def about_the_data(results: Results) -> Iterator[str]:
     for name, share in shares.items():
         if share >= 0.01:
             yield f"{name} extrapolates the sieve past the sample's range on {share:.1%} of rows."
-    yield few_clusters(results, _FEW_CLUSTERS)
+    yield few_clusters(results)
     yield from about_the_errors(results)
 
 

@@ -43,6 +43,10 @@ class Smoothing:
         factors, formula = dict(terms.factors), terms.formula
         if not (codes := [code for code, factor in factors.items() if _has_smooth(factor)]):
             return None
+        if not formula.endogenous:
+            raise FormulaError(
+                "smooth chooses its columns for an IV model. In OLS, write spline(...)."
+            )
         written = {code: _written(factors.pop(code), factors) for code in codes}
         sides = formula.controls, formula.endogenous, formula.instruments
         lone = {term[0] for side in sides for term in side if len(term) == 1}
