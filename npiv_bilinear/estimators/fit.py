@@ -157,7 +157,8 @@ class Fit:
         """The targets that average the controls, as a level under absorbed effects does."""
         operator = self.equations.operator
         # In a regression, every regressor is a control.
-        own = operator.controls if self.equations.instrumented else operator.regressors
+        is_regression = not self.equations.instrumented or self.estimator.name == "ols"
+        own = operator.regressors if is_regression else operator.controls
         controls = own.functions
         levels = self.equations.levels(self.targets.means)
 

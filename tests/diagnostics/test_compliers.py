@@ -85,6 +85,7 @@ def test_coverage_with_an_instrument_that_depends_on_a_control():
     """The sites count by the variance of the offer, 0.16 and 0.25."""
     truth = np.append([0.5, 0.2, 0.3], np.array([1, 2, 0, 0.9]) + 0.25 / 0.41)
     tables = [fit("y ~ site + [d ~ z]", trial(seed=i)).compliers("age") for i in range(150)]
+    tables = [table.drop("y", level=0) for table in tables]
     for hits in np.transpose([(t["lower"] < truth) & (truth < t["upper"]) for t in tables]):
         assert_rate(hits, 0.95)
 

@@ -177,5 +177,6 @@ def test_what_is_reached_up_to_rounding_is_neither_partial_nor_robust(data):
     formula = "sfood ~ kids + [spline(ltotexpend) ~ spline(lincome)]"
     res = fit(formula, nb.datasets.load("expendshares"), targets=[nb.Mean()])
     assert res.diagnostics.secondary["pvalue"].iloc[0] == 1 and not res.diagnostics.partial.any()
-    for each in (res, fit(LINEAR, data)):
-        assert each.sensitivity(1.0)["breakdown"].isna().all()
+    assert res.sensitivity(1.0)["breakdown"].isna().all()
+    with pytest.raises(nb.UnavailableError, match="exclusion_sensitivity"):
+        fit(LINEAR, data).sensitivity(1.0)

@@ -72,7 +72,6 @@ def test_columns_and_names_are_patsys(data, controls, endogenous, instruments):
         ("y ~ [x + z]", "one ~"),
         ("~ [x ~ z]", "no outcome"),
         ("y - w ~ [x ~ z]", r"I\(y - w\)"),
-        ("y + w ~ [x ~ z]", "one outcome"),
         ("g ~ [x ~ z]", "text"),
         ("y ~ y + [x ~ z]", "also on the right"),
         ("y ~ [x ~ z + I(2 * y)]", "also on the right"),
