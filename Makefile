@@ -27,7 +27,7 @@ $(OLDEST)/.installed: setup.cfg pyproject.toml
 	touch $@
 
 docs: $(VENV)/.with-docs
-	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/sphinx-build -W --keep-going -q docs docs/_build/html
+	OMP_NUM_THREADS=1 PATH="$(abspath $(BIN)):$$PATH" $(BIN)/sphinx-build -W --keep-going -q docs docs/_build/html
 
 benchmark-tools: $(VENV)/.with-benchmark
 

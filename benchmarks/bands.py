@@ -1,4 +1,4 @@
-"""How often the uniform 95% band holds the whole curve, and how wide it is."""
+"""How often the uniform 95% band covers the whole curve, and how wide it is."""
 
 import argparse
 import warnings
@@ -114,7 +114,7 @@ def random_table(designs: int, samples: int, sizes: list[int]) -> pd.DataFrame:
     def cells(runs: pd.DataFrame, part: str) -> dict[str, str]:
         own = runs[runs.part == part]
         return {
-            f"holds the {part}, %": share(own.holds),
+            f"covers the {part}, %": share(own.holds),
             f"{part}: poor designs, %": share(own.groupby("design").holds.mean() < POOR),
             f"{part}: width": f"{own.width.median():.2f}",
         }

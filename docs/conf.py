@@ -1,18 +1,22 @@
 import re
+import sys
 from pathlib import Path
 
-import jupytext
 from docutils import nodes
 from latex2mathml.converter import convert
 
+sys.path.insert(0, str(Path(__file__).parent))
+import notebooks
+
 project = "npiv_bilinear"
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
-exclude_patterns = ["_build", "conf.py"]
+exclude_patterns = ["_build", "*.py"]
 html_theme = "furo"
 html_title = project
 html_show_copyright = False
 html_static_path = ["style"]
 html_css_files = ["manual.css"]
+html_js_files = ["slider.js"]
 html_math_renderer = "mathml"
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
@@ -21,7 +25,7 @@ default_role = "py:obj"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 napoleon_use_ivar = True
-nb_custom_formats = {".py": ["jupytext.reads", {"fmt": "py:percent"}]}
+nb_custom_formats = {".py": "notebooks.read"}
 nb_execution_mode = "force"
 nb_execution_raise_on_error = True
 nb_execution_timeout = 300
@@ -37,7 +41,6 @@ AS_IN_TEX = {
     "<mi>\N{PRIME}</mi>": '<mo lspace="0.12em" rspace="0">\N{PRIME}</mo>',
     "<mi>&#x003A8;": '<mi mathvariant="normal">&#x003A8;',
 }
-KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
 
 
 def mathml(node, display):
@@ -65,21 +68,31 @@ def keep_punctuation(app, page, template, context, doctree):
         context["body"] = re.sub(formula, r'<span class="unbroken">\g<0></span>', context["body"])
 
 
-def offer_notebook(app, page, template, context, doctree):
-    """Write each lesson as a notebook beside its page, and link to it."""
+def offer_notebooks(app, page, template, context, doctree):
+    """Write each lesson's notebooks beside its page, and link to them."""
     source = Path(app.srcdir, f"{page}.py")
     if source.parent.name == "lessons" and source.exists():
-        notebook = Path(app.outdir, f"{page}.ipynb")
-        notebook.parent.mkdir(exist_ok=True)
-        lesson = jupytext.read(source)
-        lesson.metadata = {"kernelspec": KERNEL}
-        jupytext.write(lesson, notebook)
-        link = f'<p><a href="{notebook.name}" download>Download this lesson as a notebook</a></p>'
-        context["body"] = context["body"].replace("</h1>", f"</h1>{link}", 1)
+        student, solved = notebooks.write(source, Path(app.outdir, "lessons"))
+        links = (
+            f'<p>Download this lesson as <a href="{student}" download>a student\'s notebook</a>, '
+            f'or <a href="{solved}" download>with its solutions</a>.</p>'
+        )
+        context["body"] = context["body"].replace("</h1>", f"</h1>{links}", 1)
+
+
+def fold_solutions(app, doctree, page):
+    """A solution's title could give its answer away, so that is folded too."""
+    for section in doctree.findall(nodes.section):
+        if section[0].astext() == "Solutions":
+            for number, solution in enumerate(list(section.findall(nodes.section))[1:], 1):
+                start = f'<details class="solution"><summary>Exercise {number}</summary>'
+                solution.insert(0, nodes.raw("", start, format="html"))
+                solution.append(nodes.raw("", "</details>", format="html"))
 
 
 def setup(app):
     # Browsers typeset MathML themselves, so the manual reads the same without a network.
     app.add_html_math_renderer("mathml", (inline_math, None), (displayed_math, None))
     app.connect("html-page-context", keep_punctuation)
-    app.connect("html-page-context", offer_notebook)
+    app.connect("html-page-context", offer_notebooks)
+    app.connect("doctree-resolved", fold_solutions)

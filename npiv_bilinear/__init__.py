@@ -33,7 +33,7 @@ from .report.fit_plots import plot_fits
 from .report.side_by_side import summary_table
 from .results import NPIVResults
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "NPIV",

@@ -285,7 +285,7 @@ def specify(
         factor.learn(sample.data, 0)
     if partitions is not None:
         partitions.complete([*terms.factors.values(), *groups.values()])
-    names = name_of(weights), None if freq_weights is None else name_of(freq_weights)
+    names = name_of(weights, table), None if freq_weights is None else name_of(freq_weights, table)
     given = Specification(terms, sample, functionals, outcome, effects, groups, partitions, *names)
     return replace(given, smoothing=smoothing, absorbed_names=absorbed)
 

@@ -21,7 +21,8 @@ from pytest import approx
 import npiv_bilinear as nb
 from npiv_bilinear.datasets import simulate
 
-LESSONS = sorted((Path(__file__).parent.parent / "docs/lessons").glob("*.py"))
+DOCS = Path(__file__).parent.parent / "docs"
+LESSONS = sorted(DOCS.glob("lessons/*.py"), key=lambda path: int(path.stem.split("_")[0]))
 
 
 class Lesson(SimpleNamespace):
@@ -59,6 +60,8 @@ def rms(values, axis=None):
 def test_a_lesson_draws_its_figures_and_solves_each_exercise(number):
     own = lesson(number)
     assert own.figures and all(own.figures)
+    for cell in own.source.split("# %%"):
+        assert bool(re.search(r"^ *(plt\.)?show\(", cell, re.MULTILINE)) == cell.startswith(" alt=")
     exercises, solutions = own.source.split("# ## Exercises")[1].split("# ## Solutions")
     asked = re.findall(r"^# (\d)\. ", exercises, re.MULTILINE)
     assert asked and asked == re.findall(r"^# ### (\d)\. ", solutions, re.MULTILINE)
@@ -189,7 +192,7 @@ class TestCompromise:
         assert (s.errors.diff().dropna() > 0).all(axis=None)
         assert s.together["estimate"] == approx(1.5, abs=0.02)
         assert 0 < s.together["test rejects"] < 0.115
-        assert s.together["interval holds 1"] < 0.02
+        assert s.together["interval covers 1"] < 0.02
 
 
 class TestSlopes:
@@ -381,7 +384,7 @@ class TestProximal:
             0.6, abs=0.04
         )
         assert good["proximal"] == approx(1, abs=0.05)
-        assert 0.875 <= good["Wald holds 1"] <= good["default holds 1"] <= 1
+        assert 0.875 <= good["Wald covers 1"] <= good["default covers 1"] <= 1
 
     def test_weak_proxies(self):
         s = lesson(8)
@@ -391,8 +394,8 @@ class TestProximal:
         assert weak["marked partial"] > 0.9
         fits = [nb.proximal(data, form="sieve", **s.roles) for data in s.noisy[:20]]
         assert 2 <= np.mean([res.diagnostics.rank for res in fits]) < 3  # Of ten.
-        assert weak["Wald holds 1"] == approx(0.5, abs=0.17)
-        assert weak["default holds 1"] > weak["Wald holds 1"] + 0.2
+        assert weak["Wald covers 1"] == approx(0.5, abs=0.17)
+        assert weak["default covers 1"] > weak["Wald covers 1"] + 0.2
 
     def test_solutions(self):
         s = lesson(8)
@@ -408,3 +411,66 @@ class TestProximal:
         assert s.linear.mean() == approx(1, abs=0.065)
         by_arm = (s.large["w"] ** 2).groupby(s.large["a"]).mean()
         assert by_arm[0] == approx(by_arm[1], abs=0.04)
+
+
+def test_the_critical_value_and_the_slider_of_lesson_2():
+    s = lesson(2)
+    found = s.fits["nearc4"].diagnostics
+    s.says("1.645)^2 = {:.1f}$", (10**0.5 + 1.645) ** 2)
+    s.says("above {:.1f} to reject", found.critical_f)
+    s.says("`nearc4`, with {:.1f}", found.least_f)
+    assert s.covered == approx(0.95, abs=0.01)
+
+
+def test_reach_depends_on_the_sieve():
+    s = lesson(7)
+    s.says("from {:.2f} to {:.2f} as the spline grows", s.reach[3], s.reach[16])
+
+
+class TestControls:
+    def test_the_three_estimates(self):
+        s = lesson(9)
+        s.says("are {:,} American", len(s.k401))
+        s.says("add {:.1f} thousand", s.linear.params["p401k"])
+        s.says("rises to {:.1f}", flexible := s.flexible.params["p401k"])
+        s.says("is {:.1f}, which is lower than the {:.1f}", s.varying.params.iloc[0], flexible)
+        assert flexible > s.linear.conf_int().loc["p401k"].iloc[1]
+        assert s.flexible.bse["p401k"] <= s.linear.bse["p401k"]
+        assert s.linear.diagnostics.functional_form["flagged"].all()
+        assert list(s.by_hand.values()) == approx([flexible] * 2, abs=1)
+
+    def test_the_bias_needs_both_bends(self):
+        assert lesson(9).found.to_numpy(float).ravel() == approx([1, 1, 1, 5 / 3], abs=0.03)
+
+
+class TestClustersAndJudges:
+    def test_shared_shocks(self):
+        covers, width = lesson(10).shared.to_numpy().T
+        assert covers[:2] == approx([0.25, 0.8], abs=0.09) and 0.92 < covers[2] < 0.998
+        assert width[2] / width[1] == approx(3, abs=0.7)
+
+    def test_prisons(self):
+        s = lesson(10)
+        table, ordered = s.table, s.prison.query("final1 + final2 > 0")
+        s.says("falls from {:.0f} to {:.0f}", table["F"].iloc[0], table["F"].iloc[-1])
+        s.says("OLS gives {:.1f}", s.panels["years"].ols().params["prisoners"])
+        s.says(
+            "are {} clusters, because only {}", s.prison.state.nunique(), ordered.state.nunique()
+        )
+        assert table["df"].round().eq(5).all() and table["estimate"].round().eq(-1).all()
+        assert (table["upper"] > 0).tolist() == [False, False, True]
+        assert s.dummies.params["prisoners"] == approx(table.loc["and states", "estimate"])
+
+    def test_judges(self):
+        s = lesson(10)
+        bias = s.judged.mean() - 1
+        assert bias["2SLS"] / bias["OLS"] == approx(0.4, abs=0.04) and abs(bias["UJIVE"]) < 0.08
+        assert s.judged["UJIVE"].std() > s.judged["2SLS"].std()
+        assert s.larger["more judges"] - 1 == approx(bias["2SLS"], abs=0.12)
+        assert abs(s.larger["more cases"] - 1) < bias["2SLS"] / 2
+
+    def test_effects_for_the_states_take_the_instrument_with_them(self):
+        model = lesson(10).states(0)
+        data = model._problem.sample("").table.frame()
+        with pytest.raises(nb.NPIVError):
+            nb.NPIV.from_formula(model.formula, data, absorb="state").fit()

@@ -44,11 +44,49 @@ print(f"OLS slope {ols_slope:.3f}")
 #
 # ## An instrument
 #
-# An instrument $z$ is a variable that meets two conditions.
+# The equation is shorthand for **potential outcomes**. Write $Y(x)$ for the log wage that a man
+# would earn with $x$ years of school. We have assumed that $Y(x) = \alpha + \beta x + u$, and we
+# see it only at the schooling that he chose. An instrument $z$ is a variable that meets three
+# conditions.
 #
-# 1. It is **relevant**: it moves $x$, so $\mathrm{Cov}(z, x) \neq 0$.
-# 2. It is **valid**: it is related to $y$ only through $x$, so $\mathrm{Cov}(z, u) = 0$.
+# 1. **Relevance:** it moves $x$, so $\mathrm{Cov}(z, x) \neq 0$.
+# 2. **Independence:** it is as good as randomly assigned, and so unrelated to what a man would earn
+#    or study under any value of it.
+# 3. **The exclusion restriction:** it affects $y$ only through $x$, so $Y(x)$ does not depend on
+#    $z$.
 #
+# An instrument that meets the last two is called **valid**, and has $\mathrm{Cov}(z, u) = 0$. In
+# the diagram each arrow is a direct effect, and validity is the absence of the two dashed ones.
+
+# %% alt="A diagram: z points to x, x to y, and u to both. Dashed arrows from u to z and from z to y are ruled out"
+places = {"z": (0, 0), "x": (1, 0), "y": (2, 0), "u": (1.5, 1)}
+names = ["instrument", "schooling", "wage", "ability and the like"]
+arrow = {
+    "arrowstyle": "-|>",
+    "linewidth": 2,
+    "color": "k",
+    "shrinkA": 24,
+    "shrinkB": 24,
+}
+barred = arrow | {"color": "C1", "linestyle": "--"}
+
+_, ax = plt.subplots(figsize=(8, 4.5))
+for (letter, (left, up)), name in zip(places.items(), names, strict=True):
+    ax.scatter(left, up, s=1500, color="C2" if letter == "u" else "C4")
+    ax.text(left, up, f"${letter}$", size=20, ha="center", va="center")
+    ax.text(left, up + (0.2 if up else -0.27), name, ha="center", backgroundcolor="w")
+for cause, effect in ("zx", "xy", "ux", "uy"):
+    ax.annotate("", places[effect], places[cause], arrowprops=arrow)
+ax.annotate("", places["z"], places["u"], arrowprops=barred)
+below = barred | {"connectionstyle": "arc3,rad=0.35"}
+ax.annotate("", places["y"], places["z"], arrowprops=below, zorder=0)
+ax.text(0.7, 0.58, "independence rules this out", ha="right", color="C1")
+ax.text(1, -0.72, "the exclusion restriction rules this out", ha="center", color="C1")
+ax.set(xlim=(-0.5, 2.4), ylim=(-0.8, 1.35))
+ax.set_axis_off()
+plt.show()
+
+# %% [markdown]
 # Now take the covariance of the wage equation with $z$. Validity removes the error, and relevance
 # lets us divide:
 #
@@ -61,6 +99,10 @@ print(f"OLS slope {ols_slope:.3f}")
 #
 # The denominator is the **first stage**, which is what the instrument does to schooling. The
 # numerator is the **reduced form**, which is what it does to wages.
+#
+# If the effect differs between men, we need a fourth condition. **Monotonicity** says that a nearby
+# college makes nobody study less. The ratio is then the average effect for those whom it moves, as
+# Imbens and Angrist (1994) showed. Lesson 3 returns to that.
 
 # %%
 means = card.groupby("nearc4")[["educ", "lwage"]].mean()
@@ -77,7 +119,7 @@ print(f"\n{reduced_form:.3f} / {first_stage:.3f} = {ratio:.3f}")
 # the reduced form is the rise, and the instrumental variables (IV) estimate is the slope. IV uses
 # only the difference between the two groups, whereas OLS also uses every difference within them.
 
-# %%
+# %% alt="Mean wage against mean schooling for the two groups. The IV line joins them, and is steeper than OLS"
 (x0, y0), (x1, y1) = means.to_numpy()
 years = np.array([12.45, 13.95])
 
@@ -126,6 +168,7 @@ run = res.first_stage().params["nearc4"]
 rise = res.reduced_form().params["nearc4"]
 print(f"{rise:.4f} / {run:.4f} = {rise / run:.4f}; IV gives {res.params['educ']:.4f}")
 
+# %% alt="Binned plots of the first stage and the reduced form, each with a rising line"
 _, (left, right) = plt.subplots(1, 2, figsize=(10, 4.2))
 res.plot_first_stage(bins=10, ax=left).set_title("First stage")
 res.plot_reduced_form(bins=10, ax=right).set_title("Reduced form")
@@ -135,8 +178,8 @@ plt.show()
 # If the instrument is valid, a year of school raises the log wage by 0.132, or the wage by 14%. OLS
 # with the same controls gives 0.075. The story about ability predicted the opposite order, but we
 # should not make much of that. The standard error of IV is 15 times that of OLS, and its interval
-# holds the OLS estimate. Such imprecision is the price of IV: net of the controls, the instrument
-# accounts for only 0.4% of the variance of schooling, and IV discards the rest.
+# contains the OLS estimate. Such imprecision is the price of IV: net of the controls, the
+# instrument accounts for only 0.4% of the variance of schooling, and IV discards the rest.
 #
 # ## Exercises
 #
@@ -146,7 +189,8 @@ plt.show()
 # 2. IV is also called *two-stage least squares* (2SLS). Regress schooling on the instrument and
 #    the controls, and then regress the wage on the fitted schooling and the controls. Compare the
 #    coefficient and its standard error with those of IV.
-# 3. Suppose that growing up near a college raises the log wage directly, by $\gamma$. What does IV
+# 3. Suppose that growing up near a college raises the log wage directly, by $\gamma$, against
+#    the exclusion restriction. What does IV
 #    then estimate? How large must $\gamma$ be to explain the whole gap between IV and OLS?
 #
 # ## Solutions

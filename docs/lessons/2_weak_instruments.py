@@ -47,6 +47,20 @@ for z, res in fits.items():
 # looks imprecise but harmless. Yet its $F$ is 2.4, so its first stage is not significant at 5%. If
 # that first stage could be zero, the ratio could be anything, and no bounded interval says so.
 #
+# ## How large must $F$ be?
+#
+# A significant first stage, with $F$ above 3.84, shows only that the instrument does something. To
+# be *strong*, it must do enough that the estimate has little bias. That bias depends on the true
+# strength $\mu^2$, which is the square of the first stage over its variance. Montiel Olea and
+# Pflueger (2013) approximate it, as a share of a worst case, by $1/\mu^2$. To keep it under 10%, we
+# need $\mu^2 > 10$.
+#
+# We see only $F$, which is the square of a normal variable with mean $\mu$ and variance 1. When
+# $\mu^2$ is just 10, $F$ exceeds $(\sqrt{10} + 1.645)^2 = 23.1$ in 5% of samples. So it takes an
+# $F$ above 23.1 to reject weakness at 5%. That is the **critical value** in the summary, and
+# `nearc4`, with 14.1, falls short of it. The older rule of thumb, that $F$ should exceed 10, is
+# much more lenient.
+#
 # ## A test that does not divide
 #
 # The model is $y = \alpha + \beta x + u$, with controls. To test whether $\beta$ is some number
@@ -70,7 +84,7 @@ print(f"the package  p = {fits['nearc4'].anderson_rubin_test(0.1).pvalue:.2f}")
 # set. In the figure they are the values at which the solid curve is above the dotted line. The two
 # panels have different horizontal scales.
 
-# %%
+# %% alt="Anderson-Rubin p-values. The set is an interval for nearc4, and two rays for nearc2"
 ranges = {"nearc4": (-0.1, 0.5), "nearc2": (-1.5, 1.5)}
 
 _, axes = plt.subplots(1, 2, figsize=(10, 4.5), sharey=True)
@@ -98,7 +112,7 @@ plt.show()
 # either sign cannot be rejected. The set still leaves out zero, since the test of $b = 0$ is the
 # test of the reduced form, and that is significant.
 #
-# ## How often does each interval hold the truth?
+# ## How often does each interval cover the truth?
 #
 # Real data cannot tell us, so we simulate. Let $z$, $v$ and $e$ be independent standard normal
 # variables, and let
@@ -148,10 +162,10 @@ coverage = pd.DataFrame({name: run[intervals].mean() for name, run in runs.items
 print(coverage.round(2))
 
 # %% [markdown]
-# With the strong instrument all three hold the truth about 95% of the time. With the weak one the
+# With the strong instrument all three cover the truth about 95% of the time. With the weak one the
 # Wald interval falls to about 85%, and the other two keep their level. The $t$-ratios show why.
 
-# %%
+# %% alt="Histograms of t-ratios: normal for a strong instrument, and with a long right tail for a weak one"
 grid = np.linspace(-4, 6, 201)
 
 _, axes = plt.subplots(1, 2, figsize=(10, 4.2), sharey=True)
@@ -170,10 +184,34 @@ plt.show()
 # is pulled toward OLS, and they make up the right tail.
 #
 # The other two keep their level because they are often unbounded, which is the honest answer of so
-# weak an instrument. **When the summary calls the instruments weak, report the Anderson-Rubin
-# set.** It needs valid instruments but not strong ones, and unlike the default interval it has a
-# theorem behind it.
+# weak an instrument. **Report the Anderson-Rubin set whatever $F$ turns out to be.** It needs
+# valid instruments but not strong ones, and unlike the default interval it has a theorem behind it.
+# With one strong instrument it is almost the Wald interval, so it costs nothing.
 #
+# ## From weak to strong
+#
+# In a large sample, the first stage and the reduced form are two normal variables, so we can draw
+# them directly. Move the slider to make the instrument stronger. (A notebook shows every step.)
+
+# %% alt="The distribution of the estimate, which goes from skewed and biased to normal as the mean F grows" slider=true
+first, other = np.random.default_rng(0).normal(size=(2, 100_000))
+error = 0.95 * first + np.sqrt(1 - 0.95**2) * other
+
+for mean_f in (1.2, 2, 4, 10, 23, 50, 100):
+    stage = np.sqrt(mean_f - 1) + first
+    gap = error / stage
+    se = np.sqrt(1 - 2 * 0.95 * gap + gap**2) / np.abs(stage)
+    covered = np.mean(np.abs(gap) < 1.96 * se)
+    _, ax = plt.subplots(figsize=(8, 4))
+    ax.hist(1 + gap, np.linspace(-1, 3, 121), alpha=0.6)
+    ax.axvline(1, color="k", linestyle="--", label="truth")
+    ax.axvline(1.95, color="C1", linestyle=":", label="OLS")
+    ax.set(xlabel="IV estimate", xlim=(-1, 3), yticks=[])
+    ax.set_title(f"Mean F of {mean_f}: the Wald interval covers {covered:.0%}")
+    ax.legend(frameon=False, loc="upper left")
+    plt.show()
+
+# %% [markdown]
 # ## Exercises
 #
 # 1. Repeat the weak experiment with $\rho = 0.3$. Does the Wald interval still fail?
@@ -192,7 +230,7 @@ mild = experiment(mean_f=2, rho=0.3, samples=200)[intervals].mean()
 print(mild.round(2).to_string())
 
 # %% [markdown]
-# Now the Wald interval holds the truth nearly always. With one instrument, it takes both weakness
+# Now the Wald interval covers the truth nearly always. With one instrument, it takes both weakness
 # and strong endogeneity to make it fail. We cannot rely on that in practice, since estimating
 # $\rho$ needs a good estimate of $\beta$.
 #
@@ -204,10 +242,10 @@ print(f"{len(published)} of {len(runs['weak'])} samples are published")
 print(published[intervals].mean().round(2).to_string())
 
 # %% [markdown]
-# Screening makes things worse. Fewer than half of the published Wald intervals hold the truth,
+# Screening makes things worse. Fewer than half of the published Wald intervals cover the truth,
 # because the screen picks out the lucky samples of the right tail. Even the Anderson-Rubin set
-# falls well short of 95%: its promise is about all samples, and not about a chosen few. Report the
-# set whatever $F$ turns out to be.
+# falls well short of 95%: its promise is about all samples, and not about a chosen few. That is why
+# you should report it whatever $F$ is.
 #
 # ### 3. Many instruments
 

@@ -78,6 +78,7 @@ weights = steps["x"] * [fitted.cov(z >= j) for j in steps.index]
 weights /= weights.sum()
 print(f"2SLS {estimate:.3f}; the weighted average of the ratios {weights @ ratios:.3f}")
 
+# %% alt="The four vouchers' means zigzag about the 2SLS line, and the three ratios are 12, -12 and 12"
 _, (left, right) = plt.subplots(1, 2, figsize=(10, 4.5))
 left.plot(means["x"], means["y"], "o-", markersize=10)
 left.plot(means["x"], res.predict(means), "--")
@@ -142,6 +143,7 @@ for seed in range(300):
 t_ratios = pd.DataFrame(rows, columns=["Textbook error", "The package's error"])
 coverage = (t_ratios.abs() < 1.96).mean()
 
+# %% alt="Histograms of t-ratios: far wider than normal with the textbook error, and normal with the package's"
 grid = np.linspace(-8, 8, 201)
 _, axes = plt.subplots(1, 2, figsize=(10, 4.2), sharey=True)
 for ax, name in zip(axes, t_ratios, strict=True):
@@ -154,7 +156,7 @@ axes[0].legend(frameon=False, loc="upper left", fontsize="small", handlelength=1
 plt.show()
 
 # %% [markdown]
-# The textbook's 95% interval holds the estimand in only about 60% of samples. With the package's
+# The textbook's 95% interval covers the estimand in only about 60% of samples. With the package's
 # error, the Wald interval comes close to 95%.
 #
 # That error is honest about the compromise, but it does not make the compromise causal. No interval
@@ -205,9 +207,11 @@ for size in (0, 1, 3):
 print(errors.round(4))
 
 # %% [markdown]
-# With valid instruments the two errors agree, so the protection costs nothing in a large sample.
-# Both grow with the violation, since the direct effects add to the residual. But the package's
-# error is over twice the textbook's at a violation of 1, and about three times at 3.
+# At a violation of 0 the instruments are valid *and* everyone has the same effect. The ratios then
+# agree, and so do the two errors, so the protection costs nothing in a large sample. Validity alone
+# is not enough for that, as the lottery showed. Both grow with the violation, since the direct
+# effects add to the residual. But the package's error is over twice the textbook's at a violation
+# of 1, and about three times at 3.
 #
 # ### 3. Instruments that are wrong together
 
@@ -220,11 +224,11 @@ for seed in range(100):
     lower, upper = fit.conf_int().loc["x"]
     rejects = fit.diagnostics.primary.pvalue < 0.05
     rows.append([fit.params["x"], rejects, lower <= 1 <= upper])
-columns = ["estimate", "test rejects", "interval holds 1"]
+columns = ["estimate", "test rejects", "interval covers 1"]
 together = pd.DataFrame(rows, columns=columns).mean()
 print(together.round(2).to_string())
 
 # %% [markdown]
 # It does not. Each instrument now gives $1 + 0.1/0.2 = 1.5$. They agree, so the test rejects only
-# about 5% of the time, while the interval almost never holds the true effect. The test compares the
-# instruments with each other, and cannot compare them with the truth.
+# about 5% of the time, while the interval almost never covers the true effect. The test compares
+# the instruments with each other, and cannot compare them with the truth.

@@ -65,6 +65,7 @@ def draw(n, seed):
 data = draw(500_000, seed=0)
 lines = {z: nb.NPIV.from_formula(f"y ~ [x ~ {z}]", data).fit() for z in ("low", "high")}
 
+# %% alt="The two instruments put their weights near 1 and near 4, where the true slope is 1.6 and 0.4"
 _, (top, bottom) = plt.subplots(2, 1, figsize=(8, 6.5), sharex=True)
 bottom.plot([0, 5], [2, 0], "k", label="the true slope")
 for colour, (z, res) in zip(("C0", "C1"), lines.items(), strict=True):
@@ -102,6 +103,7 @@ print(f"the line's slope          {line.params['ltotexpend']:.3f}")
 print(f"the curve's average slope {curve.params['slope(ltotexpend)']:.3f}")
 print(f"the test of linearity     {curve.diagnostics.linearity}")
 
+# %% alt="Linear IV's weights lie to the right of the density, and the curve's slope is steep only at low spending"
 _, (top, bottom) = plt.subplots(2, 1, figsize=(10, 6.5), sharex=True)
 line.plot_implied_weights(ax=top).set(xlabel="", title="The weights of linear IV")
 curve.plot_curve(derivative=True, label="the curve's slope", ax=bottom)
@@ -189,6 +191,7 @@ print(halves.to_frame()[["estimate", "lower", "upper", "partial"]].round(3))
 mixed = nb.NPIV.from_formula("y ~ [x ~ I(2 * low - high)]", data).fit()
 print(f"{mixed.params['x']:.1f}")
 
+# %% alt="Implied weights that are positive near 1 and negative near 4"
 _, ax = plt.subplots(figsize=(8, 4.5))
 mixed.plot_implied_weights(ax=ax)
 plt.show()

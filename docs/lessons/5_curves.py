@@ -65,12 +65,17 @@ data = draw(3000, seed=0)
 # $$E[u \mid z] = 0.$$
 #
 # Then every function of $z$ is a valid instrument, and we can use a spline in $z$. What remains is
-# ordinary 2SLS. The method `select_sieve` chooses the sizes of the two splines, and fits them.
+# ordinary 2SLS, which Newey and Powell (2003) proposed. For the answer to be unique, no curve other
+# than zero may have a mean of zero at every $z$. That condition is called **completeness**. It
+# takes the place of relevance, and lesson 7 shows what happens without it.
+#
+# The method `select_sieve` chooses the sizes of the two splines, and fits them.
 
 # %%
 res = nb.NPIV.from_formula("y ~ [spline(x) ~ spline(z)]", data).select_sieve()
 print(res.model.formula)
 
+# %% alt="Nonparametric IV follows the true sine wave, while OLS and linear IV miss it"
 grid = np.linspace(-1.65, 1.65, 100)
 _, ax = plt.subplots(figsize=(9, 5.5))
 res.plot_curve(grid=grid, data=True, label="nonparametric IV", ax=ax)
@@ -84,9 +89,10 @@ plt.show()
 # endogeneity but cannot bend. Nonparametric IV follows the truth, although that takes it away from
 # the points. A good fit to the data is not the aim.
 #
-# The figure has two shaded regions. The darker is *pointwise*: it is meant to hold the truth at any
-# one value of $x$ that you chose beforehand. The lighter is a **uniform band**, which is meant to
-# hold the whole curve at once. Use the band for any statement about shape.
+# The figure has two shaded regions. The darker is *pointwise*: it is meant to cover the truth at
+# any one value of $x$ that you chose beforehand. The lighter is a **uniform band**, which is meant
+# to cover the whole curve at once. Use the band for any statement about shape. Chen and Christensen
+# (2018) give the theory of such bands, although the package builds its own.
 #
 # ## The forbidden regression
 #
@@ -110,6 +116,7 @@ right = nb.NPIV.from_formula("y ~ [spline(x, df=6) ~ spline(z, df=8)]", large).f
 x_hat = smf.ols("x ~ z", large).fit().fittedvalues
 wrong = smf.ols("y ~ spline(x, df=6)", large.assign(x=x_hat)).fit()
 
+# %% alt="The forbidden regression gives a flatter wave than the truth, which nonparametric IV matches"
 points = pd.DataFrame({"x": grid})
 _, ax = plt.subplots(figsize=(8, 4.8))
 ax.plot(grid, right.predict(points), linewidth=3, label="nonparametric IV")
@@ -132,6 +139,7 @@ fuel = nb.NPIV.from_formula(formula, engel).select_sieve()
 shares = fuel.curve("ltotexpend", grid=[4.0, 4.5, 5.0])
 print(shares[["estimate", "lower", "upper"]].round(3))
 
+# %% alt="The share of fuel falls steeply and then levels off, inside a wide band"
 _, ax = plt.subplots(figsize=(9, 5.5))
 fuel.plot_curve(data=True, label="nonparametric IV", ax=ax)
 ax.set(xlabel="log spending", ylabel="share of fuel")
@@ -150,7 +158,7 @@ plt.show()
 #    the one above. Then let the noise of the first stage grow with $|z|$, as in
 #    $x = 0.8\,z + 0.6\,v\,\lvert z \rvert$. What does it estimate now?
 # 2. `res.curve("x")` gives the default band, and `res.curve("x", method="wald")` gives the band
-#    that counts only sampling noise. In repeated samples, how often does each hold the whole true
+#    that counts only sampling noise. In repeated samples, how often does each cover the whole true
 #    curve? Why do they differ?
 # 3. Why not use a much larger spline, and leave nothing out? Compare the errors of splines with 3
 #    and 12 columns. Pass `regularization=None` to `fit`, which asks for plain 2SLS.
@@ -196,7 +204,7 @@ bands = pd.DataFrame(rows).groupby("method").mean()
 print(bands.round(2))
 
 # %% [markdown]
-# The default band nearly always holds the curve, and the Wald band often misses. A small spline
+# The default band nearly always covers the curve, and the Wald band often misses. A small spline
 # cannot draw a sine wave exactly, and the Wald band takes no account of what the spline leaves out.
 # The default band is wider because it allows for that. It judges the size of the missing part from
 # the OLS curve, which is biased but precise. That rests on an assumption, which lesson 7 examines.

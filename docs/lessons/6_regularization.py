@@ -69,6 +69,7 @@ j = np.arange(1, 9)
 c = (0.17 * j * np.pi) ** 2 / 2
 population = {"severe": np.exp(-c), "mild": 1 / (1 + c)}
 
+# %% alt="Singular values fall quickly to the level of noise in the severe design, and slowly in the mild one"
 figure, axes = plt.subplots(1, 2, figsize=(10, 5), sharey=True)
 for ax, kind in zip(axes, population, strict=True):
     model = nb.NPIV.from_formula(formula, draw(kind, 2000, seed=0))
@@ -101,6 +102,7 @@ for rank in (1, 3, 6):
     fits = [model.fit(regularization=nb.Cutoff(rank)) for model in models]
     curves[rank] = np.array([fit.predict({"x": grid}) for fit in fits])
 
+# %% alt="Fifty fitted curves: alike but wrong at rank 1, close to the truth at rank 3, and scattered at rank 6"
 _, axes = plt.subplots(1, 3, figsize=(11, 4.2), sharey=True)
 for ax, (rank, found) in zip(axes, curves.items(), strict=True):
     ax.plot(grid, found.T, "C0", alpha=0.3, linewidth=0.8)
@@ -127,7 +129,23 @@ plt.show()
 # $$f_j = \frac{\sigma_j^2}{\sigma_j^2 + \lambda}.$$
 #
 # The penalty $\lambda$ hardly touches the strong directions, and nearly removes the weak ones.
-#
+# Move the slider to trade variance for bias. (A notebook shows every step.)
+
+# %% alt="Twenty fitted curves and the truth. They scatter widely under a small penalty, and flatten under a large one" slider=true
+for penalty in (0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.5):
+    fits = [model.fit(regularization=nb.Tikhonov(penalty)) for model in models[:20]]
+    found = np.array([fit.predict({"x": grid}) for fit in fits])
+    bias = np.sqrt(np.mean((found.mean(axis=0) - truth(grid)) ** 2))
+    scatter = np.sqrt(found.var(axis=0, ddof=1).mean())
+    _, ax = plt.subplots(figsize=(8, 4.2))
+    ax.plot(grid, found.T, "C0", alpha=0.4, linewidth=0.8)
+    ax.plot(grid, truth(grid), "k--", label="truth")
+    ax.set(xlabel="x", ylabel="h(x)", ylim=(-2.5, 3))
+    ax.set_title(f"λ = {penalty}: bias {bias:.2f}, standard deviation {scatter:.2f}")
+    ax.legend(frameon=False, loc="upper right")
+    plt.show()
+
+# %% [markdown]
 # Often we want one number from the curve, which we call the **target**. Ours will be the
 # coefficient of the first wave, which says how much the curve falls overall. It is $E[a(x)\,h(x)]$
 # with $a(x) = 2\cos(\pi x)$, and its true value is 1. The obvious estimate, the **plug-in**, puts
@@ -157,6 +175,7 @@ def shrunken(wave, samples):
 estimates = shrunken(wave=1, samples=100)
 print(estimates[["plugin", "debiased"]].agg(["mean", "std"]).round(3))
 
+# %% alt="Histograms: the plug-in is centred below the truth, and the debiased estimate close to it"
 _, ax = plt.subplots(figsize=(8, 4.5))
 for name, label in {"plugin": "plug-in", "debiased": "debiased"}.items():
     ax.hist(estimates[name], np.linspace(0.84, 1.1, 27), alpha=0.6, label=label)
@@ -175,7 +194,7 @@ plt.show()
 # The package's estimator, from Shen and others (2026), is built from six functions. We now compute
 # them all. The method `matrices()` gives the outcome, the two sieves and the target as arrays.
 # First make each sieve's columns uncorrelated, with a mean square of 1. A function is then a vector
-# of coefficients, and three objects hold the whole problem.
+# of coefficients, and three objects cover the whole problem.
 #
 # - The matrix $T$ holds the first stages. It turns a function of $x$ into its prediction from $z$,
 #   and its transpose $T'$ turns a function of $z$ into its prediction from $x$.
@@ -218,9 +237,16 @@ packaged = estimates.iloc[0][["plugin", "doubly_robust", "debiased"]]
 print("the package ", *(f"{value:.6f}" for value in packaged))
 
 # %% [markdown]
-# The package's name for the middle number is *doubly robust*. The last two terms take back a
-# little of the correction here. They earn their place when an equation has no solution, because
-# without them the standard error would then be wrong.
+# The package's name for the middle number is *doubly robust*. Here it has less bias than the
+# debiased estimate, and that is no accident. Both equations have solutions in this design, so the
+# residuals are only what the penalty left behind. The last two terms cannot tell that from a true
+# residual, and each takes back the share $f (1 - f)^2$ of a direction. So the debiased estimate
+# loses $(1 - f)^2 (1 + 2f)$, which is up to three times what the doubly robust one loses.
+#
+# That is the price of not assuming that the equations have solutions. When one has none, noise in
+# $T$ moves the doubly robust estimate in a way that its standard error ignores, and the two terms
+# remove that. If you are sure that both have solutions, `fit(assume_solvable="both")` leaves them
+# out.
 #
 # ## Exercises
 #
@@ -274,7 +300,7 @@ third = shrunken(wave=3, samples=30)[["plugin", "doubly_robust", "debiased"]].me
 print(third.round(2).to_string())
 
 # %% [markdown]
-# Hardly. Here $\sigma_3 = 0.28$, so $f_3 = 0.61$, and the plug-in gives about 0.24. With the
-# two residual terms, the debiased estimate loses the share $(1 - f)^2 (1 + 2f)$. That is tiny when
-# $f$ is near 1, but here it is a third. Debiasing makes a small bias negligible, and it cannot
-# rescue a target that lies where the instrument is weak beside the penalty.
+# Hardly. Here $\sigma_3 = 0.28$, so $f_3 = 0.61$, and the plug-in gives about 0.24. The doubly
+# robust estimate does best, as we saw above. The debiased one loses the share $(1 - f)^2 (1 + 2f)$.
+# That is tiny when $f$ is near 1, but here it is a third. Debiasing makes a small bias negligible,
+# and it cannot rescue a target that lies where the instrument is weak beside the penalty.

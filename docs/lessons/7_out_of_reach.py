@@ -32,7 +32,7 @@ warnings.simplefilter("ignore", nb.PartialReachWarning)  # The summary says it t
 #
 # All that IV knows about the curve is that $y - h(x)$ has mean zero at each value of $z$. A binary
 # instrument has two values, so that is two equations. They are enough for the two coefficients of a
-# line, and no more.
+# line, and no more. In the field's terms, **completeness** fails.
 #
 # In this design, the mean of $x^2$ is 1.25 in both groups. So we can add any multiple of
 # $x^2 - 1.25$ to the curve, and both equations still hold. In particular, the *rival* curve
@@ -60,6 +60,7 @@ fitted = large.assign(truth=truth(large["x"]), rival=rival(large["x"]))
 means = fitted.groupby("z")[["y", "truth", "rival"]].mean()
 print(means.round(2))
 
+# %% alt="The true curve bends down and the rival bends up, yet both have the same means in the two groups"
 grid = np.linspace(-3, 3, 121)
 _, (left, right) = plt.subplots(1, 2, figsize=(10, 4.5), width_ratios=[3, 2])
 left.plot(grid, truth(grid), linewidth=3, label="truth")
@@ -112,8 +113,26 @@ print(res.summary())
 
 # %% [markdown]
 # The row is marked *partial*. Its **reach** is the share of the target that the instrument can
-# speak to, and it would be 1 if the target were identified. Unlike validity, reach can be
-# estimated, because it does not depend on the outcome.
+# speak to, *among the curves that the sieve can draw*. It would be 1 if the target were identified
+# among them. Unlike validity, reach can be estimated, because it does not depend on the outcome.
+# But it belongs to the sieve as much as to the target.
+
+# %%
+sample = draw(2000, seed=1)
+target = [nb.AverageDerivative("x", where=sample["x"] > 0)]
+reach = {}
+for size in (3, 5, 8, 16):
+    model = nb.NPIV.from_formula(
+        f"y ~ [spline(x, df={size}) ~ z]", sample, targets=target
+    )
+    reach[size] = model.fit().diagnostics.reach.iloc[0]
+print(pd.Series(reach).rename_axis("columns").round(2).to_string())
+
+# %% [markdown]
+# It falls from 0.38 to 0.07 as the spline grows, although the data and the question are the same.
+# The target depends on the height of the curve at exactly $x = 0$, and a larger spline can draw a
+# sharper spike there, which the instrument cannot see. So read a reach below 1 as a warning, and
+# compare reaches only within one sieve.
 #
 # ## Three intervals, for three claims
 #
@@ -129,7 +148,7 @@ print(res.summary())
 #   That case is sought among the curves that the spline can draw. For both of our curves, the root
 #   mean square is a little under 0.5.
 #
-# We count how often each interval holds each of the three numbers, and draw the first 25 samples.
+# We count how often each interval covers each of the three numbers, and draw the first 25 samples.
 
 # %%
 rows = []
@@ -145,6 +164,7 @@ holds = pd.DataFrame(
 coverage = holds.groupby("interval", sort=False).mean()
 print(coverage.round(2))
 
+# %% alt="Wald intervals cover only the estimand. The default and sensitivity intervals also cover the truth and the rival"
 styles = {"estimand": "k:", "truth": "C0-", "rival": "C1--"}
 figure, axes = plt.subplots(1, 3, figsize=(11, 4.5), sharey=True)
 for ax, name in zip(axes, coverage.index, strict=True):
@@ -158,8 +178,8 @@ figure.legend(*ax.get_legend_handles_labels(), loc="outside right", frameon=Fals
 plt.show()
 
 # %% [markdown]
-# The Wald interval holds the estimand about 95% of the time, and it almost never holds the
-# structural value. The default interval nearly always holds the structural value, and the rival's
+# The Wald interval covers the estimand about 95% of the time, and it almost never covers the
+# structural value. The default interval nearly always covers the structural value, and the rival's
 # too. So does the sensitivity interval, and both pay for that in width.
 #
 # But a rival with three times the bend also produces the same data. Its slope is 2.34, and both

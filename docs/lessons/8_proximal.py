@@ -5,6 +5,7 @@
 # it. Doctors treat the sicker patients, and we see test results but not the sickness itself.
 # Controlling for a noisy measure removes only part of the bias. This lesson shows that with *two*
 # measures, one can serve as an instrument for the other, and everything in this course applies.
+# The idea is that of Miao, Geng and Tchetgen Tchetgen (2018).
 
 # %%
 import warnings
@@ -45,7 +46,7 @@ warnings.simplefilter("ignore", nb.WeakInstrumentWarning)
 #
 # In the diagram each arrow is a direct effect. The method rests on the arrows that are missing.
 
-# %%
+# %% alt="A diagram: the confounder u points to both proxies, the treatment and the outcome, and the treatment to z and y"
 places = {"u": (1.5, 1), "z": (0, 0.6), "a": (1, 0), "y": (2, 0), "w": (3, 0.6)}
 names = [
     "hidden confounder",
@@ -90,9 +91,10 @@ plt.show()
 #
 # $$E[y - h(w, a) \mid z, a] = 0.$$
 #
-# This is the equation of lesson 5. If $z$ is rich enough to reflect all the variation in $u$, the
-# bridge has the same mean as the outcome at each value of $u$ and $a$. The average effect is then
-# the mean of $h(w, 1) - h(w, 0)$. The function `nb.proximal` writes the formula and that target.
+# This is the equation of lesson 5. If $z$ is rich enough to reflect all the variation in $u$, which
+# is completeness again, the bridge has the same mean as the outcome at each value of $u$ and $a$.
+# The average effect is then the mean of $h(w, 1) - h(w, 0)$. The function `nb.proximal` writes the
+# formula and that target.
 
 # %%
 roles = {
@@ -125,13 +127,18 @@ def experiment(design, samples=80):
                 "controlling for w": smf.ols("y ~ a + w", data).fit().params["a"],
                 "proximal": res.params.iloc[0],
                 "marked partial": res.diagnostics.partial.iloc[0],
-                "Wald holds 1": wald[0] <= 1 <= wald[1],
-                "default holds 1": default[0] <= 1 <= default[1],
+                "Wald covers 1": wald[0] <= 1 <= wald[1],
+                "default covers 1": default[0] <= 1 <= default[1],
             }
         )
     return pd.DataFrame(rows)
 
 
+good = experiment("proximal")
+print(good.mean().round(2).to_string())
+
+
+# %% alt="Histograms with good proxies: the proximal estimate centres on the truth, and the regressions lie above it"
 def show(runs, title):
     _, ax = plt.subplots(figsize=(9, 4.2))
     for name in ("proximal", "controlling for w", "no controls"):
@@ -142,14 +149,12 @@ def show(runs, title):
     plt.show()
 
 
-good = experiment("proximal")
-print(good.mean().round(2).to_string())
 show(good, "Good proxies")
 
 # %% [markdown]
 # The raw difference between the treated and the untreated is about twice the true effect.
 # Controlling for $w$ removes about 60% of that bias. The proximal estimate centres near the
-# truth, and both of its intervals hold the truth about 95% of the time.
+# truth, and both of its intervals cover the truth about 95% of the time.
 #
 # ## Weak proxies
 #
@@ -159,6 +164,8 @@ show(good, "Good proxies")
 # %%
 weak = experiment("weak_proxies")
 print(weak.mean().round(2).to_string())
+
+# %% alt="Histograms with weak proxies: all three estimates lie above the truth, and the proximal one least"
 show(weak, "Weak proxies")
 
 # %% [markdown]

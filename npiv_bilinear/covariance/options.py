@@ -11,6 +11,7 @@ from typing import Any, get_args
 import numpy as np
 
 from ..blocks import Indices
+from ..data.memory import MemorySource
 from ..errors import CovarianceWarning, OptionError, check_choice, check_count, listing, warn
 from ..identification import fixed_cells
 from ..inputs import name_of, ways
@@ -55,7 +56,8 @@ def _clustered(problem: Problem, groups: Any) -> Dependence:
         # An effect that is nested in one way may still fit much of a cluster of the other.
         nested += [set.intersection(*nested)] * (len(nested) - 1)
         cells = Cells(crossing, nested) if (crossing := effects.distinct(nested[-1])) else None
-    names = [name_of(way) for way in ways(groups)]
+    table = rows.sample.table if isinstance(rows, MemorySource) else None
+    names = [name_of(way, table) for way in ways(groups)]
     return Clustered(
         source=rows, cells=cells, shocks=shocks, clusters=clusters, nested=uncounted, names=names
     )

@@ -41,11 +41,16 @@ def ways(groups: Any) -> list[Any]:
     return groupings
 
 
-def name_of(column: Any) -> str:
-    """What the user calls a column that is given by name or as a Series; empty for an array."""
+def name_of(column: Any, table: DataTable | None = None) -> str:
+    """What the user calls a column that is given by name or as a Series; empty for an array.
+
+    A Series such as ``1 / data["variance"]`` keeps the name of a column of `table` that it is not.
+    """
     if is_expression(column):
         return column.meta.output_name() if column.meta.is_column() else ""
     name = column if isinstance(column, str) else getattr(column, "name", None)
+    if isinstance(column, pd.Series) and table is not None and str(name) in table:
+        return str(name) if column.equals(table.column(str(name))) else ""
     return "" if name is None else str(name)
 
 

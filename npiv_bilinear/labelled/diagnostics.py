@@ -324,7 +324,7 @@ class Diagnostics:
         lines = {kind: f"undefined: {self.unjudged}" if self.unjudged else verdict}
         lines["Weak instruments"] = "yes" if self.weak else "no"
         if self.primary.df:
-            lines["Primary equation" if equations.has_sieve else "Hansen's J"] = str(self.primary)
+            lines["Overidentification" if equations.has_sieve else "Hansen's J"] = str(self.primary)
         if equations.has_sieve or self._secondary_tests[0].df:
             lines["Rank kept"] = f"{self.rank} of {equations.operator.x_basis.size}"
         width = max(map(len, lines)) + 3

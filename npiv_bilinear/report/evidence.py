@@ -132,7 +132,7 @@ def _under_misspecification(results: Results) -> str:
 
 def primary(results: Results) -> str:
     test = results.diagnostics.primary
-    start = "Does one function fit all the instruments (primary equation)?"
+    start = "Does one function fit all the instruments (overidentification)?"
     if test.reason:
         return f"{start} Not testable: {test.reason}."
     if test.pvalue >= _LEVEL:

@@ -193,3 +193,13 @@ def test_a_large_fit_has_its_summary_from_one_pass(data, formula, options, monke
     assert not res.diagnostics.functional_form.flagged.any()
     monkeypatch.setattr(MemorySource, "blocks", None)
     assert str(res.summary()) == expected
+
+
+def test_a_series_is_not_named_for_the_column_that_it_was_made_from(data):
+    def shown(weights, groups):
+        model = nb.NPIV.from_formula("y ~ [x ~ z]", data, weights=weights)
+        return str(model.fit(cov_type="cluster", cov_kwds={"groups": groups}).summary())
+
+    assert shown(data.weight, data.firm) == shown("weight", "firm")
+    derived = shown(1 / data.weight, data.firm // 2)
+    assert "weight" not in derived and "firm" not in derived and "30 clusters" in derived
