@@ -141,7 +141,7 @@ def _check_reach(run: Estimation, name: str, partial: Mask, allowed: bool) -> No
     if partial.any() and not allowed:
         warn(
             f"The instruments reach only part of the curve in {name!r} at {partial.sum()} of "
-            f"{len(partial)} points, so these bands need not hold the structural curve.",
+            f"{len(partial)} points, so these bands need not cover the structural curve.",
             PartialReachWarning,
         )
 

@@ -44,7 +44,10 @@ def solve_schur(
     can_form = np.sum(np.diff(shared.indptr) ** 2.0) <= _MOST_PRODUCTS
 
     def formed() -> Any:
-        return sparse.csr_array(among - sum(own.T @ own for own in _parts(shared)))
+        # Where most pairs of levels occur, as units and periods do, dense products are quicker.
+        is_full = 4 * shared.nnz > shared.shape[0] * shared.shape[1]
+        parts = (own.toarray() if is_full else own for own in _parts(shared))
+        return sparse.csr_array(among - sum(own.T @ own for own in parts))
 
     if can_form and len(right) <= _FEW_LEVELS:
         return generalized_inverse(formed().toarray())[0] @ right
