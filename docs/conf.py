@@ -1,3 +1,4 @@
+import os
 import re
 import sys
 from pathlib import Path
@@ -7,6 +8,9 @@ from latex2mathml.converter import convert
 
 sys.path.insert(0, str(Path(__file__).parent))
 import notebooks
+
+# With a backend of its own, a lesson would draw no figure on its page.
+os.environ.pop("MPLBACKEND", None)
 
 project = "npiv_bilinear"
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]

@@ -135,13 +135,13 @@ plt.show()
 for penalty in (0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.5):
     fits = [model.fit(regularization=nb.Tikhonov(penalty)) for model in models[:20]]
     found = np.array([fit.predict({"x": grid}) for fit in fits])
-    bias = np.sqrt(np.mean((found.mean(axis=0) - truth(grid)) ** 2))
     scatter = np.sqrt(found.var(axis=0, ddof=1).mean())
+    error = np.sqrt(np.mean((found - truth(grid)) ** 2))
     _, ax = plt.subplots(figsize=(8, 4.2))
     ax.plot(grid, found.T, "C0", alpha=0.4, linewidth=0.8)
     ax.plot(grid, truth(grid), "k--", label="truth")
     ax.set(xlabel="x", ylabel="h(x)", ylim=(-2.5, 3))
-    ax.set_title(f"λ = {penalty}: bias {bias:.2f}, standard deviation {scatter:.2f}")
+    ax.set_title(f"λ = {penalty}: typical error {error:.2f}, scatter {scatter:.2f}")
     ax.legend(frameon=False, loc="upper right")
     plt.show()
 
