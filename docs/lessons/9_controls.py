@@ -59,7 +59,7 @@ plt.show()
 # The second term is zero if $f$ is a line, since $\tilde z$ is uncorrelated with every line in $w$.
 # It is also zero if $E[z \mid w]$ is a line, since $\tilde z$ is then uncorrelated with every
 # function of $w$. **The bias needs both to bend.** In the figure they do, in opposite directions.
-# At the highest incomes, households are less often eligible than the line predicts, and much
+# At the highest incomes, households are less often eligible than the line predicts, and
 # richer. So the bias is negative.
 #
 # ## Letting the data choose
