@@ -234,7 +234,7 @@ def test_shift_share(effects, inference):
     targets = {"shift": nb.Shift("x", 2), "x": nb.Coefficient("x"), "w": nb.Coefficient("w")}
     options = {"cov_type": "shift_share", "cov_kwds": {"shares": shares, "shocks": shocks}}
 
-    def fit(brackets="[x ~ z]", **more):
+    def fit(brackets="[x ~ z]", targets=targets, **more):
         formula = f"y ~ w + {'C(region) + ' * (effects == 'dummies')}{brackets}"
         absorb = "region" if effects == "absorb" else None
         model = nb.NPIV.from_formula(
@@ -258,7 +258,7 @@ def test_shift_share(effects, inference):
         lambda: res.curve("x"),
         lambda: res.wild_bootstrap("x"),
         lambda: fit("[x ~ z + q]"),
-        lambda: fit("[spline(x) ~ spline(z)]"),
+        lambda: fit("[spline(x) ~ spline(z)]", None),
         lambda: fit(estimator="ujive"),
         lambda: fit(estimator="liml"),
     ):

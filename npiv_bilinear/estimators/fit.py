@@ -16,6 +16,7 @@ from ..linalg.equations import Equations
 from ..linalg.moments import Moments
 from ..linalg.spaces import RightHandSide
 from ..linalg.vectors import Averaging, Combinations, Functionals
+from ..tolerances import SINGULAR
 
 
 class ScoreTerm(Protocol):
@@ -156,8 +157,10 @@ class Fit:
     def averaging(self) -> list[Averaging]:
         """The targets that average the controls, as a level under absorbed effects does."""
         operator = self.equations.operator
-        # In a regression, every regressor is a control.
-        is_regression = not self.equations.instrumented or self.estimator.name == "ols"
+        # Where the regressors are their own instruments, every one is a control.
+        is_regression = self.estimator.name == "ols" or (
+            operator.identified and np.all(operator.correlations > 1 - SINGULAR)
+        )
         own = operator.regressors if is_regression else operator.controls
         controls = own.functions
         levels = self.equations.levels(self.targets.means)
