@@ -67,19 +67,16 @@ class Chosen:
     def together(self, frame: Any) -> Any:
         """The frame with each cell's rows in one partition. Other rows stay where they are."""
         import dask.dataframe as dd
-        from dask import delayed
 
-        def marked(partition: pd.DataFrame, chosen: Chosen) -> pd.DataFrame:
+        def marked(partition: pd.DataFrame) -> pd.DataFrame:
             table, keys = PandasTable(partition), np.zeros(len(partition), dtype=np.uint64)
-            if len(rows := labelled_rows(table, chosen.term.grouping)):
-                rows = rows[chosen.holds(table, rows)]
-                keys[rows] = pd.util.hash_array(chosen._ids(table, rows)) | np.uint64(1)
+            if len(rows := labelled_rows(table, self.term.grouping)):
+                rows = rows[self.holds(table, rows)]
+                keys[rows] = pd.util.hash_array(self._ids(table, rows)) | np.uint64(1)
             return partition.assign(**{_DESTINATION: keys})
 
         meta = frame._meta.assign(**{_DESTINATION: np.uint64(0)})
-        frame = frame.map_partitions(
-            marked, delayed(self, traverse=False), meta=meta, enforce_metadata=False
-        )
+        frame = frame.map_partitions(marked, meta=meta, enforce_metadata=False)
         keys = frame[_DESTINATION]
         return dd.concat(
             [frame[keys == 0], frame[keys != 0].shuffle(_DESTINATION)],

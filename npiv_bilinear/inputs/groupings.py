@@ -146,7 +146,7 @@ def label_ids(labels: pd.Index) -> Indices:
         texts = texts if texts.inferred_type == "string" else pd.Index(map(text_of, texts.tolist()))
         hashes = pd.util.hash_array(texts.to_numpy(dtype=object), categorize=False).view(np.int64)
         is_number = np.asarray(
-            texts.str.fullmatch(rf"0|-?[1-9][0-9]{{0,{_MOST_DIGITS - 1}}}"), bool
+            texts.str.fullmatch(rf"(?:0|-?[1-9][0-9]{{0,{_MOST_DIGITS - 1}}})"), bool
         )
         hashes[is_number] = texts[is_number].astype(np.int64)
         ids[~is_whole] = hashes
